@@ -1,0 +1,1 @@
+"""The embedded nats-server: obtain it, configure it and keep it running."""

@@ -1,0 +1,42 @@
+"""Every bound, with its reason. Sizes count bytes as encoded in JSON."""
+
+KB = 1024
+
+# NATS closes a connection for good when one publish passes 1 MB, so nothing that we send comes near it.
+WIRE_BYTES_MAX = 768 * KB
+# One command's events. The rest of an entry is left for its envelope and its result.
+EVENTS_BYTES_MAX = 640 * KB
+# A page of a list ends with the first item that would pass this. One item alone always fits on the wire.
+PAGE_BYTES_MAX = 512 * KB
+
+# 256 KB of ordinary text fits, with room for its escaped quotes and line breaks.
+BODY_BYTES_MAX = 384 * KB
+NOTE_BYTES_MAX = 32 * KB  # also a summary or a reason
+LINE_BYTES_MAX = 1 * KB  # a title, a subject, a branch, a search
+NAME_LENGTH_MAX = 64
+REQUEST_ID_LENGTH_MAX = 128
+# A task is shown with its newest notes up to this size; the log has them all.
+NOTES_SHOWN_BYTES_MAX = 160 * KB
+
+PATTERNS_MAX = 1000  # in one request
+PATTERN_BYTES_MAX = 1 * KB
+PATTERNS_BYTES_MAX = 128 * KB
+
+MEMBERS_MAX = 5000
+ROLES_MAX = 32
+RECIPIENTS_MAX = 2000
+DEPENDENCIES_MAX = 1000
+# A death frees all of these in one entry, so they are bounded for each agent.
+CLAIMS_MAX = 200
+LEASES_MAX = 10_000
+
+DURATION_MS_MAX = 366 * 24 * 3600 * 1000
+LEASE_TTL_MS_DEFAULT = 30 * 60 * 1000
+
+# A command's id is remembered for a day, or until this many later commands have been logged.
+RECEIPT_WINDOW_MS = 24 * 3600 * 1000
+RECEIPTS_MAX = 200_000
+
+# A client gives up quickly when no broker accepts a connection, and otherwise outlasts a broker's election.
+CONNECT_PATIENCE_S = 2.0
+RETRY_PATIENCE_S = 20.0

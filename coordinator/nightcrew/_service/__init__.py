@@ -1,0 +1,1 @@
+"""The coordinator: the shell that feeds the core and commits what it decides."""

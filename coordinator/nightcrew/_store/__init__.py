@@ -1,0 +1,1 @@
+"""What is kept in JetStream, and the history index built from it."""
