@@ -1,0 +1,1 @@
+from tests.vendors.fixtures import *  # noqa: F403

@@ -1,0 +1,24 @@
+"""Drive the real claude, codex and gemini with a scripted model on loopback. Tests import from here.
+
+    def test_mail(make_rig, vendor, tmp_path):
+        pause = Pause()
+        rig = make_rig(vendor, [pause, Tool("inbox"), Say("done")], env={"NIGHTCREW_HOME": ...})
+        rig.connect_mcp(["nightcrew", "mcp"], {"NIGHTCREW_HOME": ...})
+        rig.start(tmp_path)
+        pause.wait()
+        ...  # Send the mail.
+        pause.release()
+        assert rig.wait().returncode == 0
+        assert "hello" in rig.stub.tool_results()[0]
+
+The fixtures are in `tests.vendors.fixtures`.
+"""
+
+from tests.vendors.claude import Claude
+from tests.vendors.codex import Codex
+from tests.vendors.gemini import Gemini
+from tests.vendors.steps import BadLogin, Pause, Raw, Say, Shell, Tool, UsageLimit, Write
+
+__all__ = ["RIGS", "BadLogin", "Pause", "Raw", "Say", "Shell", "Tool", "UsageLimit", "Write"]
+
+RIGS = {rig.name: rig for rig in (Claude, Codex, Gemini)}
