@@ -7,6 +7,8 @@ from tests.vendors.base import DUMMY_KEY, Rig, merge_json
 from tests.vendors.steps import BadLogin, Raw, Say, Shell, Tool, UsageLimit, Write
 from tests.vendors.stub import Reply, Stub, text_of
 
+_SECOND_TRY = BadLogin()  # The CLI tries a refused login token once more, even with retries off.
+
 
 def _call(name, args):
     return {"type": "tool_use", "name": name, "input": args}
@@ -62,6 +64,8 @@ class ClaudeStub(Stub):
                 headers = {f"anthropic-ratelimit-unified-{name}": value for name, value in limit.items()}
                 return _error(429, "rate_limit_error", "Usage limit reached.", headers)
             case BadLogin():
+                if "authorization" in request.headers and step is not _SECOND_TRY:
+                    self.script.appendleft(_SECOND_TRY)
                 return _error(401, "authentication_error", "invalid x-api-key")
         raise TypeError(f"not a step: {step!r}")
 

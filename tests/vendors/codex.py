@@ -59,7 +59,10 @@ def _code_call(step):
 
 class CodexStub(Stub):
     def side_reply(self, request):
-        return None if request.path == "/v1/responses" else Reply.json({"error": {"message": request.path}}, 404)
+        if request.path != "/v1/responses":
+            return Reply.json({"error": {"message": request.path}}, 404)
+        turn = json.loads(request.headers.get("x-codex-turn-metadata", "{}"))
+        return self.reply(Say('{"title": "Test"}'), request) if turn.get("thread_source") == "thread_title" else None
 
     def results_in(self, body):
         outputs = [item for item in body["input"] if item.get("type", "").endswith("_call_output")]
