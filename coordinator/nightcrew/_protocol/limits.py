@@ -21,6 +21,12 @@ NOTES_SHOWN_BYTES_MAX = 160 * KB
 PATTERNS_MAX = 1000  # in one request
 PATTERN_BYTES_MAX = 1 * KB
 PATTERNS_BYTES_MAX = 128 * KB
+# Everybody's requests are compared with what is held, so these bound what one pattern can cost the others.
+PATTERN_WILDCARDS_MAX = 16
+PATTERN_EXPANSIONS_MAX = 64  # `{a,b}/{c,d}` has four
+PATTERNS_EXPANSIONS_MAX = 2048  # in one request
+# The work of comparing patterns for one command, which holds up its team. A step is about a microsecond.
+PATTERN_STEPS_MAX = 250_000
 
 MEMBERS_MAX = 5000
 ROLES_MAX = 32
@@ -40,3 +46,8 @@ RECEIPTS_MAX = 200_000
 # A client gives up quickly when no broker accepts a connection, and otherwise outlasts a broker's election.
 CONNECT_PATIENCE_S = 2.0
 RETRY_PATIENCE_S = 20.0
+
+# A host that asked to watch is sent notices for this long. Waiters also look again at the second interval, which
+# makes good a notice that was lost.
+WATCH_MS = 30_000
+LOOK_AGAIN_S = 5.0

@@ -1,0 +1,19 @@
+"""What members and the coordinator must agree on about the spelling of patterns."""
+
+import unicodedata
+
+# What a backslash may stand before. Brackets are literal anyway, but people escape them from habit.
+ESCAPABLE = "*?{},\\[]"
+
+# A comma is special only between braces, and those are escaped.
+_ESCAPES = {ord(special): "\\" + special for special in "*?{}\\"}
+
+
+def literal(path: str) -> str:
+    """The pattern that stands for this path alone."""
+    return path.translate(_ESCAPES)
+
+
+def fold(text: str) -> str:
+    """One spelling for all that differ only in case or Unicode form."""
+    return unicodedata.normalize("NFC", unicodedata.normalize("NFD", text).casefold())
