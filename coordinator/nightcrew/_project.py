@@ -1,0 +1,159 @@
+"""The member's side of a repository: which project a folder is in, and what a path is called there.
+
+Every CLI call imports this, so it reads git's files itself instead of running git.
+"""
+
+# ruff: noqa: PTH112, PTH113
+# Where a name is too long, a folder unreadable or a link a loop, `os.path` answers and `Path` raises.
+
+import os.path
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from nightcrew._protocol.globs import ESCAPABLE, literal
+from nightcrew._protocol.refusals import Refused
+
+FILE_NAME = ".nightcrew.toml"
+
+_FIXED_SEGMENT = rf"(?:[^*?{{}}\\]|\\[{re.escape(ESCAPABLE)}])*"
+
+
+class Project(NamedTuple):
+    root: Path
+    team: str
+    repo: str
+
+
+def checkout_top(cwd: Path) -> Path | None:
+    """The top folder of the git checkout or linked worktree that `cwd` is in."""
+    return next((folder for folder in _upwards(_real(cwd)) if os.path.lexists(folder / ".git")), None)
+
+
+def find_project(cwd: Path) -> Project | None:
+    """The project of the nearest `.nightcrew.toml` at or above `cwd`, within its checkout."""
+    folders = _upwards(_real(cwd))
+    for folder in folders:
+        if os.path.isfile(folder / FILE_NAME):
+            return _read(folder / FILE_NAME, root=folder)
+    top = folders[-1]
+    if main := _main_checkout(top):
+        for folder in folders:
+            file = main / folder.relative_to(top) / FILE_NAME
+            if os.path.isfile(file):
+                return _read(file, root=folder)
+    return None
+
+
+def locate_file(path: Path) -> tuple[Project, str] | None:
+    """The project that a file is in, and the pattern for that file alone. The file need not exist."""
+    if "\0" in str(path):
+        return None
+    file = _real(path)
+    project = find_project(file.parent)
+    return None if project is None else (project, literal(file.relative_to(project.root).as_posix()))
+
+
+def resolve_patterns(project: Project | None, cwd: Path, patterns: Sequence[str]) -> list[str]:
+    """Patterns as typed in `cwd`, rewritten from the project's root, each once."""
+    if project is None and patterns:
+        raise Refused(
+            "outside_repo",
+            f"{cwd} is not in a repository that has {FILE_NAME}.",
+            "Go to the repository, and run `nightcrew init` there if nobody has.",
+        )
+    return list(dict.fromkeys(_resolve(project, cwd, pattern) for pattern in patterns)) if project else []
+
+
+def _resolve(project: Project, cwd: Path, pattern: str) -> str:
+    if not pattern.strip() or "\0" in pattern:
+        raise Refused(
+            "invalid_pattern",
+            f"The pattern {pattern!r} is empty or has a control character.",
+            "Name a file or a folder, or use `.` for this folder.",
+        )
+    fixed, rest = _split_fixed(project, cwd, pattern)
+    target = _real(fixed)
+    root = _root_above(project, target)
+    if root is None:
+        raise Refused(
+            "outside_repo",
+            f"{pattern!r} leads to {target}, which is not part of the repository at {project.root}.",
+            "Name a path in this repository. For another one, run the command there, after `nightcrew init`.",
+        )
+    written_as_folder = pattern.rpartition("/")[2] in ("", ".", "..")
+    if (written_as_folder or (not rest and os.path.isdir(target))) and rest[-1:] != ["**"]:
+        rest.append("**")
+    return "/".join([*map(literal, target.relative_to(root).parts), *rest])
+
+
+def _split_fixed(project: Project, cwd: Path, pattern: str) -> tuple[Path, list[str]]:
+    """The real path that a pattern starts with, and its segments from the first special one on."""
+    fixed = Path("/") if pattern.startswith("/") else cwd
+    for known in (cwd, project.root):  # As in "$PWD/*.py", where nobody escapes the folders' own names.
+        if f"{pattern}/".startswith(f"{known}/"):
+            fixed, pattern = known, pattern[len(str(known)) :]
+            break
+    segments = pattern.split("/")
+    count = next((at for at, text in enumerate(segments) if not re.fullmatch(_FIXED_SEGMENT, text)), len(segments))
+    names = (re.sub(r"\\(.)", r"\1", text) for text in segments[:count])
+    return fixed.joinpath(*names), [text for text in segments[count:] if text not in ("", ".")]
+
+
+def _root_above(project: Project, target: Path) -> Path | None:
+    """The root of the checkout of this project that `target` is in. One checkout may lie inside another."""
+    for folder in _upwards(target):
+        if folder == project.root:
+            return folder
+        if os.path.isfile(folder / FILE_NAME):
+            break
+    other = find_project(target)
+    return other.root if other and other.repo == project.repo else None
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def _upwards(start: Path) -> list[Path]:
+    """`start` and the folders above it, as far as the top of its checkout."""
+    folders = []
+    for folder in (start, *start.parents):
+        folders.append(folder)
+        if os.path.lexists(folder / ".git"):
+            break
+    return folders
+
+
+def _main_checkout(top: Path) -> Path | None:
+    """The checkout that `top` is a linked worktree of."""
+    try:
+        git_dir = top / os.fsdecode((top / ".git").read_bytes()).removeprefix("gitdir: ").rstrip("\r\n")
+        common = _real(git_dir / os.fsdecode((git_dir / "commondir").read_bytes()).rstrip("\r\n"))
+    except (OSError, ValueError):  # An ordinary checkout, a submodule, or a worktree whose repository is gone.
+        return None
+    return common.parent if common.name == ".git" else None
+
+
+def _read(file: Path, root: Path) -> Project:
+    import tomllib
+
+    try:
+        settings = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise _bad_config(file, f"cannot be read: {error.strerror}", "Check its permissions.") from error
+    except UnicodeDecodeError as error:
+        raise _bad_config(file, "is not UTF-8 text", "Save it again as UTF-8.") from error
+    except tomllib.TOMLDecodeError as error:
+        raise _bad_config(file, f"is not valid TOML: {error}", "Correct that line, or restore it from git.") from error
+    for key, sample in (("team", "shop"), ("repo", "shop-7f3a")):
+        value = settings.get(key)
+        if not isinstance(value, str) or not value.strip():
+            hint = f'Put a line like `{key} = "{sample}"` above any [section], the same in every clone.'
+            raise _bad_config(file, f"needs `{key}`, as text in quotes", hint)
+    return Project(root, settings["team"], settings["repo"])
+
+
+def _bad_config(file: Path, fault: str, hint: str) -> Refused:
+    return Refused("bad_config", f"{file} {fault}.", hint)
