@@ -1,0 +1,412 @@
+"""Everything that can be asked of a team or of the hub."""
+
+from typing import Annotated, Literal
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from nightcrew._protocol import views
+from nightcrew._protocol.views import Page
+from nightcrew._protocol.wire import Command, Count, DurationMs, InstantMs, Token
+
+Priority = Annotated[int, Meta(ge=0, le=4)]
+Limit = Annotated[int, Meta(ge=1, le=1000)]
+Activity = Literal["working", "idle", "waiting", "limited"]
+
+# Roster
+
+
+class Join(Command[views.Joined]):
+    """Take a name, as a new incarnation. With no name: `prefer` if it is free, else the lowest free RUNTIME-HOST."""
+
+    topic = "roster"
+    name: str | None = None
+    runtime: str = "custom"
+    roles: tuple[str, ...] = ()
+    prefer: Token | None = None
+
+
+class Leave(Command[views.Agent]):
+    """Say goodbye or, from the agent's host, report that its process vanished."""
+
+    topic = "roster"
+    crashed: bool = False
+
+
+class Heartbeat(Command[views.Agent]):
+    """One sign of life from the actor itself."""
+
+    activity: Activity | None = None
+
+
+class Pulse(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    name: Token
+    incarnation: Token
+    activity: Activity | None = None
+    limited_until: InstantMs | None = None
+    progress_ago_ms: DurationMs | None = None
+
+
+class Beat(Command[views.BeatReply]):
+    """One process's heartbeat for all the agents that it watches."""
+
+    beater: Token
+    agents: list[Pulse]
+
+
+class MarkDead(Command[views.Agent]):
+    topic = "roster"
+    name: str
+    reason: str = ""
+
+
+class Revive(Command[views.Agent]):
+    topic = "roster"
+    name: str
+
+
+class SetRoles(Command[views.Agent]):
+    topic = "roster"
+    roles: tuple[str, ...]
+    name: str | None = None  # the actor, unless the lead or a person names another
+
+
+class RequestShutdown(Command[views.Agent]):
+    topic = "roster"
+    name: str
+    reason: str = ""
+
+
+class AnswerShutdown(Command[views.Agent]):
+    topic = "roster"
+    approve: bool
+    reason: str = ""
+
+
+class ListAgents(Command[Page[views.Agent]]):
+    cursor: Token | None = None
+    limit: Limit = 1000
+
+
+# The team as a whole
+
+
+class ShowTeam(Command[views.Team]):
+    pass
+
+
+class SetLead(Command[views.Team]):
+    topic = "roster"
+    name: str
+
+
+class SetPaused(Command[views.Team]):
+    topic = "roster"
+    paused: bool
+
+
+class SetSetting(Command[views.Team]):
+    topic = "roster"
+    key: str
+    value: str
+
+
+class GetBrief(Command[views.Brief]):
+    """With neither `since` nor `within_ms`, the brief starts at the reader's last `AckBrief`."""
+
+    since: InstantMs | None = None
+    within_ms: DurationMs | None = None
+    limit: Annotated[int, Meta(ge=1, le=25)] = 20
+
+
+class ListConcerns(Command[Page[views.Concern]]):
+    cursor: Token | None = None
+    limit: Limit = 1000
+
+
+class AckBrief(Command[None]):
+    topic = "roster"
+    through: InstantMs
+
+
+class Watch(Command[None]):
+    """Have this host sent a notice of every change, for the next `limits.WATCH_MS`."""
+
+
+# Mail
+
+
+class Send(Command[views.Sent]):
+    """With `reply_to`, an empty `to` means that message's sender."""
+
+    topic = "mail"
+    to: tuple[str, ...]
+    body: str
+    subject: str = ""
+    cc: tuple[str, ...] = ()
+    reply_to: str | None = None
+    ack: bool = False
+    urgent: bool = False
+    quiet: bool = False
+    allow_dead: bool = False
+
+
+class PeekInbox(Command[Page[views.Message]]):
+    """Unread mail, urgent first and then oldest first. Nothing is marked read until `MarkRead`."""
+
+    cursor: Token | None = None
+    limit: Limit = 1000
+
+
+class MarkRead(Command[list[str]]):
+    """Answers with those of `ids` that were still unread."""
+
+    topic = "mail"
+    ids: Annotated[tuple[Token, ...], Meta(max_length=1000)]
+
+
+class Ack(Command[views.Message]):
+    topic = "mail"
+    id: str
+
+
+class ShowMessage(Command[views.Message]):
+    id: str
+
+
+class ReadThread(Command[Page[views.Message]]):
+    id: str  # of any message in the thread
+    cursor: Token | None = None
+    limit: Limit = 1000
+
+
+# Tasks
+
+
+class AddTask(Command[views.Task]):
+    topic = "tasks"
+    title: str
+    body: str = ""
+    repo: Token | None = None
+    base: str | None = None
+    after: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    to: str | None = None
+    needs: views.Needs = views.Needs()
+    priority: Priority = 2
+    not_before: InstantMs | None = None
+    start_in_ms: DurationMs | None = None
+    parent: str | None = None
+    hold: bool = False
+
+
+class EditTask(Command[views.Task]):
+    """Replace the fields that are given. None or an empty list clears one. `files` are relative to `repo`."""
+
+    topic = "tasks"
+    id: str
+    title: str | UnsetType = UNSET
+    body: str | UnsetType = UNSET
+    repo: Token | None = None
+    base: str | UnsetType | None = UNSET
+    after: tuple[str, ...] | UnsetType = UNSET
+    files: tuple[str, ...] | UnsetType = UNSET
+    to: str | UnsetType | None = UNSET
+    needs: views.Needs | UnsetType = UNSET
+    priority: Priority | UnsetType = UNSET
+    not_before: InstantMs | UnsetType | None = UNSET
+    start_in_ms: DurationMs | None = None
+    parent: str | UnsetType | None = UNSET
+    hold: bool = False
+
+
+class NoteTask(Command[views.Task]):
+    topic = "tasks"
+    id: str
+    text: str
+
+
+class ClaimTask(Command[views.Task]):
+    """With no id, the most urgent ready task that fits. With no `repos`, a task of any repository fits."""
+
+    topic = "tasks"
+    id: str | None = None
+    repos: tuple[Token, ...] = ()
+
+
+class CompleteTask(Command[views.Task]):
+    topic = "tasks"
+    id: str
+    summary: str = ""
+    epoch: Count | None = None
+
+
+class ReleaseTask(Command[views.Task]):
+    topic = "tasks"
+    id: str
+    note: str = ""
+    epoch: Count | None = None
+
+
+class ReclaimTask(Command[views.Task]):
+    """Take a task away from its holder."""
+
+    topic = "tasks"
+    id: str
+    note: str = ""
+
+
+class FailTask(Command[views.Task]):
+    """Spend an attempt. With `retry` the task is pending again, unless that was its last."""
+
+    topic = "tasks"
+    id: str
+    reason: str
+    retry: bool = False
+    epoch: Count | None = None
+
+
+class CancelTask(Command[views.Task]):
+    topic = "tasks"
+    id: str
+    reason: str = ""
+
+
+class RetryTask(Command[views.Task]):
+    topic = "tasks"
+    id: str
+
+
+class HoldTask(Command[views.Task]):
+    topic = "tasks"
+    id: str
+    reason: str = ""
+
+
+class UnholdTask(Command[views.Task]):
+    topic = "tasks"
+    id: str
+
+
+class ShowTask(Command[views.Task]):
+    id: str
+
+
+TaskFilter = Literal["all", "open", "ready", "blocked", "pending", "in_progress", "completed", "failed", "cancelled"]
+
+
+class ListTasks(Command[Page[views.Task]]):
+    only: TaskFilter = "all"
+    finished_since: InstantMs | None = None
+    clip: bool = False
+    cursor: Token | None = None
+    limit: Limit = 1000
+
+
+# File leases
+
+
+class TakeLease(Command[views.Lease]):
+    """Taking exactly what one already holds renews it."""
+
+    topic = "leases"
+    repo: Token
+    patterns: tuple[str, ...]
+    shared: bool = False
+    ttl_ms: DurationMs | None = None
+    reason: str = ""
+
+
+class RenewLeases(Command[Page[views.Lease]]):
+    """Give one of the actor's leases, or all of them, their full time again."""
+
+    topic = "leases"
+    id: str | None = None
+    ttl_ms: DurationMs | None = None
+
+
+class ReleaseLeases(Command[Page[views.Lease]]):
+    """With no patterns, all of the actor's. Answers with what was released."""
+
+    topic = "leases"
+    repo: Token | None = None
+    patterns: tuple[str, ...] = ()
+
+
+class BreakLease(Command[views.Lease]):
+    topic = "leases"
+    id: str
+    reason: str = ""
+
+
+class ListLeases(Command[Page[views.Lease]]):
+    cursor: Token | None = None
+    limit: Limit = 1000
+
+
+# History
+
+
+class HistoryFilter(Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=True):
+    agent: Token | None = None
+    task: Token | None = None
+    kind: Token | None = None  # matches by prefix, so `task` finds every kind of task event
+    since: InstantMs | None = None
+    within_ms: DurationMs | None = None
+    until: InstantMs | None = None
+
+
+class ReadLog(Command[Page[views.LogLine]]):
+    """Events in order from `cursor`, which is any line's id; or, with `tail`, the last `limit` of them."""
+
+    where: HistoryFilter = HistoryFilter()
+    tail: bool = False
+    cursor: Token | None = None
+    limit: Limit = 1000
+
+
+class Search(Command[Page[views.Hit]]):
+    query: str
+    where: HistoryFilter = HistoryFilter()
+    cursor: Token | None = None
+    limit: Limit = 200
+
+
+# The hub
+
+
+class CreateTeam(Command[views.TeamListing]):
+    topic, for_hub = "teams", True
+    name: str
+    exist_ok: bool = False
+
+
+class DeleteTeam(Command[views.TeamListing]):
+    topic, for_hub = "teams", True
+    name: str
+
+
+class ListTeams(Command[list[views.TeamListing]]):
+    for_hub = True
+
+
+# The coordinator's own. No member may send these.
+
+
+class Sweep(Command[None]):
+    """Record what the passing of time has decided."""
+
+    topic = "roster"
+
+
+class EnrollPeople(Command[None]):
+    topic = "roster"
+    names: tuple[str, ...]
+
+
+class FoundHub(Command[None]):
+    """Record the hub's own machine as its first host, and create the default team."""
+
+    topic, for_hub = "hosts", True
+    host: str
+    person: str
+    nkey: str

@@ -1,0 +1,370 @@
+"""The stored format, which is for ever: what a log entry holds.
+
+An event records an outcome, never a request, so folding a log consults no default, limit or pattern rule. A field
+that is left out has the default written here, which therefore can never change. Tags are spelt out so that renaming
+a class cannot alter them. docs/format.md describes all this for readers of the log.
+"""
+
+from typing import Union
+
+import msgspec
+from msgspec import UNSET, Raw, Struct, UnsetType, field
+
+from nightcrew._protocol.views import Hold, Needs
+from nightcrew._protocol.wire import NULL
+
+FORMAT_VERSION = 1
+
+
+class Event(Struct, tag_field="type", omit_defaults=True, forbid_unknown_fields=True, frozen=True):
+    pass
+
+
+# Roster
+
+
+class PersonEnrolled(Event, tag="person_enrolled"):
+    name: str
+
+
+class AgentJoined(Event, tag="agent_joined"):
+    name: str
+    incarnation: str
+    host: str
+    runtime: str
+    roles: tuple[str, ...] = ()
+
+
+class AgentLeft(Event, tag="agent_left"):
+    name: str
+
+
+class AgentDied(Event, tag="agent_died"):
+    name: str
+    cause: str
+    last_seen: int | None = None
+    marked: bool = False
+
+
+class AgentRevived(Event, tag="agent_revived"):
+    name: str
+
+
+class PresenceChanged(Event, tag="presence_changed"):
+    name: str
+    presence: str
+    last_seen: int | None = None
+
+
+class RolesSet(Event, tag="roles_set"):
+    name: str
+    roles: tuple[str, ...]
+
+
+class ShutdownRequested(Event, tag="shutdown_requested"):
+    name: str
+    by: str
+    reason: str = ""
+
+
+class ShutdownAnswered(Event, tag="shutdown_answered"):
+    name: str
+    approved: bool
+    reason: str = ""
+
+
+class LeadSet(Event, tag="lead_set"):
+    name: str
+
+
+class PauseSet(Event, tag="pause_set"):
+    paused: bool
+
+
+class SettingChanged(Event, tag="setting_changed"):
+    key: str
+    value: bool | int | float | None
+
+
+class BriefAcked(Event, tag="brief_acked"):
+    name: str
+    through: int
+
+
+# Mail
+
+
+class MessageSent(Event, tag="message_sent"):
+    id: str
+    sender: str = field(name="from")
+    to: tuple[str, ...]
+    body: str
+    thread: str
+    subject: str = ""
+    cc: tuple[str, ...] = ()
+    reply_to: str | None = None
+    kind: str = "mail"
+    ack: bool = False
+    urgent: bool = False
+    quiet: bool = False
+    task: str | None = None
+    known_dead: tuple[str, ...] = ()  # recipients whose death the sender already knew of
+
+
+class MailRead(Event, tag="mail_read"):
+    name: str
+    ids: tuple[str, ...]
+
+
+class MailAcked(Event, tag="mail_acked"):
+    name: str
+    id: str
+    thread: str
+
+
+class MailWithdrawn(Event, tag="mail_withdrawn"):
+    name: str
+    id: str
+
+
+class SendersTold(Event, tag="senders_told"):
+    """Everyone with mail unread in this inbox now knows that its owner is gone."""
+
+    name: str
+
+
+# File leases
+
+
+class Grant(Struct, omit_defaults=True, forbid_unknown_fields=True, frozen=True):
+    id: str
+    holder: str
+    repo: str
+    patterns: tuple[str, ...]
+    until: str  # deadline, task or turn
+    shared: bool = False
+    ttl_ms: int | None = None
+    task: str | None = None
+    reason: str = ""
+
+
+class LeaseTaken(Event, tag="lease_taken"):
+    lease: Grant
+
+
+class LeaseNarrowed(Event, tag="lease_narrowed"):
+    id: str
+    name: str
+    dropped: tuple[str, ...]
+
+
+class LeasesEnded(Event, tag="leases_ended"):
+    ids: tuple[str, ...]
+    name: str  # their holder
+    why: str  # released, expired, broken, task_ended, turn_ended or holder_gone
+
+
+# Tasks
+
+
+class TaskAdded(Event, tag="task_added"):
+    task: str
+    uid: str
+    by: str
+    title: str
+    priority: int
+    body: str = ""
+    repo: str | None = None
+    base: str | None = None
+    after: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    to: str | None = None
+    needs: Needs = Needs()
+    not_before: int | None = None
+    parent: str | None = None
+    holds: tuple[Hold, ...] = ()
+
+
+class TaskEdited(Event, tag="task_edited"):
+    """Holds the fields that changed, and no others."""
+
+    task: str
+    title: str | UnsetType = UNSET
+    priority: int | UnsetType = UNSET
+    body: str | UnsetType = UNSET
+    repo: str | UnsetType | None = UNSET
+    base: str | UnsetType | None = UNSET
+    after: tuple[str, ...] | UnsetType = UNSET
+    files: tuple[str, ...] | UnsetType = UNSET
+    to: str | UnsetType | None = UNSET
+    needs: Needs | UnsetType = UNSET
+    not_before: int | UnsetType | None = UNSET
+    parent: str | UnsetType | None = UNSET
+
+
+class TaskNoted(Event, tag="task_noted"):
+    task: str
+    by: str
+    text: str
+
+
+class TaskClaimed(Event, tag="task_claimed"):
+    task: str
+    name: str
+    runtime: str
+    epoch: int
+    lease: Grant | None = None
+
+
+class TaskCompleted(Event, tag="task_completed"):
+    task: str
+    name: str
+    summary: str = ""
+    touched: tuple[str, ...] = ()
+
+
+class TaskReleased(Event, tag="task_released"):
+    """Its holder gave it back. `attempts` is the task's total from here on, as in the next two."""
+
+    task: str
+    name: str
+    attempts: int
+    reason: str = ""
+
+
+class TaskReclaimed(Event, tag="task_reclaimed"):
+    """It was taken from a holder who was gone, or by the lead or a person."""
+
+    task: str
+    name: str
+    attempts: int
+    reason: str
+
+
+class TaskFailed(Event, tag="task_failed"):
+    task: str
+    name: str
+    attempts: int
+    reason: str
+
+
+class TaskCancelled(Event, tag="task_cancelled"):
+    task: str
+    by: str
+    reason: str = ""
+
+
+class TaskRetried(Event, tag="task_retried"):
+    task: str
+    attempts: int
+
+
+class HoldPlaced(Event, tag="hold_placed"):
+    task: str
+    hold: Hold
+
+
+class HoldLifted(Event, tag="hold_lifted"):
+    task: str
+    kind: str
+
+
+# The hub's own log
+
+
+class TeamCreated(Event, tag="team_created"):
+    name: str
+    uid: str
+
+
+class TeamDeleted(Event, tag="team_deleted"):
+    name: str
+
+
+class HostAdded(Event, tag="host_added"):
+    name: str
+    person: str
+    nkey: str
+    teams: tuple[str, ...] | None = None  # None is every team, present and future
+
+
+# Entries
+
+
+class Record(Struct, omit_defaults=True):
+    """One command that took effect. `digest` tells a retry from another command that reuses its id."""
+
+    id: str
+    actor: str
+    host: str
+    op: str
+    digest: str
+    events: Raw
+    result: Raw = NULL
+
+
+class Entry(Struct):
+    v: int
+    writer: str  # unique to one append, so that a coordinator can tell whether the entry is its own
+    at: int
+    commands: list[Record]
+
+
+class UnreadableLog(Exception):
+    """The log holds something that this release cannot fold. Skipping it would give a wrong state."""
+
+
+class _Versioned(Struct):
+    v: int
+
+
+_entries = msgspec.json.Decoder(Entry)
+_events = msgspec.json.Decoder(list[Union[tuple(Event.__subclasses__())]])  # type: ignore[misc]  # noqa: UP007
+
+
+def decode_entry(data: bytes, seq: int) -> Entry:
+    try:
+        version = msgspec.json.decode(data, type=_Versioned).v
+        if version > FORMAT_VERSION:
+            raise UnreadableLog(
+                f"Entry {seq} has format version {version}, and this nightcrew reads up to {FORMAT_VERSION}. "
+                "Upgrade nightcrew on the hub's machine."
+            )
+        return _entries.decode(data)
+    except msgspec.DecodeError as error:
+        raise UnreadableLog(f"Entry {seq} cannot be read: {error}.") from None
+
+
+def decode_events(record: Record) -> list[Event]:
+    try:
+        events: list[Event] = _events.decode(record.events)
+    except msgspec.DecodeError as error:
+        raise UnreadableLog(
+            f"The events of command {record.id} cannot be read: {error}. If a newer nightcrew wrote them, upgrade."
+        ) from None
+    return events
+
+
+def kind_of(event: Event) -> str:
+    return str(event.__struct_config__.tag)
+
+
+# Signs of life keep a decision alive and are overwritten often, so they are stored beside the log and not in it.
+
+
+class Heard(Struct, omit_defaults=True, frozen=True):
+    name: str
+    incarnation: str | None
+    at: int
+    activity: str | None = None
+    limited_until: int | None = None
+    progress_at: int | None = None
+
+
+class Renewed(Struct, frozen=True):
+    id: str
+    expires_at: int
+    ttl_ms: int
+
+
+Sign = Heard | Renewed

@@ -1,0 +1,42 @@
+"""Where things live on NATS. Every part that is filled in here has passed `names.name`."""
+
+HUB = "_hub"  # stands where a team's name would; no team can be called this
+TERMS_BUCKET = "nightcrew_terms"
+ALL_COMMANDS = "nightcrew.*.cmd.*"
+ALL_BEATS = "nightcrew.*.beat.*"
+
+
+def command(team: str, host: str) -> str:
+    return f"nightcrew.{team}.cmd.{host}"
+
+
+def beat(team: str, host: str) -> str:
+    return f"nightcrew.{team}.beat.{host}"
+
+
+def notice(team: str, host: str) -> str:
+    return f"nightcrew.{team}.notice.{host}"
+
+
+def inbox(host: str) -> str:
+    return f"_INBOX.{host}"
+
+
+def log(team: str, topic: str) -> str:
+    return f"nightcrew.{team}.log.{topic}"
+
+
+def presence(team: str, host: str, beater: str) -> str:
+    return f"nightcrew.{team}.presence.{host}.{beater}"
+
+
+def log_stream(team: str) -> str:
+    return f"nightcrew_log_{team}"
+
+
+def presence_stream(team: str) -> str:
+    return f"nightcrew_presence_{team}"
+
+
+def leases_bucket(team: str) -> str:
+    return f"nightcrew_leases_{team}"

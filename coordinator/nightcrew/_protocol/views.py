@@ -1,0 +1,234 @@
+"""What replies hold. These are the JSON objects that `--json` prints, so keys may be added and never changed.
+
+Kinds and statuses are plain strings, since a newer hub may send a value that this client has not heard of.
+"""
+
+from datetime import datetime
+from typing import Any, Generic, TypeVar
+
+from msgspec import Struct, field
+
+T = TypeVar("T")
+
+
+class Page(Struct, Generic[T]):
+    items: list[T]
+    remaining: int = 0
+    cursor: str | None = None  # asks for the next page; None on the last
+
+
+class Agent(Struct, kw_only=True):
+    """A member of a team: an agent, or a person (whose runtime is `person`)."""
+
+    name: str
+    host: str | None
+    runtime: str
+    roles: list[str]
+    presence: str
+    activity: str
+    lifecycle: str
+    last_seen_at: datetime | None
+    unread: int
+    lead: bool = False
+    tasks: list[str] = []
+    limited_until_at: datetime | None = None
+    shutdown_requested_by: str | None = None
+
+
+class Joined(Struct):
+    agent: Agent
+    incarnation: str
+
+
+class Standing(Struct):
+    """What waits for one agent, as told in the reply to a beat."""
+
+    name: str
+    status: str  # ok; dead, which `revive` can undo; or ended, for good
+    unread: int = 0
+    claims: list[str] = []
+
+
+class BeatReply(Struct):
+    interval_ms: int
+    agents: list[Standing]
+
+
+class Recipient(Struct):
+    name: str
+    presence: str
+    lifecycle: str
+
+
+class Sent(Struct):
+    """A stored message: who will find it, and whom a group address skipped because they are dead."""
+
+    id: str
+    thread: str
+    recipients: list[Recipient]
+    skipped: list[str] = []
+    warnings: list[str] = []
+
+
+class Message(Struct, kw_only=True):
+    """One piece of mail. `kind` is mail, receipt, assignment, shutdown or notice."""
+
+    id: str
+    sender: str = field(name="from")
+    to: list[str]
+    cc: list[str]
+    subject: str
+    body: str
+    thread: str
+    sent_at: datetime
+    reply_to: str | None = None
+    kind: str = "mail"
+    ack: bool = False
+    urgent: bool = False
+    quiet: bool = False
+    task: str | None = None
+    acked_by: list[str] = []  # filled in by `thread`
+
+
+class Note(Struct):
+    by: str
+    text: str
+    written_at: datetime
+
+
+class Hold(Struct, frozen=True):
+    kind: str
+    detail: str = ""
+
+
+class Needs(Struct, frozen=True):
+    """What a claimer must be: one of `runtimes`, all of `roles`, and not the runtime that finished those tasks."""
+
+    runtimes: tuple[str, ...] = ()
+    roles: tuple[str, ...] = ()
+    not_runtime_of: tuple[str, ...] = ()
+
+
+class Task(Struct, kw_only=True):
+    """A task as it stood when the reply was made. `waiting_for` says why a pending one is not ready."""
+
+    id: str
+    uid: str
+    title: str
+    body: str
+    repo: str | None
+    base: str | None
+    status: str
+    ready: bool
+    waiting_for: list[str]
+    holds: list[Hold]
+    holder: str | None
+    epoch: int
+    attempts: int
+    after: list[str]
+    files: list[str]
+    notes: list[Note]
+    priority: int
+    to: str | None
+    needs: Needs
+    parent: str | None
+    children: list[str]
+    created_by: str
+    created_at: datetime
+    not_before_at: datetime | None
+    claimed_at: datetime | None = None
+    finished_at: datetime | None = None
+    finished_by: str | None = None
+    summary: str = ""
+    touched: list[str] = []  # files leased by edits while it was held
+    reason: str = ""  # why it last stopped without completing
+    notes_omitted: int = 0
+    clipped: bool = False  # long texts and lists were cut; `task show` has them whole
+
+
+class Lease(Struct, kw_only=True):
+    """A hold on files. `until` is deadline, task or turn; only the first has `expires_at`."""
+
+    id: str
+    holder: str
+    repo: str
+    patterns: list[str]
+    shared: bool
+    until: str
+    expires_at: datetime | None
+    taken_at: datetime
+    reason: str = ""
+    task: str | None = None
+
+
+class Team(Struct, kw_only=True):
+    name: str
+    uid: str
+    lead: str | None
+    paused: bool
+    settings: dict[str, Any]
+
+
+class TeamListing(Struct):
+    name: str
+    uid: str
+    created_at: datetime
+
+
+class Concern(Struct, kw_only=True):
+    """One line of `needs_you`: what is wrong, and the command that deals with it."""
+
+    kind: str
+    text: str
+    hint: str
+    task: str | None = None
+    agent: str | None = None
+
+
+class Death(Struct):
+    name: str
+    cause: str
+    died_at: datetime
+
+
+class Spend(Struct):
+    """None means that nobody reported a figure."""
+
+    tokens: int | None = None
+    usd: float | None = None
+
+
+class Brief(Struct, kw_only=True):
+    """The team at a glance. Each page holds the first few, with tasks clipped."""
+
+    team: Team
+    reader: Agent
+    made_at: datetime
+    since_at: datetime | None
+    needs_you: Page[Concern]
+    completed: Page[Task]
+    in_progress: Page[Task]
+    failed: Page[Task]
+    ready: Page[Task]
+    blocked: Page[Task]
+    agents: Page[Agent]
+    leases: Page[Lease]
+    died: list[Death]
+    spend: Spend
+
+
+class LogLine(Struct, kw_only=True):
+    id: str  # SEQ.N: the log entry, and the event's rank in it
+    logged_at: datetime
+    actor: str
+    kind: str
+    text: str
+    event: dict[str, Any]
+
+
+class Hit(Struct, kw_only=True):
+    kind: str  # message, task or note
+    id: str
+    snippet: str
+    by: str
+    written_at: datetime
