@@ -392,8 +392,8 @@ class ListTeams(Command[list[views.TeamListing]]):
 # The coordinator's own. No member may send these.
 
 
-class Sweep(Command[None]):
-    """Record what the passing of time has decided."""
+class Sweep(Command[bool]):
+    """Record what the passing of time has decided. Answers True if there may be more."""
 
     topic = "roster"
 

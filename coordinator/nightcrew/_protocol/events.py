@@ -16,7 +16,7 @@ from nightcrew._protocol.wire import NULL
 FORMAT_VERSION = 1
 
 
-class Event(Struct, tag_field="type", omit_defaults=True, forbid_unknown_fields=True, frozen=True):
+class Event(Struct, tag_field="type", omit_defaults=True, forbid_unknown_fields=True):
     pass
 
 

@@ -28,6 +28,7 @@ PATTERNS_EXPANSIONS_MAX = 2048  # in one request
 # The work of comparing patterns for one command, which holds up its team. A step is about a microsecond.
 PATTERN_STEPS_MAX = 250_000
 
+TEAMS_MAX = 500
 MEMBERS_MAX = 5000
 ROLES_MAX = 32
 RECIPIENTS_MAX = 2000

@@ -28,7 +28,9 @@ def name(text: str, what: str = "name") -> str:
             f"Use up to {NAME_LENGTH_MAX} letters, digits, - and _, starting with a letter or digit.",
         )
     if text.lower() in RESERVED:
-        raise Refused("invalid_name", f"{shown(text)} is reserved for the address @{text.lower()}.", "Use another name.")
+        raise Refused(
+            "invalid_name", f"{shown(text)} is reserved for the address @{text.lower()}.", "Use another name."
+        )
     return text.lower()
 
 

@@ -29,7 +29,7 @@ def snake_case(name: str) -> str:
     return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
 
 
-class Command(Struct, Generic[R], forbid_unknown_fields=True, omit_defaults=True, frozen=True):
+class Command(Struct, Generic[R], forbid_unknown_fields=True, omit_defaults=True):
     """A request whose answer is an R. On the wire it is named by its class, in snake case."""
 
     topic: ClassVar[str | None] = None  # the log subject of a write; None for a command that only reads

@@ -1,0 +1,126 @@
+"""Who may send which command. This table is the whole of it."""
+
+from enum import Enum
+from typing import Any
+
+from nightcrew._core.decision import Caller
+from nightcrew._core.lookup import find_task, in_charge, me
+from nightcrew._core.state import Member, State, TeamDecision
+from nightcrew._protocol import commands as c
+from nightcrew._protocol.refusals import Refused
+from nightcrew._protocol.wire import Actor, Command
+
+
+class For(Enum):
+    READER = "anyone, even a session that has ended"
+    ANYONE = "any member"
+    AGENT = "an agent, about itself"
+    HOLDER = "the task's holder"
+    OWNER = "the task's creator or holder, the lead or a person"
+    LEAD = "the lead or a person"
+    PERSON = "a person"
+    COORDINATOR = "the coordinator"
+
+
+_COMMANDS: dict[For, tuple[type[Command[Any]], ...]] = {
+    For.READER: (
+        *(c.ShowTeam, c.ListAgents, c.GetBrief, c.ListConcerns, c.Watch, c.ShowMessage, c.ReadThread),
+        *(c.ShowTask, c.ListTasks, c.ListLeases, c.ReadLog, c.Search, c.ListTeams),
+    ),
+    For.ANYONE: (
+        *(c.Join, c.Beat, c.Heartbeat, c.SetRoles, c.AckBrief, c.Send, c.PeekInbox, c.MarkRead, c.Ack),
+        *(c.AddTask, c.NoteTask, c.ClaimTask, c.TakeLease, c.RenewLeases, c.ReleaseLeases, c.CreateTeam),
+    ),
+    For.AGENT: (c.Leave, c.AnswerShutdown),
+    For.HOLDER: (c.CompleteTask, c.ReleaseTask, c.FailTask),
+    For.OWNER: (c.EditTask, c.CancelTask, c.RetryTask, c.HoldTask, c.UnholdTask),
+    For.LEAD: (c.MarkDead, c.Revive, c.RequestShutdown, c.SetLead, c.SetPaused, c.ReclaimTask, c.BreakLease),
+    For.PERSON: (c.SetSetting, c.DeleteTeam),
+    For.COORDINATOR: (c.Sweep, c.EnrollPeople, c.FoundHub),
+}
+ACCESS = {command: audience for audience, commands in _COMMANDS.items() for command in commands}
+
+
+def forbidden(audience: For, caller: Caller) -> Refused:
+    hint = {
+        For.AGENT: "Give the agent with --as NAME.",
+        For.PERSON: "Ask a person to run it from their own shell.",
+        For.COORDINATOR: "It happens by itself.",
+    }.get(audience, "Ask by mail: @lead reaches the lead, or the people when there is none.")
+    return Refused("forbidden", f"Only {audience.value} may do that, and you are {caller.name}.", hint)
+
+
+def check_caller(caller: Caller, command: Command[Any]) -> None:
+    """What can be checked without a team's state."""
+    audience = ACCESS[type(command)]
+    wrong = {For.COORDINATOR: not caller.is_coordinator, For.PERSON: caller.actor, For.AGENT: not caller.actor}
+    if wrong.get(audience):
+        raise forbidden(audience, caller)
+
+
+def session_status(state: State, host: str, actor: Actor) -> str:
+    """ok, dead or ended. The host is the unit of trust, so it speaks only for sessions that joined from it."""
+    member = state.members.get(actor.name)
+    if member is None or member.incarnation != actor.incarnation or member.host != host:
+        return "ended"
+    return "ok" if member.lifecycle == "active" else "dead"
+
+
+def check_member(d: TeamDecision, command: Command[Any]) -> bool:
+    """Refuse a caller who may not send this. Says whether the caller is a member in good standing."""
+    audience = ACCESS[type(command)]
+    member = d.state.members.get(d.caller.name)
+    if member is None:
+        raise Refused("unknown_agent", f"{d.caller.name} has not joined {d.state.name}.", "Run `nightcrew agent join`.")
+    if d.caller.actor is None and not member.is_person:
+        raise Refused(
+            "name_taken",
+            f"This machine's person is called {member.name}, and so is an agent of {d.state.name}.",
+            "Invite this machine again under another --person name.",
+        )
+    status = session_status(d.state, d.caller.host, d.caller.actor) if d.caller.actor else "ok"
+    if status != "ok":
+        if audience is For.READER:
+            return False
+        raise _shut_out(member, status, lost_claim=audience is For.HOLDER)
+    if audience is For.LEAD and not in_charge(d.state, member):
+        raise forbidden(audience, d.caller)
+    if audience is For.HOLDER:
+        _check_holder(d, command)
+    if audience is For.OWNER:
+        task = find_task(d.state, command.id)  # type: ignore[attr-defined]
+        if member.name not in (task.created_by, task.holder) and not in_charge(d.state, member):
+            raise forbidden(audience, d.caller)
+    return True
+
+
+def _shut_out(member: Member, status: str, *, lost_claim: bool) -> Refused:
+    if status == "dead":
+        why = f"{member.name} is dead ({member.cause})"
+    elif member.lifecycle == "left":
+        why = f"{member.name} has left the team"
+    else:
+        why = f"Another session has taken the name {member.name}"
+    hint = (
+        f"The lead or a person can run `nightcrew agent revive {member.name}`."
+        if member.marked
+        else "Stop work on what it held. To go on, join again with `nightcrew agent join`."
+    )
+    code = "claim_lost" if lost_claim else "session_ended"
+    return Refused(code, f"{why}, so this session holds nothing and can no longer act.", hint, session=status)
+
+
+def _check_holder(d: TeamDecision, command: Any) -> None:
+    task, name = find_task(d.state, command.id), me(d).name
+    if task.holder == name and command.epoch in (None, task.epoch):
+        return
+    now = f"held by {task.holder} (epoch {task.epoch})" if task.holder else task.status.replace("_", " ")
+    if name == task.holder or (name in task.past_holders and name != task.finished_by):
+        raise Refused(
+            "claim_lost",
+            f"Your claim on {task.id} has ended, and it is now {now}.",
+            f"Stop work on it. `task note {task.id}` can still pass on what you found.",
+            holder=task.holder,
+        )
+    hint = f"Claim it first with `task claim {task.id}`." if task.status == "pending" else f"See `task show {task.id}`."
+    raise Refused("not_holder", f"You do not hold {task.id}: it is {now}.", hint, holder=task.holder)

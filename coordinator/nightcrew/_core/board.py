@@ -1,0 +1,134 @@
+"""The tasks of a team, and the indexes that let a claim find the next one without reading them all."""
+
+from bisect import bisect_left, insort
+from collections import deque
+from dataclasses import dataclass, field
+
+from nightcrew._protocol import events as ev
+from nightcrew._protocol.views import Hold, Needs, Note
+
+# Every legal move. A pair that is missing is an illegal one.
+NEXT_STATUS: dict[str, dict[type[ev.Event], str]] = {
+    "pending": {ev.TaskClaimed: "in_progress", ev.TaskCancelled: "cancelled"},
+    "in_progress": {
+        ev.TaskCompleted: "completed",
+        ev.TaskReleased: "pending",
+        ev.TaskReclaimed: "pending",
+        ev.TaskFailed: "failed",
+        ev.TaskCancelled: "cancelled",
+    },
+    "failed": {ev.TaskRetried: "pending", ev.TaskCancelled: "cancelled"},
+    "cancelled": {ev.TaskRetried: "pending"},
+    "completed": {},  # Final: the tasks that waited for it may have started.
+}
+FINISHED = ("completed", "cancelled")
+
+# The newest finished tasks keep their text in memory, since replies and the morning's brief are about them.
+_FINISHED_KEPT_WHOLE = 250
+
+
+@dataclass(slots=True)
+class Task:
+    id: str
+    uid: str
+    title: str
+    body: str
+    created_by: str
+    created_at: int
+    priority: int
+    repo: str | None
+    base: str | None
+    after: tuple[str, ...]
+    files: tuple[str, ...]
+    to: str | None
+    needs: Needs
+    not_before: int | None
+    parent: str | None
+    holds: tuple[Hold, ...]
+    status: str = "pending"
+    holder: str | None = None
+    past_holders: tuple[str, ...] = ()
+    runtime: str | None = None  # of its latest holder
+    epoch: int = 0
+    attempts: int = 0
+    notes: tuple[Note, ...] = ()
+    children: tuple[str, ...] = ()
+    dependents: tuple[str, ...] = ()
+    claimed_at: int | None = None
+    finished_at: int | None = None
+    finished_by: str | None = None
+    summary: str = ""
+    touched: tuple[str, ...] = ()
+    reason: str = ""
+    stub: bool = False  # its body, notes and summary are in the history index alone
+
+    @property
+    def number(self) -> int:
+        return int(self.id[1:])
+
+
+@dataclass(slots=True)
+class Board:
+    tasks: dict[str, Task] = field(default_factory=dict)
+    by_status: dict[str, dict[str, Task]] = field(default_factory=lambda: {status: {} for status in NEXT_STATUS})
+    # (priority, number) of each pending task with no hold and no other task to wait for, in order.
+    queue: list[tuple[int, int]] = field(default_factory=list)
+    kept_whole: deque[str] = field(default_factory=deque)
+
+    def awaited(self, task: Task) -> list[Task]:
+        """The tasks that must complete first. A cancelled dependency still blocks; a cancelled subtask does not."""
+        after = (self.tasks[id] for id in task.after)
+        children = (self.tasks[id] for id in task.children)
+        return [t for t in after if t.status != "completed"] + [t for t in children if t.status not in FINISHED]
+
+    def add(self, task: Task) -> None:
+        self.tasks[task.id] = self.by_status[task.status][task.id] = task
+        self.link(task)
+
+    def link(self, task: Task) -> None:
+        for id in task.after:
+            self.tasks[id].dependents += (task.id,)
+        if task.parent:
+            self.tasks[task.parent].children += (task.id,)
+            self.requeue(self.tasks[task.parent])
+        self.requeue(task)
+
+    def unlink(self, task: Task) -> None:
+        """Take a task out of the indexes, so that its edges and priority can be changed."""
+        for id in task.after:
+            self.tasks[id].dependents = tuple(d for d in self.tasks[id].dependents if d != task.id)
+        if task.parent:
+            parent = self.tasks[task.parent]
+            parent.children = tuple(child for child in parent.children if child != task.id)
+            self.requeue(parent)
+        self._dequeue(task)
+
+    def move(self, task: Task, event: ev.Event) -> None:
+        was_finished = task.status in FINISHED
+        del self.by_status[task.status][task.id]
+        task.status = NEXT_STATUS[task.status][type(event)]
+        self.by_status[task.status][task.id] = task
+        self.requeue(task)
+        if task.status in FINISHED or was_finished:
+            for id in (*task.dependents, *filter(None, [task.parent])):
+                self.requeue(self.tasks[id])
+        if task.status in FINISHED:
+            self._retire(task)
+
+    def requeue(self, task: Task) -> None:
+        self._dequeue(task)
+        if task.status == "pending" and not task.holds and not self.awaited(task):
+            insort(self.queue, (task.priority, task.number))
+
+    def _dequeue(self, task: Task) -> None:
+        place = (task.priority, task.number)
+        index = bisect_left(self.queue, place)
+        if self.queue[index : index + 1] == [place]:
+            del self.queue[index]
+
+    def _retire(self, task: Task) -> None:
+        self.kept_whole.append(task.id)
+        if len(self.kept_whole) > _FINISHED_KEPT_WHOLE:
+            oldest = self.tasks[self.kept_whole.popleft()]
+            if oldest.status in FINISHED and oldest.id not in self.kept_whole:
+                oldest.body, oldest.notes, oldest.summary, oldest.stub = "", (), "", True

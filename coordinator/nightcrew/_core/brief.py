@@ -1,0 +1,128 @@
+"""The brief: what needs a person first, then what was done and what is left."""
+
+from collections.abc import Iterator
+
+from nightcrew._core.board import Task
+from nightcrew._core.decision import Answer, clip, page, some
+from nightcrew._core.leases import lease_page
+from nightcrew._core.lookup import me
+from nightcrew._core.presence import activity, presence, show_agent
+from nightcrew._core.settings import show_team
+from nightcrew._core.state import Member, State, TeamDecision, rule
+from nightcrew._core.tasks import task_page
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import events as ev
+from nightcrew._protocol import views
+from nightcrew._protocol.times import instant, instant_or_none, roughly
+from nightcrew._protocol.views import Concern
+
+
+def _titled(task: Task) -> str:
+    return f"{task.id} ({clip(task.title, 80)})"
+
+
+def _agent_concerns(state: State, member: Member, now: int) -> Iterator[Concern]:
+    name, doing = member.name, activity(state, member, now)
+    if presence(state, member, now) == "offline":
+        return
+    if doing == "waiting":
+        text = f"{name} is waiting on a permission prompt."
+        yield Concern(kind="permission", agent=name, text=text, hint=f"Answer it in its terminal on {member.host}.")
+    if doing == "stuck":
+        task = next(iter(member.claims))
+        idle = roughly(now - member.progress_at)
+        text = f"{name} holds {some(list(member.claims))} and has made no progress for {idle}."
+        yield Concern(kind="stuck", agent=name, task=task, text=text, hint=f"nightcrew task release {task} --force")
+
+
+def _pending_concerns(state: State, task: Task) -> Iterator[Concern]:
+    id = task.id
+    for hold in task.holds:
+        text = f"{_titled(task)} is on hold{': ' + clip(hold.detail, 300) if hold.detail else '.'}"
+        yield Concern(kind=f"hold_{hold.kind}", task=id, text=text, hint=f"nightcrew task unhold {id}")
+    for other in state.board.awaited(task):
+        if other.status in ("failed", "cancelled"):
+            text = f"{_titled(task)} cannot start: it waits for {other.id}, which {_ENDED[other.status]}."
+            hint = f"nightcrew task retry {other.id}, or task cancel {id}"
+            yield Concern(kind="blocked", task=id, text=text, hint=hint)
+            break
+    assignee = state.members.get(task.to or "")
+    if assignee and assignee.lifecycle == "dead":
+        text = f"{_titled(task)} is assigned to {assignee.name}, who is dead."
+        hint = f"nightcrew task edit {id} --to @all"
+        yield Concern(kind="assignee_dead", task=id, agent=assignee.name, text=text, hint=hint)
+
+
+_ENDED = {"failed": "failed", "cancelled": "was cancelled"}
+
+
+def concerns(state: State, reader: Member, now: int) -> Iterator[Concern]:
+    """Worked out from the state each time, so a concern stays exactly until it is resolved."""
+    if state.paused:
+        yield Concern(
+            kind="paused", text="The team is paused: no agent can claim a task.", hint="nightcrew team resume"
+        )
+    for member in state.members.values():
+        yield from _agent_concerns(state, member, now)
+    for task in state.board.by_status["failed"].values():
+        text = f"{_titled(task)} failed: {clip(task.reason, 300)}"
+        hint = f"nightcrew task retry {task.id}, or task cancel {task.id}"
+        yield Concern(kind="failed", task=task.id, agent=task.finished_by, text=text, hint=hint)
+    for task in state.board.by_status["pending"].values():
+        yield from _pending_concerns(state, task)
+    if letters := [envelope for envelope in reader.unread.values() if envelope.kind == "mail" and not envelope.quiet]:
+        senders = some(list(dict.fromkeys(envelope.sender for envelope in letters)))
+        urgent = sum(envelope.urgent for envelope in letters)
+        text = f"{len(letters)} unread from {senders}{f', {urgent} urgent' if urgent else ''}."
+        yield Concern(kind="mail", text=text, hint="nightcrew inbox")
+
+
+def _concern_page(d: TeamDecision, cursor: str | None, limit: int) -> views.Page[Concern]:
+    ranked = list(enumerate(concerns(d.state, me(d), d.now)))
+    return page(ranked, lambda item: f"{item[0]:09}", lambda item: item[1], cursor, limit)
+
+
+@rule(c.ListConcerns)
+def list_concerns(d: TeamDecision, command: c.ListConcerns) -> Answer[views.Page[Concern]]:
+    return lambda: _concern_page(d, command.cursor, command.limit)
+
+
+@rule(c.GetBrief)
+def get_brief(d: TeamDecision, command: c.GetBrief) -> Answer[views.Brief]:
+    """The service adds who died, which is history rather than state."""
+    state, now, limit = d.state, d.now, command.limit
+    since = me(d).brief_through if command.since is None else command.since
+    if command.within_ms is not None:
+        since = max(0, now - command.within_ms)
+
+    def tasks(only: c.TaskFilter, finished_since: int | None = None) -> views.Page[views.Task]:
+        return task_page(state, now, c.ListTasks(only, finished_since, clip=True, limit=limit))
+
+    def here_first(member: Member) -> str:
+        return f"{int(member.lifecycle != 'active')}{member.name}"
+
+    leases = lease_page(list(state.leases.live.values()), limit=limit)
+    for lease in leases.items:
+        lease.patterns = [clip(pattern, 120) for pattern in lease.patterns[:10]]
+    return lambda: views.Brief(
+        team=show_team(state),
+        reader=show_agent(state, me(d), now),
+        made_at=instant(now),
+        since_at=instant_or_none(since or None),
+        needs_you=_concern_page(d, None, limit),
+        completed=tasks("completed", since),
+        in_progress=tasks("in_progress"),
+        failed=tasks("failed"),
+        ready=tasks("ready"),
+        blocked=tasks("blocked"),
+        agents=page(list(state.members.values()), here_first, lambda m: show_agent(state, m, now), None, 2 * limit),
+        leases=leases,
+        died=[],
+        spend=views.Spend(),
+    )
+
+
+@rule(c.AckBrief)
+def ack_brief(d: TeamDecision, command: c.AckBrief) -> Answer[None]:
+    d.emit(ev.BriefAcked(d.caller.name, min(command.through, d.now)))
+    return lambda: None

@@ -1,0 +1,158 @@
+"""Who holds a task: claiming it, and each way in which a claim ends."""
+
+from nightcrew._core.board import Task
+from nightcrew._core.decision import Answer, at_most, clip, required, some, within
+from nightcrew._core.leases import end_task_leases, next_lease_id
+from nightcrew._core.lookup import find_task, me
+from nightcrew._core.mail import notify, withdraw_assignment
+from nightcrew._core.readiness import Readiness, misfit
+from nightcrew._core.state import Member, TeamDecision, rule
+from nightcrew._core.tasks import check_move, shown
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import events as ev
+from nightcrew._protocol import limits, views
+from nightcrew._protocol.refusals import Refused
+
+_TOUCHED_MAX = 200
+
+
+@rule(c.ClaimTask)
+def claim_task(d: TeamDecision, command: c.ClaimTask) -> Answer[views.Task]:
+    claimer = me(d)
+    if d.state.paused and not claimer.is_person:
+        raise Refused(
+            "nothing_ready" if command.id is None else "task_blocked",
+            f"Team {d.state.name} is paused, so no task can be claimed.",
+            "Wait, or ask the lead or a person to run `nightcrew team resume`.",
+        )
+    task = _next_task(d, claimer, command) if command.id is None else _named_task(d, claimer, command)
+    at_most(len(claimer.claims) + 1, limits.CLAIMS_MAX, "claims at once")
+    lease = None
+    if task.files and task.repo:
+        lease = ev.Grant(next_lease_id(d), claimer.name, task.repo, task.files, "task", task=task.id)
+    d.emit(ev.TaskClaimed(task.id, claimer.name, claimer.runtime, task.epoch + 1, lease))
+    withdraw_assignment(d, task.id, task.to)
+    return shown(d, task.id)
+
+
+def _elsewhere(task: Task, command: c.ClaimTask) -> bool:
+    return bool(task.repo and command.repos) and task.repo not in command.repos
+
+
+def _next_task(d: TeamDecision, claimer: Member, command: c.ClaimTask) -> Task:
+    board, readiness = d.state.board, Readiness(d.state, d.now, claimer.name)
+    starts = []
+    for _, number in board.queue:
+        task = board.tasks[f"T{number}"]
+        if _elsewhere(task, command) or misfit(d.state, task, claimer):
+            continue
+        if readiness.is_ready(task):
+            return task
+        if task.not_before is not None and task.not_before > d.now:
+            starts.append(task.not_before - d.now)
+    pending, running = len(board.by_status["pending"]), len(board.by_status["in_progress"])
+    raise Refused(
+        "nothing_ready",
+        f"No task is ready for {claimer.name}: {pending} pending, {running} in progress.",
+        "`task list` says what each waits for, and `task claim --wait 10m` waits for one.",
+        pending=pending,
+        in_progress=running,
+        retry_in_ms=min(starts, default=None),
+    )
+
+
+def _named_task(d: TeamDecision, claimer: Member, command: c.ClaimTask) -> Task:
+    task = find_task(d.state, command.id or "")
+    if task.holder:
+        mine = task.holder == claimer.name
+        raise Refused(
+            "task_held",
+            f"{task.id} is held by {task.holder}{', which is you' if mine else ''}.",
+            "Go on with it." if mine else f"Claim another task, or mail {task.holder} to ask for this one.",
+            holder=task.holder,
+        )
+    if task.status != "pending":
+        hint = "Claim another task." if task.status == "completed" else f"`task retry {task.id}` reopens it."
+        raise Refused("task_blocked", f"{task.id} is {task.status}.", hint, status=task.status)
+    why = f"belongs to the repository {task.repo}" if _elsewhere(task, command) else misfit(d.state, task, claimer)
+    if why and not claimer.is_person:
+        raise Refused("task_blocked", f"{task.id} {why}.", "Claim another task, or ask its creator to change it.")
+    if obstacles := list(Readiness(d.state, d.now, claimer.name).obstacles(task)):
+        raise Refused(
+            "task_blocked",
+            f"{task.id} is not ready: {'; '.join(obstacles)}.",
+            f"Claim another task, or wait with `task claim {task.id} --wait 10m`.",
+            status=task.status,
+            retry_in_ms=task.not_before - d.now if task.not_before and task.not_before > d.now else None,
+        )
+    return task
+
+
+@rule(c.CompleteTask)
+def complete_task(d: TeamDecision, command: c.CompleteTask) -> Answer[views.Task]:
+    task = find_task(d.state, command.id)
+    if awaited := d.state.board.awaited(task):
+        raise Refused(
+            "task_blocked",
+            f"{task.id} still has open subtasks: {some([other.id for other in awaited])}.",
+            f"Finish or cancel them, or release {task.id}: it becomes ready again when they are done.",
+        )
+    edited = (p for lease in d.state.leases.of_task(task.id) for p in lease.grant.patterns if p not in task.files)
+    summary = within(command.summary, limits.NOTE_BYTES_MAX, "summary")
+    d.emit(ev.TaskCompleted(task.id, d.caller.name, summary, tuple(clip(p, 200) for p in edited)[:_TOUCHED_MAX]))
+    end_task_leases(d, task)
+    _announce_unblocked(d, task)
+    return shown(d, task.id)
+
+
+def _announce_unblocked(d: TeamDecision, done: Task) -> None:
+    """An assignee who was waiting for this task has nothing else to tell it that its own can start."""
+    board = d.state.board
+    for id in (*done.dependents, *filter(None, [done.parent]))[: limits.CLAIMS_MAX]:
+        task = board.tasks[id]
+        freed = task.status == "pending" and not task.holds and all(t is done for t in board.awaited(task))
+        if freed and task.to and task.to != d.caller.name:
+            withdraw_assignment(d, id, task.to if task.to in d.state.members else None)
+            body = f"{id} is assigned to you, and can start now that {done.id} is done: {task.title}"
+            notify(d, [task.to], f"{id} can start", body, kind="assignment", task=id)
+
+
+def _parting_note(d: TeamDecision, task: Task, note: str) -> None:
+    if note.strip():
+        d.emit(ev.TaskNoted(task.id, d.caller.name, within(note, limits.NOTE_BYTES_MAX, "note")))
+
+
+@rule(c.ReleaseTask)
+def release_task(d: TeamDecision, command: c.ReleaseTask) -> Answer[views.Task]:
+    task = find_task(d.state, command.id)
+    _parting_note(d, task, command.note)
+    d.emit(ev.TaskReleased(task.id, d.caller.name, task.attempts, f"released by {d.caller.name}"))
+    end_task_leases(d, task)
+    return shown(d, task.id)
+
+
+@rule(c.ReclaimTask)
+def reclaim_task(d: TeamDecision, command: c.ReclaimTask) -> Answer[views.Task]:
+    task = find_task(d.state, command.id)
+    check_move(task, ev.TaskReclaimed, "taken back")
+    assert task.holder
+    _parting_note(d, task, command.note)
+    d.emit(ev.TaskReclaimed(task.id, task.holder, task.attempts, f"taken from {task.holder} by {d.caller.name}"))
+    end_task_leases(d, task)
+    body = f"{d.caller.name} took {task.id} back. Stop work on it. {command.note}".strip()
+    notify(d, {task.holder} - {d.caller.name}, f"{task.id} taken back", body, task=task.id, urgent=True)
+    return shown(d, task.id)
+
+
+@rule(c.FailTask)
+def fail_task(d: TeamDecision, command: c.FailTask) -> Answer[views.Task]:
+    task, name = find_task(d.state, command.id), d.caller.name
+    reason, attempts = required(command.reason, limits.NOTE_BYTES_MAX, "reason"), task.attempts + 1
+    if command.retry and attempts < d.state.settings.max_attempts:
+        d.emit(ev.TaskReleased(task.id, name, attempts, reason))
+    else:
+        d.emit(ev.TaskFailed(task.id, name, attempts, reason))
+        body = f"{name} gave up on {task.id} ({task.title}): {reason}\n`task retry {task.id}` reopens it."
+        notify(d, {task.created_by} - {name}, f"{task.id} failed", body, task=task.id)
+    end_task_leases(d, task)
+    return shown(d, task.id)

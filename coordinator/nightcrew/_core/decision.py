@@ -1,0 +1,113 @@
+"""What a rule is given and what it gives back.
+
+A rule reads the state and never changes it. It lists events on the decision and returns a function that makes its
+answer, which is called once those events have been applied. To refuse it raises, and the events are forgotten.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from nightcrew._protocol import limits
+from nightcrew._protocol.events import Event, MessageSent, Sign
+from nightcrew._protocol.refusals import Refused
+from nightcrew._protocol.views import Page
+from nightcrew._protocol.wire import Actor, Command
+
+S = TypeVar("S")
+T = TypeVar("T")
+V = TypeVar("V")
+F = TypeVar("F", bound=Callable[..., Any])
+
+Answer = Callable[[], T]
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """Who is asking, as far as the broker and the hub's log vouch for it."""
+
+    host: str
+    person: str
+    actor: Actor | None = None
+    is_coordinator: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.actor.name if self.actor else self.person
+
+
+@dataclass(slots=True)
+class Decision(Generic[S]):
+    state: S
+    caller: Caller
+    now: int
+    nonce: str  # random, for an incarnation or a uid
+    seq: int  # of the entry being built
+    messages: int = 0  # how many that entry holds so far
+    referred: MessageSent | None = None  # the message that the command names, fetched from the log
+    events: list[Event] = field(default_factory=list)
+    signs: list[Sign] = field(default_factory=list)
+
+    def emit(self, event: Event) -> None:
+        self.events.append(event)
+
+
+class Handlers:
+    """A table from a class of command or event to the one function that deals with it."""
+
+    def __init__(self) -> None:
+        self.table: dict[type, Callable[..., Any]] = {}
+
+    def __call__(self, kind: type[Command[Any]] | type[Event]) -> Callable[[F], F]:
+        def register(handler: F) -> F:
+            self.table[kind] = handler
+            return handler
+
+        return register
+
+
+def within(text: str, limit: int, what: str) -> str:
+    size = len(msgspec.json.encode(text)) - 2
+    if size > limit:
+        raise Refused(
+            "too_large",
+            f"The {what} is {size:,} bytes, and the limit is {limit:,} ({limit // limits.KB} KB).",
+            "Shorten it, or put the text in a file and name the file.",
+        )
+    return text
+
+
+def required(text: str, limit: int, what: str) -> str:
+    if not text.strip():
+        raise Refused("bad_usage", f"The {what} is empty.", f"Give a {what}.")
+    return within(text, limit, what)
+
+
+def at_most(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise Refused("too_large", f"That makes {count:,} {what}, and the limit is {limit:,}.", f"Use fewer {what}.")
+
+
+def clip(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def some(words: list[str] | tuple[str, ...], most: int = 5) -> str:
+    return ", ".join(words[:most]) + (f" and {len(words) - most} more" if len(words) > most else "")
+
+
+def page(items: list[T], key: Callable[[T], str], show: Callable[[T], V], cursor: str | None, limit: int) -> Page[V]:
+    """The first of `items` whose keys come after `cursor`. Unlike an offset, a key holds still while a list changes."""
+    left = sorted((item for item in items if cursor is None or key(item) > cursor), key=key)
+    shown: list[V] = []
+    room = limits.PAGE_BYTES_MAX
+    for item in left[:limit]:
+        view = show(item)
+        room -= len(msgspec.json.encode(view))
+        if room < 0 and shown:
+            break
+        shown.append(view)
+    remaining = len(left) - len(shown)
+    return Page(shown, remaining, key(left[len(shown) - 1]) if remaining else None)

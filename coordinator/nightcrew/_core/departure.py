@@ -1,0 +1,78 @@
+"""What follows when an agent is gone. Every way of going comes here, so that one death has one result."""
+
+from collections import defaultdict
+
+from nightcrew._core.board import Task
+from nightcrew._core.decision import clip, some
+from nightcrew._core.leases import end_leases
+from nightcrew._core.mail import notify
+from nightcrew._core.state import Member, State, TeamDecision
+from nightcrew._protocol import events as ev
+
+# Beyond this many, senders share one notice, which keeps the entry within its size.
+_SENDERS_TOLD_SINGLY = 200
+
+
+def has_loose_ends(state: State, member: Member) -> bool:
+    return bool(member.claims or member.untold or member.name in state.leases.by_holder)
+
+
+def free_holdings(d: TeamDecision, member: Member, what_happened: str, *, crashed: bool) -> None:
+    """Reopen its tasks and end its leases. Only a crash costs an attempt: a laptop that sleeps does not."""
+    news: defaultdict[str, list[str]] = defaultdict(list)
+    for id in member.claims:
+        task = d.state.board.tasks[id]
+        news[task.created_by].append(_reopen(d, task, member, what_happened, crashed))
+    end_leases(d, d.state.leases.held_by(member.name), "holder_gone")
+    withdraw_shutdown(d, member)
+    for creator, lines in news.items():
+        if creator != member.name:
+            notify(d, [creator], f"{member.name} {what_happened}", "\n".join(lines))
+
+
+def withdraw_shutdown(d: TeamDecision, member: Member) -> None:
+    """A request to shut down was meant for one session, and must not greet the next."""
+    for envelope in member.unread.values():
+        if envelope.kind == "shutdown":
+            d.emit(ev.MailWithdrawn(member.name, envelope.id))
+
+
+def _reopen(d: TeamDecision, task: Task, member: Member, what_happened: str, crashed: bool) -> str:
+    attempts, reason = task.attempts + crashed, f"{member.name} {what_happened}"
+    opening = f"{reason} while holding {task.id} ({clip(task.title, 100)})."
+    if task.to == member.name:  # Or nobody else could take it.
+        d.emit(ev.TaskEdited(task.id, to=None))
+    if crashed and attempts >= d.state.settings.max_attempts:
+        d.emit(ev.TaskFailed(task.id, member.name, attempts, f"{reason}, on attempt {attempts}"))
+        return f"{opening} That was its last attempt, so it has failed; `task retry {task.id}` reopens it."
+    d.emit(ev.TaskReclaimed(task.id, member.name, attempts, reason))
+    return f"{opening} It is pending again, with its notes."
+
+
+def tell_senders(d: TeamDecision, member: Member, what_happened: str) -> None:
+    """Those who wrote to it believe that their mail will be read. Each is told once, and the mail is kept."""
+    if not member.untold:
+        return
+    by_sender: defaultdict[str, list[str]] = defaultdict(list)
+    for envelope in member.unread.values():
+        if not envelope.sender_told and envelope.sender != member.name:
+            by_sender[envelope.sender].append(envelope.id)
+    d.emit(ev.SendersTold(member.name))
+    subject, senders = f"{member.name} {what_happened} with your mail unread", list(by_sender)
+    advice = f"It is kept for the next session named {member.name}. Ask someone else if it cannot wait."
+    for sender in senders[:_SENDERS_TOLD_SINGLY]:
+        notify(
+            d, [sender], subject, f"{member.name} {what_happened} without reading {some(by_sender[sender])}. {advice}"
+        )
+    notify(d, senders[_SENDERS_TOLD_SINGLY:], subject, f"{subject}. {advice}")
+
+
+def die(d: TeamDecision, member: Member, cause: str, *, marked: bool) -> None:
+    d.emit(ev.AgentDied(member.name, cause, member.last_seen, marked))
+    free_holdings(d, member, "died", crashed=True)
+    tell_senders(d, member, "died")
+
+
+def leave(d: TeamDecision, member: Member) -> None:
+    d.emit(ev.AgentLeft(member.name))
+    free_holdings(d, member, "left", crashed=False)

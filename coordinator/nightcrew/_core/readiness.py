@@ -1,0 +1,125 @@
+"""Whether a task can be claimed, by whom, and how it is shown."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from nightcrew._core.board import Task
+from nightcrew._core.decision import clip, some
+from nightcrew._core.lookup import in_group
+from nightcrew._core.pattern_index import Budget
+from nightcrew._core.state import Member, State
+from nightcrew._protocol import limits, views
+from nightcrew._protocol.refusals import Refused
+from nightcrew._protocol.times import instant, instant_or_none, roughly
+
+
+class Readiness:
+    """Looks at any number of tasks for one command, on one budget of pattern checks."""
+
+    def __init__(self, state: State, now: int, claimer: str | None = None) -> None:
+        self._state, self._now, self._claimer = state, now, claimer
+        self._budget = Budget()
+
+    def obstacles(self, task: Task) -> Iterator[str]:
+        """Why a pending task is not ready, cheapest check first."""
+        for hold in task.holds:
+            yield f"on hold ({hold.kind}{': ' + clip(hold.detail, 200) if hold.detail else ''})"
+        if awaited := self._state.board.awaited(task):
+            yield "waits for " + some([f"{other.id} ({other.status.replace('_', ' ')})" for other in awaited])
+        if task.not_before is not None and task.not_before > self._now:
+            yield f"starts in {roughly(task.not_before - self._now)}"
+        if task.files and task.repo:
+            leases = self._state.leases
+            try:
+                conflict = next(leases.conflicts(task.repo, task.files, self._budget, holder=self._claimer), None)
+            except Refused:
+                yield "its files have not been checked, as there are too many patterns; claim it by id"
+                return
+            if conflict:
+                yield f"{clip(conflict.path, 200)} is leased by {leases.live[conflict.key].grant.holder}"
+
+    def is_ready(self, task: Task) -> bool:
+        return task.status == "pending" and next(self.obstacles(task), None) is None
+
+    def show(self, task: Task) -> views.Task:
+        waiting_for = list(self.obstacles(task)) if task.status == "pending" else []
+        view = views.Task(
+            id=task.id,
+            uid=task.uid,
+            title=task.title,
+            body=task.body,
+            repo=task.repo,
+            base=task.base,
+            status=task.status,
+            ready=task.status == "pending" and not waiting_for,
+            waiting_for=waiting_for,
+            holds=list(task.holds),
+            holder=task.holder,
+            epoch=task.epoch,
+            attempts=task.attempts,
+            after=list(task.after),
+            files=list(task.files),
+            notes=[],
+            priority=task.priority,
+            to=task.to,
+            needs=task.needs,
+            parent=task.parent,
+            children=list(task.children),
+            created_by=task.created_by,
+            created_at=instant(task.created_at),
+            not_before_at=instant_or_none(task.not_before),
+            claimed_at=instant_or_none(task.claimed_at),
+            finished_at=instant_or_none(task.finished_at),
+            finished_by=task.finished_by,
+            summary=task.summary,
+            touched=list(task.touched),
+            reason=task.reason,
+        )
+        return with_notes(view, task.notes)
+
+
+def with_notes(view: views.Task, notes: tuple[views.Note, ...]) -> views.Task:
+    """Give a view as many of the newest notes as fit."""
+    room, kept = limits.NOTES_SHOWN_BYTES_MAX, []
+    for note in reversed(notes):
+        room -= len(msgspec.json.encode(note))
+        if room < 0:
+            break
+        kept.append(note)
+    view.notes, view.notes_omitted = kept[::-1], len(notes) - len(kept)
+    return view
+
+
+def clipped(view: views.Task) -> views.Task:
+    """A task cut down to what a list or a brief has room for."""
+    short = msgspec.structs.replace(
+        view,
+        title=clip(view.title, 200),
+        body=clip(view.body, 200),
+        summary=clip(view.summary, 400),
+        reason=clip(view.reason, 300),
+        holds=[views.Hold(hold.kind, clip(hold.detail, 300)) for hold in view.holds],
+        notes=[views.Note(note.by, clip(note.text, 300), note.written_at) for note in view.notes[-3:]],
+        notes_omitted=view.notes_omitted + len(view.notes[:-3]),
+        files=[clip(pattern, 120) for pattern in view.files[:10]],
+        touched=[clip(pattern, 120) for pattern in view.touched[:10]],
+        after=view.after[:20],
+        children=view.children[:20],
+    )
+    short.clipped = short != view
+    return short
+
+
+def misfit(state: State, task: Task, member: Member) -> str | None:
+    """Why this member is not the one to take this task."""
+    to, needs = task.to, task.needs
+    if to and not (in_group(state, member, to[1:]) if to.startswith("@") else to == member.name):
+        return f"is assigned to {to}"
+    if needs.runtimes and member.runtime not in needs.runtimes:
+        return f"needs the runtime {' or '.join(needs.runtimes)}"
+    if missing := [role for role in needs.roles if role not in member.roles]:
+        return f"needs the role {', '.join(missing)}"
+    if same := [id for id in needs.not_runtime_of if state.board.tasks[id].runtime == member.runtime]:
+        return f"needs another runtime than {member.runtime}, which did {some(same)}"
+    return None

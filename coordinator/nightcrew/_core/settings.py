@@ -1,0 +1,84 @@
+"""The team as a whole: its settings, its lead and its pause."""
+
+from collections.abc import Callable
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+from nightcrew._core.decision import Answer
+from nightcrew._core.lookup import find_member
+from nightcrew._core.mail import notify
+from nightcrew._core.state import State, TeamDecision, rule
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import events as ev
+from nightcrew._protocol import names, views
+from nightcrew._protocol.refusals import Refused
+from nightcrew._protocol.times import format_duration, parse_duration
+
+_THRESHOLD_MS_MIN = 200
+
+
+def _threshold(text: str) -> int:
+    ms = parse_duration(text)
+    if ms < _THRESHOLD_MS_MIN:
+        raise Refused("bad_usage", f"The shortest threshold is {_THRESHOLD_MS_MIN}ms.", "Give a longer duration.")
+    return ms
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) <= 15 and int(text) > 0):
+        raise Refused("bad_usage", f"{names.shown(text)} is not a whole number above 0.", "Give a number such as 3.")
+    return int(text)
+
+
+class _Kind(NamedTuple):
+    parse: Callable[[str], Any]
+    show: Callable[[Any], Any] = lambda value: value
+
+
+_KINDS = {
+    "stale_after": _Kind(_threshold, format_duration),
+    "offline_after": _Kind(_threshold, format_duration),
+    "reclaim_after": _Kind(_threshold, format_duration),
+    "stuck_after": _Kind(_threshold, format_duration),
+    "max_attempts": _Kind(_count),
+}
+
+
+def show_team(state: State) -> views.Team:
+    settings = {key: kind.show(getattr(state.settings, key)) for key, kind in _KINDS.items()}
+    return views.Team(name=state.name, uid=state.uid, lead=state.lead, paused=state.paused, settings=settings)
+
+
+@rule(c.ShowTeam)
+def get_team(d: TeamDecision, command: c.ShowTeam) -> Answer[views.Team]:
+    return lambda: show_team(d.state)
+
+
+@rule(c.SetSetting)
+def set_setting(d: TeamDecision, command: c.SetSetting) -> Answer[views.Team]:
+    key = command.key.strip().lower().replace("-", "_")[:100]
+    if key not in _KINDS:
+        near = get_close_matches(key, _KINDS, n=1)
+        hint = f"Did you mean {near[0]}?" if near else f"The settings are {', '.join(_KINDS)}."
+        raise Refused("bad_usage", f"There is no setting {names.shown(command.key)}.", hint)
+    d.emit(ev.SettingChanged(key, _KINDS[key].parse(command.value.strip())))
+    return lambda: show_team(d.state)
+
+
+@rule(c.SetLead)
+def set_lead(d: TeamDecision, command: c.SetLead) -> Answer[views.Team]:
+    member = find_member(d.state, command.name)
+    if member.lifecycle == "dead":
+        raise Refused("recipient_dead", f"{member.name} is dead ({member.cause}).", "Choose another, or revive it.")
+    if member.name != d.state.lead:
+        d.emit(ev.LeadSet(member.name))
+        body = f"{d.caller.name} made you the lead of {d.state.name}. Mail to @lead now comes to you."
+        notify(d, {member.name} - {d.caller.name}, "You are the lead", body, quiet=True)
+    return lambda: show_team(d.state)
+
+
+@rule(c.SetPaused)
+def set_paused(d: TeamDecision, command: c.SetPaused) -> Answer[views.Team]:
+    if command.paused != d.state.paused:
+        d.emit(ev.PauseSet(command.paused))
+    return lambda: show_team(d.state)

@@ -1,0 +1,88 @@
+"""A team's state: what folding its log gives.
+
+Fields marked `compare=False` are soft. They come from signs of life, which are stored beside the log, and losing
+them can move an expiry but never change who holds what.
+"""
+
+from dataclasses import dataclass, field
+
+from nightcrew._core.board import Board
+from nightcrew._core.decision import Decision, Handlers
+from nightcrew._core.lease_book import LeaseBook
+from nightcrew._protocol import names
+
+
+@dataclass(slots=True)
+class Envelope:
+    """What stays in memory of an unread message. Its text is in the log."""
+
+    id: str
+    sender: str
+    kind: str
+    urgent: bool
+    quiet: bool
+    sent_at: int
+    task: str | None
+    sender_told: bool
+
+
+@dataclass(slots=True)
+class Member:
+    name: str
+    runtime: str
+    host: str | None = None
+    incarnation: str | None = None
+    roles: tuple[str, ...] = ()
+    lifecycle: str = "active"
+    marked: bool = False  # dead by somebody's word, so that only `revive` undoes it
+    revived_at: int | None = None
+    ended_at: int | None = None
+    cause: str = ""
+    logged_presence: str = "alive"
+    shutdown_by: str | None = None
+    brief_through: int | None = None
+    unread: dict[str, Envelope] = field(default_factory=dict)
+    untold: int = 0  # unread mail whose sender has not heard that this member is gone
+    owes_ack: set[str] = field(default_factory=set)
+    claims: dict[str, None] = field(default_factory=dict)  # a set that keeps its order
+    last_seen: int | None = field(default=None, compare=False)
+    activity: str | None = field(default=None, compare=False)
+    limited_until: int | None = field(default=None, compare=False)
+    progress_at: int = field(default=0, compare=False)
+
+    @property
+    def is_person(self) -> bool:
+        return self.runtime == names.PERSON
+
+    @property
+    def vacant(self) -> bool:
+        """Revived and silent since. Its old session may go on, or a new one may take the name."""
+        return self.revived_at is not None and (self.last_seen or 0) <= self.revived_at
+
+
+@dataclass(slots=True)
+class Settings:
+    """Durations are in milliseconds."""
+
+    stale_after: int = 20_000
+    offline_after: int = 90_000
+    reclaim_after: int = 300_000
+    stuck_after: int = 900_000
+    max_attempts: int = 3
+
+
+@dataclass(slots=True)
+class State:
+    name: str
+    uid: str
+    members: dict[str, Member] = field(default_factory=dict)
+    lead: str | None = None
+    paused: bool = False
+    settings: Settings = field(default_factory=Settings)
+    board: Board = field(default_factory=Board)
+    leases: LeaseBook = field(default_factory=LeaseBook)
+    listening_since: int = field(default=0, compare=False)  # silence before this is not held against anyone
+
+
+TeamDecision = Decision[State]
+rule = Handlers()

@@ -1,0 +1,257 @@
+"""Adding, changing and listing tasks. Who holds one is in `claims`."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import UNSET
+
+from nightcrew._core import patterns
+from nightcrew._core.board import FINISHED, NEXT_STATUS, Task
+from nightcrew._core.decision import Answer, at_most, clip, page, required, within
+from nightcrew._core.leases import end_task_leases
+from nightcrew._core.lookup import find_member, find_task, group_name, in_charge, in_group, me
+from nightcrew._core.mail import notify, withdraw_assignment
+from nightcrew._core.readiness import Readiness, clipped
+from nightcrew._core.state import State, TeamDecision, rule
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import events as ev
+from nightcrew._protocol import limits, names, views
+from nightcrew._protocol.refusals import Refused
+
+MANUAL = "manual"  # the kind of a hold that was set by hand
+
+
+def shown(d: TeamDecision, id: str) -> Answer[views.Task]:
+    return lambda: Readiness(d.state, d.now).show(d.state.board.tasks[id])
+
+
+def check_move(task: Task, event: type[ev.Event], verb: str) -> None:
+    if event not in NEXT_STATUS[task.status]:
+        raise _wrong_status(task, verb)
+
+
+def _wrong_status(task: Task, verb: str) -> Refused:
+    status = task.status.replace("_", " ")
+    return Refused("wrong_status", f"{task.id} is {status}, so it cannot be {verb}.", f"See `task show {task.id}`.")
+
+
+def _task_ids(state: State, ids: tuple[str, ...]) -> tuple[str, ...]:
+    at_most(len(ids), limits.DEPENDENCIES_MAX, "dependencies")
+    return tuple(dict.fromkeys(find_task(state, id).id for id in ids))
+
+
+def _files(state: State, files: tuple[str, ...]) -> tuple[str, ...]:
+    if files:
+        patterns.check(files)
+    return tuple(dict.fromkeys(files))
+
+
+def _assignee(state: State, to: str) -> str:
+    return "@" + group_name(to) if to.startswith("@") else find_member(state, to).name
+
+
+def _needs(state: State, needs: views.Needs) -> views.Needs:
+    at_most(len(needs.runtimes) + len(needs.roles) + len(needs.not_runtime_of), limits.ROLES_MAX, "needs")
+    return views.Needs(
+        tuple(names.name(runtime, "runtime") for runtime in needs.runtimes),
+        tuple(names.name(role, "role") for role in needs.roles),
+        _task_ids(state, needs.not_runtime_of),
+    )
+
+
+def _parent(state: State, id: str) -> str:
+    parent = find_task(state, id)
+    if parent.status in FINISHED:
+        raise _wrong_status(parent, "given subtasks")
+    at_most(len(parent.children) + 1, limits.DEPENDENCIES_MAX, "subtasks")
+    return parent.id
+
+
+# Each field that `add` and `edit` share, and the function that checks it and gives its stored form.
+_FIELDS: dict[str, Callable[[State, Any], Any]] = {
+    "title": lambda state, title: required(title.strip(), limits.LINE_BYTES_MAX, "title"),
+    "body": lambda state, body: within(body, limits.BODY_BYTES_MAX, "body"),
+    "base": lambda state, base: required(base, limits.LINE_BYTES_MAX, "base branch"),
+    "priority": lambda state, priority: priority,
+    "not_before": lambda state, at: at,
+    "after": _task_ids,
+    "files": _files,
+    "to": _assignee,
+    "needs": _needs,
+    "parent": _parent,
+}
+
+
+def _checked_fields(d: TeamDecision, command: c.AddTask | c.EditTask) -> dict[str, Any]:
+    given = {key: getattr(command, key) for key in _FIELDS if getattr(command, key) is not UNSET}
+    fields = {key: None if value is None else _FIELDS[key](d.state, value) for key, value in given.items()}
+    if command.start_in_ms is not None:
+        fields["not_before"] = d.now + command.start_in_ms
+    if fields.get("files") and command.repo is None:
+        raise Refused("outside_repo", "Files belong to a repository.", "Run this in one, after `nightcrew init`.")
+    return fields
+
+
+def _refuse_cycle(state: State, id: str, after: tuple[str, ...], children: tuple[str, ...], parent: str | None) -> None:
+    """With these edges, would the task come to wait for itself? A parent waits for its subtasks."""
+    came_from = dict.fromkeys((*after, *children), id)
+    frontier = list(came_from)
+    if parent == id:
+        came_from[id] = id
+    while frontier and id not in came_from:
+        current = frontier.pop()
+        task = state.board.tasks[current]
+        subtasks = [child for child in task.children if child != id] + [id] * (current == parent)
+        for other in (*task.after, *subtasks):
+            if other not in came_from:
+                came_from[other] = current
+                frontier.append(other)
+    if id in came_from:
+        path = [id, came_from[id]]
+        while path[-1] != id:
+            path.append(came_from[path[-1]])
+        path.reverse()
+        raise Refused(
+            "cycle",
+            f"That makes a cycle, where each task waits for the next: {clip(' -> '.join(path), 2000)}.",
+            "Drop one of those dependencies. A parent already waits for its subtasks.",
+            path=path[:1000],
+        )
+
+
+def _announce(d: TeamDecision, id: str, title: str, to: str | None) -> None:
+    """Tell an assignee, or those of a group who are there."""
+    if to is None:
+        return
+    group = (m for m in d.state.members.values() if m.lifecycle == "active" and not m.is_person)
+    recipients = [m.name for m in group if in_group(d.state, m, to[1:])] if to.startswith("@") else [to]
+    body = f"{id} is assigned to {to if to.startswith('@') else 'you'}: {title}\nClaim {id} once it is ready."
+    notify(d, recipients, f"{id} assigned", body, kind="assignment", sender=d.caller.name, task=id)
+
+
+@rule(c.AddTask)
+def add_task(d: TeamDecision, command: c.AddTask) -> Answer[views.Task]:
+    fields = _checked_fields(d, command)
+    id = f"T{len(d.state.board.tasks) + 1}"
+    if fields["parent"]:  # Nothing else can be waiting for a new task.
+        _refuse_cycle(d.state, id, fields["after"], (), fields["parent"])
+    holds = (views.Hold(MANUAL),) if command.hold else ()
+    d.emit(ev.TaskAdded(id, d.nonce, d.caller.name, repo=command.repo, holds=holds, **fields))
+    if not holds:
+        _announce(d, id, fields["title"], fields["to"])
+    return shown(d, id)
+
+
+@rule(c.EditTask)
+def edit_task(d: TeamDecision, command: c.EditTask) -> Answer[views.Task]:
+    task = find_task(d.state, command.id)
+    if task.status in FINISHED:
+        raise _wrong_status(task, "edited")
+    changes = {key: value for key, value in _checked_fields(d, command).items() if value != getattr(task, key)}
+    if changes.get("files") and task.repo != command.repo:
+        if task.repo is not None:
+            raise Refused("outside_repo", f"{task.id} belongs to {task.repo}.", "Edit its files from a checkout of it.")
+        changes["repo"] = command.repo
+    if task.holder and (fixed := sorted(changes.keys() & {"files", "after", "to", "needs", "base"})):
+        raise Refused(
+            "task_held",
+            f"{task.holder} is working on {task.id}, so `{fixed[0]}` cannot change.",
+            f"Have it released first, or take it back with `task release {task.id} --force`.",
+            holder=task.holder,
+        )
+    if changes.keys() & {"after", "parent"}:
+        after, parent = changes.get("after", task.after), changes.get("parent", task.parent)
+        _refuse_cycle(d.state, task.id, after, task.children, parent)
+    if changes:
+        d.emit(ev.TaskEdited(task.id, **changes))
+    if command.hold:
+        d.emit(ev.HoldPlaced(task.id, views.Hold(MANUAL)))
+    if "to" in changes or command.hold:
+        withdraw_assignment(d, task.id, task.to)
+    if "to" in changes and not (task.holds or command.hold):
+        _announce(d, task.id, changes.get("title", task.title), changes["to"])
+    if task.holder and task.holder != d.caller.name and changes.keys() & {"title", "body"}:
+        body = f"{d.caller.name} changed the text of {task.id}, which you hold. Read it again."
+        notify(d, [task.holder], f"{task.id} changed", body, task=task.id)
+    return shown(d, task.id)
+
+
+@rule(c.NoteTask)
+def note_task(d: TeamDecision, command: c.NoteTask) -> Answer[views.Task]:
+    task = find_task(d.state, command.id)
+    d.emit(ev.TaskNoted(task.id, d.caller.name, required(command.text, limits.NOTE_BYTES_MAX, "note")))
+    return shown(d, task.id)
+
+
+@rule(c.CancelTask)
+def cancel_task(d: TeamDecision, command: c.CancelTask) -> Answer[views.Task]:
+    task = find_task(d.state, command.id)
+    check_move(task, ev.TaskCancelled, "cancelled")
+    d.emit(ev.TaskCancelled(task.id, d.caller.name, within(command.reason, limits.NOTE_BYTES_MAX, "reason")))
+    end_task_leases(d, task)
+    withdraw_assignment(d, task.id, task.to)
+    if task.holder and task.holder != d.caller.name:
+        body = f"{d.caller.name} cancelled {task.id}. Stop work on it. {command.reason}".strip()
+        notify(d, [task.holder], f"{task.id} cancelled", body, task=task.id, urgent=True)
+    return shown(d, task.id)
+
+
+@rule(c.RetryTask)
+def retry_task(d: TeamDecision, command: c.RetryTask) -> Answer[views.Task]:
+    task = find_task(d.state, command.id)
+    check_move(task, ev.TaskRetried, "retried")
+    d.emit(ev.TaskRetried(task.id, attempts=0))
+    if not task.holds:
+        _announce(d, task.id, task.title, task.to)
+    return shown(d, task.id)
+
+
+@rule(c.HoldTask)
+def hold_task(d: TeamDecision, command: c.HoldTask) -> Answer[views.Task]:
+    task = find_task(d.state, command.id)
+    if task.status in FINISHED:
+        raise _wrong_status(task, "put on hold")
+    d.emit(ev.HoldPlaced(task.id, views.Hold(MANUAL, within(command.reason, limits.LINE_BYTES_MAX, "reason"))))
+    withdraw_assignment(d, task.id, task.to)
+    return shown(d, task.id)
+
+
+@rule(c.UnholdTask)
+def unhold_task(d: TeamDecision, command: c.UnholdTask) -> Answer[views.Task]:
+    task = find_task(d.state, command.id)
+    lifted = [hold for hold in task.holds if hold.kind == MANUAL or in_charge(d.state, me(d))]
+    for hold in lifted:
+        d.emit(ev.HoldLifted(task.id, hold.kind))
+    if lifted and len(lifted) == len(task.holds) and task.status == "pending":
+        _announce(d, task.id, task.title, task.to)
+    return shown(d, task.id)
+
+
+@rule(c.ShowTask)
+def show_task(d: TeamDecision, command: c.ShowTask) -> Answer[views.Task]:
+    return shown(d, find_task(d.state, command.id).id)
+
+
+def task_page(state: State, now: int, query: c.ListTasks) -> views.Page[views.Task]:
+    board, readiness = state.board, Readiness(state, now)
+    if query.only in ("ready", "blocked"):
+        tasks = [t for t in board.by_status["pending"].values() if readiness.is_ready(t) == (query.only == "ready")]
+    elif query.only == "open":
+        tasks = [t for status, group in board.by_status.items() if status not in FINISHED for t in group.values()]
+    else:
+        tasks = list((board.tasks if query.only == "all" else board.by_status[query.only]).values())
+    if query.finished_since is not None:
+        tasks = [t for t in tasks if t.finished_at is not None and t.finished_at >= query.finished_since]
+
+    def order(task: Task) -> str:
+        """Ready tasks come as they would be claimed, completed ones newest first, and the rest by id."""
+        rank = {"ready": task.priority, "completed": 10**15 - (task.finished_at or 0)}.get(query.only, 0)
+        return f"{rank:015}{task.number:012}"
+
+    show = Readiness(state, now).show
+    return page(tasks, order, (lambda task: clipped(show(task))) if query.clip else show, query.cursor, query.limit)
+
+
+@rule(c.ListTasks)
+def list_tasks(d: TeamDecision, command: c.ListTasks) -> Answer[views.Page[views.Task]]:
+    return lambda: task_page(d.state, d.now, command)

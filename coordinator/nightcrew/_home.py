@@ -1,0 +1,110 @@
+"""Where one machine keeps its state. Two homes are two hosts."""
+
+import os
+import stat
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import msgspec
+
+from nightcrew._protocol.refusals import Refused
+
+T = TypeVar("T")
+
+_SOCKET_PATH_BYTES_MAX = 100  # sockaddr_un holds 104 on macOS and 108 on Linux
+
+
+class Credentials(msgspec.Struct):
+    """What makes this machine a host of a hub."""
+
+    host: str
+    person: str
+    urls: list[str]
+    ca: str  # the hub's own certificate authority, in PEM
+    seed: str  # this host's private nkey
+
+
+class Home(NamedTuple):
+    root: Path
+
+    @classmethod
+    def current(cls) -> "Home":
+        if chosen := os.environ.get("NIGHTCREW_HOME"):
+            return cls(Path(chosen).expanduser().resolve())
+        import platformdirs
+
+        return cls(platformdirs.user_data_path("nightcrew"))
+
+    @property
+    def credentials_file(self) -> Path:
+        return self.root / "credentials.json"
+
+    @property
+    def hub(self) -> Path:
+        """Present on the hub's machine alone."""
+        return self.root / "hub"
+
+    @property
+    def stopped_marker(self) -> Path:
+        """Left by `down`, so that the next command does not bring the hub back."""
+        return self.hub / "stopped"
+
+    @property
+    def run(self) -> Path:
+        return self.root / "run"
+
+    def log_file(self, process: str) -> Path:
+        return self.root / "logs" / f"{process}.log"
+
+    @property
+    def adapter_socket(self) -> Path:
+        path = self.run / "adapter.sock"
+        if len(bytes(path)) <= _SOCKET_PATH_BYTES_MAX:
+            return path
+        import hashlib
+
+        # Not $TMPDIR, which differs between the processes that must agree on this.
+        folder = Path(f"/tmp/nightcrew-{os.getuid()}")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        found = folder.lstat()
+        if found.st_uid != os.getuid() or not stat.S_ISDIR(found.st_mode) or found.st_mode & 0o077:
+            raise Refused("bad_config", f"{folder} is not private to you.", "Remove it, or shorten NIGHTCREW_HOME.")
+        return folder / f"{hashlib.sha256(bytes(path)).hexdigest()[:24]}.sock"
+
+    def credentials(self) -> Credentials | None:
+        return read_json(self.credentials_file, Credentials)
+
+
+def read_json(path: Path, kind: type[T]) -> T | None:
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=kind)
+    except FileNotFoundError:
+        return None
+    except msgspec.DecodeError as error:
+        raise Refused(
+            "bad_config", f"{path} cannot be read: {error}.", "Mend it, or restore it from a backup."
+        ) from None
+
+
+def write_json(path: Path, value: object) -> None:
+    write_file(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+
+
+def private_folder(path: Path) -> None:
+    for folder in (*reversed(path.parents), path):
+        if not folder.exists():
+            folder.mkdir(mode=0o700, exist_ok=True)
+
+
+def write_file(path: Path, data: bytes, mode: int = 0o600) -> None:
+    """Replace a file in one step, so that a crash leaves either the old contents or the new."""
+    private_folder(path.parent)
+    scratch = path.with_name(f".{path.name}.{os.urandom(4).hex()}")
+    try:
+        with os.fdopen(os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)

@@ -1,0 +1,24 @@
+"""Whether this machine has a hub to talk to, and bringing its own back after a reboot."""
+
+from nightcrew._daemon import Daemon, python_module
+from nightcrew._home import Credentials, Home
+from nightcrew._protocol.refusals import Unreachable
+
+
+def check_standing(home: Home) -> Credentials:
+    """This machine's credentials, unless it is already plain that no hub will answer."""
+    credentials = home.credentials()
+    if credentials is None:
+        raise Unreachable(
+            f"This machine has no hub yet (its state would be in {home.root}).", "Start one with `nightcrew up`."
+        )
+    if home.stopped_marker.exists():
+        raise Unreachable("The hub was stopped with `nightcrew down`.", "Start it with `nightcrew up`.")
+    return credentials
+
+
+def bring_back(home: Home) -> bool:
+    """On the hub's machine, start the supervisor if it has died. Says whether the hub is now starting."""
+    if not home.hub.exists() or home.stopped_marker.exists():
+        return False
+    return Daemon(home, "supervisor").start(python_module("nightcrew._hub.supervisor")) is not None
