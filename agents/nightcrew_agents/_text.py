@@ -1,0 +1,76 @@
+"""Peers' text made safe to show, and the one-line descriptions that need no more than plain text."""
+
+import re
+from collections.abc import Sequence
+from datetime import datetime, tzinfo
+
+from nightcrew._protocol import views
+
+# Control characters but tab and newline, marks that reorder or hide text, and halves of surrogate pairs.
+# Joiners stay, since emoji and several scripts are spelt with them. `re` compiles this when it is first needed.
+_UNSAFE = (
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ufff9-\ufffb\ud800-\udfff]"
+)
+
+
+def printable(text: str) -> str:
+    """The text with its newlines and tabs, and with all that could steer a terminal spelt out, as in `\\x1b`."""
+    if text.isprintable():
+        return text
+    return re.sub(_UNSAFE, lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, width: int) -> str:
+    """Printable text on one line of at most `width` characters, ending in `…` if it was cut."""
+    line = printable(" ".join(text.split(maxsplit=max(width, 0))[: width + 1])[: max(width, 0) + 1])
+    return line if len(line) <= width else (line[: max(width - 1, 0)].rstrip() + "…")[: max(width, 0)]
+
+
+def several(words: Sequence[str], most: int = 5) -> str:
+    """The first few of a list on one line, and how many were left out."""
+    rest = f" and {len(words) - most} more" if len(words) > most else ""
+    return ", ".join(one_line(word, 120) for word in words[:most]) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def clock(moment: datetime, now: datetime, tz: tzinfo | None = None) -> str:
+    """A local time, with as much of the date as differs from today's."""
+    local, today = moment.astimezone(tz), now.astimezone(tz)
+    if local.date() == today.date():
+        return f"{local:%H:%M}"
+    return f"{local:%b} {local.day} {local:%H:%M}" if local.year == today.year else f"{local:%Y-%m-%d %H:%M}"
+
+
+def task_state(task: views.Task) -> str:
+    """A task's status, with a pending one told apart as ready, on hold or blocked."""
+    if task.status != "pending":
+        return task.status.replace("_", " ")
+    return "ready" if task.ready else "on hold" if task.holds else "blocked"
+
+
+def task_line(task: views.Task) -> str:
+    detail = f", held by {task.holder}" if task.holder else f", for {task.to}" if task.to and task.ready else ""
+    if task.waiting_for:
+        detail = f": {one_line('; '.join(task.waiting_for), 200)}"
+    state = "pending" if task.waiting_for else task_state(task)
+    return f"{task.id} {one_line(task.title, 80)} ({state}{detail})"
+
+
+def agent_state(agent: views.Agent) -> str:
+    """Its presence while it is a member, and otherwise how it went."""
+    return agent.presence if agent.lifecycle == "active" else agent.lifecycle
+
+
+def agent_line(agent: views.Agent) -> str:
+    roles = f"; roles: {several(agent.roles)}" if agent.roles else ""
+    return f"{agent.name} ({agent.runtime}{f' on {agent.host}' if agent.host else ''}, {agent_state(agent)}{roles})"
+
+
+def lease_end(lease: views.Lease, now: datetime, tz: tzinfo | None = None) -> str:
+    """What follows the word `until`."""
+    if lease.expires_at:
+        return clock(lease.expires_at, now, tz)
+    return f"{lease.task} ends" if lease.task else "its turn ends"
