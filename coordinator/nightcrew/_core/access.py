@@ -115,7 +115,8 @@ def _check_holder(d: TeamDecision, command: Any) -> None:
     if task.holder == name and command.epoch in (None, task.epoch):
         return
     now = f"held by {task.holder} (epoch {task.epoch})" if task.holder else task.status.replace("_", " ")
-    if name == task.holder or (name in task.past_holders and name != task.finished_by):
+    completed_it = task.status == "completed" and task.finished_by == name
+    if name == task.holder or (name in task.past_holders and not completed_it):
         raise Refused(
             "claim_lost",
             f"Your claim on {task.id} has ended, and it is now {now}.",

@@ -236,7 +236,7 @@ def _let_go(state: State, id: str, event: ev.Event) -> Task:
 def _task_completed(state: State, event: ev.TaskCompleted, at: int) -> None:
     task = _let_go(state, event.task, event)
     task.finished_at, task.finished_by, task.touched, task.reason = at, event.name, event.touched, ""
-    task.summary = "" if task.stub else event.summary
+    task.summary = event.summary
 
 
 @_fold(ev.TaskReleased)

@@ -23,8 +23,9 @@ NEXT_STATUS: dict[str, dict[type[ev.Event], str]] = {
 }
 FINISHED = ("completed", "cancelled")
 
-# The newest finished tasks keep their text in memory, since replies and the morning's brief are about them.
-_FINISHED_KEPT_WHOLE = 250
+# The newest completed tasks keep their text in memory, since replies and the morning's brief are about them.
+# A cancelled task always does, since it can be retried.
+_COMPLETED_KEPT_WHOLE = 250
 
 
 @dataclass(slots=True)
@@ -112,7 +113,7 @@ class Board:
         if task.status in FINISHED or was_finished:
             for id in (*task.dependents, *filter(None, [task.parent])):
                 self.requeue(self.tasks[id])
-        if task.status in FINISHED:
+        if task.status == "completed":
             self._retire(task)
 
     def requeue(self, task: Task) -> None:
@@ -128,7 +129,6 @@ class Board:
 
     def _retire(self, task: Task) -> None:
         self.kept_whole.append(task.id)
-        if len(self.kept_whole) > _FINISHED_KEPT_WHOLE:
+        if len(self.kept_whole) > _COMPLETED_KEPT_WHOLE:
             oldest = self.tasks[self.kept_whole.popleft()]
-            if oldest.status in FINISHED and oldest.id not in self.kept_whole:
-                oldest.body, oldest.notes, oldest.summary, oldest.stub = "", (), "", True
+            oldest.body, oldest.notes, oldest.summary, oldest.stub = "", (), "", True

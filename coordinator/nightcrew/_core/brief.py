@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from nightcrew._core.board import Task
 from nightcrew._core.decision import Answer, clip, page, some
-from nightcrew._core.leases import lease_page
+from nightcrew._core.lease_book import Lease
+from nightcrew._core.leases import lease_order, show_lease
 from nightcrew._core.lookup import me
 from nightcrew._core.presence import activity, presence, show_agent
 from nightcrew._core.settings import show_team
@@ -12,9 +13,12 @@ from nightcrew._core.state import Member, State, TeamDecision, rule
 from nightcrew._core.tasks import task_page
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
-from nightcrew._protocol import views
+from nightcrew._protocol import limits, views
 from nightcrew._protocol.times import instant, instant_or_none, roughly
 from nightcrew._protocol.views import Concern
+
+# The eight lists of a brief travel in one reply.
+_LIST_BYTES_MAX = limits.PAGE_BYTES_MAX // 8
 
 
 def _titled(task: Task) -> str:
@@ -77,14 +81,20 @@ def concerns(state: State, reader: Member, now: int) -> Iterator[Concern]:
         yield Concern(kind="mail", text=text, hint="nightcrew inbox")
 
 
-def _concern_page(d: TeamDecision, cursor: str | None, limit: int) -> views.Page[Concern]:
+def _concern_page(d: TeamDecision, cursor: str | None, limit: int, room: int) -> views.Page[Concern]:
     ranked = list(enumerate(concerns(d.state, me(d), d.now)))
-    return page(ranked, lambda item: f"{item[0]:09}", lambda item: item[1], cursor, limit)
+    return page(ranked, lambda item: f"{item[0]:09}", lambda item: item[1], cursor, limit, room)
 
 
 @rule(c.ListConcerns)
 def list_concerns(d: TeamDecision, command: c.ListConcerns) -> Answer[views.Page[Concern]]:
-    return lambda: _concern_page(d, command.cursor, command.limit)
+    return lambda: _concern_page(d, command.cursor, command.limit, limits.PAGE_BYTES_MAX)
+
+
+def _clipped_lease(lease: Lease) -> views.Lease:
+    view = show_lease(lease)
+    view.patterns = [clip(pattern, 120) for pattern in view.patterns[:10]]
+    return view
 
 
 @rule(c.GetBrief)
@@ -96,27 +106,27 @@ def get_brief(d: TeamDecision, command: c.GetBrief) -> Answer[views.Brief]:
         since = max(0, now - command.within_ms)
 
     def tasks(only: c.TaskFilter, finished_since: int | None = None) -> views.Page[views.Task]:
-        return task_page(state, now, c.ListTasks(only, finished_since, clip=True, limit=limit))
+        return task_page(state, now, c.ListTasks(only, finished_since, clip=True, limit=limit), _LIST_BYTES_MAX)
 
     def here_first(member: Member) -> str:
         return f"{int(member.lifecycle != 'active')}{member.name}"
 
-    leases = lease_page(list(state.leases.live.values()), limit=limit)
-    for lease in leases.items:
-        lease.patterns = [clip(pattern, 120) for pattern in lease.patterns[:10]]
+    def agent(member: Member) -> views.Agent:
+        return show_agent(state, member, now)
+
     return lambda: views.Brief(
         team=show_team(state),
-        reader=show_agent(state, me(d), now),
+        reader=agent(me(d)),
         made_at=instant(now),
         since_at=instant_or_none(since or None),
-        needs_you=_concern_page(d, None, limit),
+        needs_you=_concern_page(d, None, limit, _LIST_BYTES_MAX),
         completed=tasks("completed", since),
         in_progress=tasks("in_progress"),
         failed=tasks("failed"),
         ready=tasks("ready"),
         blocked=tasks("blocked"),
-        agents=page(list(state.members.values()), here_first, lambda m: show_agent(state, m, now), None, 2 * limit),
-        leases=leases,
+        agents=page(list(state.members.values()), here_first, agent, None, 2 * limit, _LIST_BYTES_MAX),
+        leases=page(list(state.leases.live.values()), lease_order, _clipped_lease, None, limit, _LIST_BYTES_MAX),
         died=[],
         spend=views.Spend(),
     )

@@ -1,5 +1,7 @@
 """Who holds a task: claiming it, and each way in which a claim ends."""
 
+from itertools import islice
+
 from nightcrew._core.board import Task
 from nightcrew._core.decision import Answer, at_most, clip, required, some, within
 from nightcrew._core.leases import end_task_leases, next_lease_id
@@ -13,7 +15,9 @@ from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, views
 from nightcrew._protocol.refusals import Refused
 
+# These keep a completion within one entry.
 _TOUCHED_MAX = 200
+_UNBLOCKED_TOLD_MAX = 200
 
 
 @rule(c.ClaimTask)
@@ -97,7 +101,8 @@ def complete_task(d: TeamDecision, command: c.CompleteTask) -> Answer[views.Task
             f"{task.id} still has open subtasks: {some([other.id for other in awaited])}.",
             f"Finish or cancel them, or release {task.id}: it becomes ready again when they are done.",
         )
-    edited = (p for lease in d.state.leases.of_task(task.id) for p in lease.grant.patterns if p not in task.files)
+    planned = set(task.files)
+    edited = (p for lease in d.state.leases.of_task(task.id) for p in lease.grant.patterns if p not in planned)
     summary = within(command.summary, limits.NOTE_BYTES_MAX, "summary")
     d.emit(ev.TaskCompleted(task.id, d.caller.name, summary, tuple(clip(p, 200) for p in edited)[:_TOUCHED_MAX]))
     end_task_leases(d, task)
@@ -108,13 +113,17 @@ def complete_task(d: TeamDecision, command: c.CompleteTask) -> Answer[views.Task
 def _announce_unblocked(d: TeamDecision, done: Task) -> None:
     """An assignee who was waiting for this task has nothing else to tell it that its own can start."""
     board = d.state.board
-    for id in (*done.dependents, *filter(None, [done.parent]))[: limits.CLAIMS_MAX]:
-        task = board.tasks[id]
-        freed = task.status == "pending" and not task.holds and all(t is done for t in board.awaited(task))
-        if freed and task.to and task.to != d.caller.name:
-            withdraw_assignment(d, id, task.to if task.to in d.state.members else None)
-            body = f"{id} is assigned to you, and can start now that {done.id} is done: {task.title}"
-            notify(d, [task.to], f"{id} can start", body, kind="assignment", task=id)
+    waiting = (board.tasks[id] for id in dict.fromkeys((*done.dependents, *filter(None, [done.parent]))))
+    freed = (
+        (task, task.to)
+        for task in waiting
+        if task.to and task.to != d.caller.name and task.to in d.state.members
+        if task.status == "pending" and not task.holds and all(other is done for other in board.awaited(task))
+    )
+    for task, assignee in islice(freed, _UNBLOCKED_TOLD_MAX):
+        withdraw_assignment(d, task.id, assignee)
+        body = f"{task.id} is assigned to you, and can start now that {done.id} is done: {task.title}"
+        notify(d, [assignee], f"{task.id} can start", body, kind="assignment", task=task.id)
 
 
 def _parting_note(d: TeamDecision, task: Task, note: str) -> None:
@@ -137,6 +146,8 @@ def reclaim_task(d: TeamDecision, command: c.ReclaimTask) -> Answer[views.Task]:
     check_move(task, ev.TaskReclaimed, "taken back")
     assert task.holder
     _parting_note(d, task, command.note)
+    if task.to == task.holder:  # Or nobody else could take it.
+        d.emit(ev.TaskEdited(task.id, to=None))
     d.emit(ev.TaskReclaimed(task.id, task.holder, task.attempts, f"taken from {task.holder} by {d.caller.name}"))
     end_task_leases(d, task)
     body = f"{d.caller.name} took {task.id} back. Stop work on it. {command.note}".strip()

@@ -98,11 +98,17 @@ def some(words: list[str] | tuple[str, ...], most: int = 5) -> str:
     return ", ".join(words[:most]) + (f" and {len(words) - most} more" if len(words) > most else "")
 
 
-def page(items: list[T], key: Callable[[T], str], show: Callable[[T], V], cursor: str | None, limit: int) -> Page[V]:
+def page(
+    items: list[T],
+    key: Callable[[T], str],
+    show: Callable[[T], V],
+    cursor: str | None,
+    limit: int,
+    room: int = limits.PAGE_BYTES_MAX,
+) -> Page[V]:
     """The first of `items` whose keys come after `cursor`. Unlike an offset, a key holds still while a list changes."""
     left = sorted((item for item in items if cursor is None or key(item) > cursor), key=key)
     shown: list[V] = []
-    room = limits.PAGE_BYTES_MAX
     for item in left[:limit]:
         view = show(item)
         room -= len(msgspec.json.encode(view))

@@ -57,6 +57,8 @@ def tell_senders(d: TeamDecision, member: Member, what_happened: str) -> None:
     for envelope in member.unread.values():
         if not envelope.sender_told and envelope.sender != member.name:
             by_sender[envelope.sender].append(envelope.id)
+    if len(by_sender) > _SENDERS_TOLD_SINGLY and d.events:
+        return  # So many need an entry of their own, which the next sweep writes.
     d.emit(ev.SendersTold(member.name))
     subject, senders = f"{member.name} {what_happened} with your mail unread", list(by_sender)
     advice = f"It is kept for the next session named {member.name}. Ask someone else if it cannot wait."

@@ -39,8 +39,12 @@ def show_lease(lease: Lease) -> views.Lease:
     )
 
 
+def lease_order(lease: Lease) -> str:
+    return lease.grant.id[1:].zfill(12)
+
+
 def lease_page(leases: list[Lease], cursor: str | None = None, limit: int = 1000) -> views.Page[views.Lease]:
-    return page(leases, lambda lease: lease.grant.id[1:].zfill(12), show_lease, cursor, limit)
+    return page(leases, lease_order, show_lease, cursor, limit)
 
 
 def end_leases(d: TeamDecision, leases: Sequence[Lease], why: str) -> None:

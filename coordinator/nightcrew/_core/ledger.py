@@ -26,7 +26,7 @@ S = TypeVar("S")
 
 # A command joins an entry that has others only while the entry stays this small.
 _SHARED_ENTRY_BYTES_MAX = 128 * limits.KB
-_RECORD_OVERHEAD_BYTES = 2 * limits.KB  # more than its ids and names, and the entry's own fields, can come to
+_ENTRY_OVERHEAD_BYTES = 2 * limits.KB  # more than an entry's own fields can come to
 
 
 @dataclass(frozen=True)
@@ -100,7 +100,7 @@ class Ledger(Generic[S]):
 
 
 def _key(host: str, actor: str, id: str) -> str:
-    return f"{host} {actor} {id}"
+    return f"{host} {len(actor)} {actor} {id}"  # A name that has not been checked yet may hold a space.
 
 
 def repeated_answer(entry: ev.Entry, submission: Submission) -> bytes:
@@ -141,7 +141,7 @@ class Batch(Generic[S]):
         if command.topic:
             if receipt := ledger.receipts.get(_key(caller.host, caller.name, submission.id)):
                 return Repeat(receipt[0])
-            if submission.seen <= ledger.forgotten_through:
+            if submission.seen <= ledger.forgotten_through and not caller.is_coordinator:
                 return Refused(
                     "outcome_unknown",
                     "This request is older than the hub's memory of request ids, so it was not run again.",
@@ -178,8 +178,8 @@ class Batch(Generic[S]):
         self.ledger.enter(record, d.events, self.seq, self.at)
         result = answer()
         encoded = msgspec.json.encode(result)
-        self._bytes += len(events) + _RECORD_OVERHEAD_BYTES // 4
-        if result is not None and self._bytes + len(encoded) <= limits.WIRE_BYTES_MAX - _RECORD_OVERHEAD_BYTES:
+        self._bytes += len(msgspec.json.encode(record)) + len(',"result":,')
+        if result is not None and self._bytes + len(encoded) <= limits.WIRE_BYTES_MAX - _ENTRY_OVERHEAD_BYTES:
             record.result = msgspec.Raw(encoded)
             self._bytes += len(encoded)
         self.records.append(record)

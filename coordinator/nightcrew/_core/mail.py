@@ -136,9 +136,8 @@ def _bounce(dead: list[str], cause: str = "") -> Refused:
 def _nobody_there(command: c.Send, skipped: list[str]) -> Refused:
     if skipped:
         return _bounce(skipped)
-    return Refused(
-        "unknown_agent", f"{some(command.to)} reaches nobody but you.", "`nightcrew agent list` shows the team."
-    )
+    addresses = some([address.strip() for address in command.to])
+    return Refused("unknown_agent", f"{addresses} reaches nobody but you.", "`nightcrew agent list` shows the team.")
 
 
 def _warnings(d: TeamDecision, recipients: list[views.Recipient], skipped: list[str]) -> list[str]:

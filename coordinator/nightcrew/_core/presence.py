@@ -24,7 +24,7 @@ def listen_afresh(state: State, now: int) -> None:
 
 
 def silence_ms(state: State, member: Member, now: int) -> int:
-    return now - max(member.last_seen or 0, state.listening_since)
+    return now - max(member.last_seen or 0, member.revived_at or 0, state.listening_since)
 
 
 def presence(state: State, member: Member, now: int) -> str:

@@ -135,6 +135,7 @@ def request_shutdown(d: TeamDecision, command: c.RequestShutdown) -> Answer[view
     if member.lifecycle != "active":
         code = "recipient_dead" if member.lifecycle == "dead" else "wrong_status"
         raise Refused(code, f"{member.name} is already gone ({member.lifecycle}).", "There is nothing to stop.")
+    departure.withdraw_shutdown(d, member)  # This request takes the place of any earlier one.
     d.emit(ev.ShutdownRequested(member.name, d.caller.name, reason))
     body = (
         f"{d.caller.name} asks you to shut down{': ' + reason if reason else '.'}\n"

@@ -44,6 +44,9 @@ def _log_presence(d: TeamDecision) -> None:
 
 def _reclaim_from_one(d: TeamDecision) -> None:
     for member in d.state.members.values():
+        if member.lifecycle == "dead" and member.untold:
+            departure.tell_senders(d, member, "died")
+            return
         if (
             member.lifecycle == "active"
             and departure.has_loose_ends(d.state, member)

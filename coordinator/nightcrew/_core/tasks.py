@@ -19,6 +19,8 @@ from nightcrew._protocol import limits, names, views
 from nightcrew._protocol.refusals import Refused
 
 MANUAL = "manual"  # the kind of a hold that was set by hand
+# A claim withdraws each unread announcement, and must fit in one entry however large the group is.
+_ANNOUNCED_MAX = 200
 
 
 def shown(d: TeamDecision, id: str) -> Answer[views.Task]:
@@ -126,7 +128,7 @@ def _announce(d: TeamDecision, id: str, title: str, to: str | None) -> None:
     group = (m for m in d.state.members.values() if m.lifecycle == "active" and not m.is_person)
     recipients = [m.name for m in group if in_group(d.state, m, to[1:])] if to.startswith("@") else [to]
     body = f"{id} is assigned to {to if to.startswith('@') else 'you'}: {title}\nClaim {id} once it is ready."
-    notify(d, recipients, f"{id} assigned", body, kind="assignment", sender=d.caller.name, task=id)
+    notify(d, recipients[:_ANNOUNCED_MAX], f"{id} assigned", body, kind="assignment", sender=d.caller.name, task=id)
 
 
 @rule(c.AddTask)
@@ -232,7 +234,7 @@ def show_task(d: TeamDecision, command: c.ShowTask) -> Answer[views.Task]:
     return shown(d, find_task(d.state, command.id).id)
 
 
-def task_page(state: State, now: int, query: c.ListTasks) -> views.Page[views.Task]:
+def task_page(state: State, now: int, query: c.ListTasks, room: int = limits.PAGE_BYTES_MAX) -> views.Page[views.Task]:
     board, readiness = state.board, Readiness(state, now)
     if query.only in ("ready", "blocked"):
         tasks = [t for t in board.by_status["pending"].values() if readiness.is_ready(t) == (query.only == "ready")]
@@ -249,7 +251,8 @@ def task_page(state: State, now: int, query: c.ListTasks) -> views.Page[views.Ta
         return f"{rank:015}{task.number:012}"
 
     show = Readiness(state, now).show
-    return page(tasks, order, (lambda task: clipped(show(task))) if query.clip else show, query.cursor, query.limit)
+    view = (lambda task: clipped(show(task))) if query.clip else show
+    return page(tasks, order, view, query.cursor, query.limit, room)
 
 
 @rule(c.ListTasks)
