@@ -8,7 +8,7 @@ from nightcrew._protocol import views
 
 # Control characters but tab and newline, marks that reorder or hide text, and halves of surrogate pairs.
 # Joiners stay, since emoji and several scripts are spelt with them. `re` compiles this when it is first needed.
-_UNSAFE = (
+UNSAFE = (
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ufff9-\ufffb\ud800-\udfff]"
 )
 
@@ -17,7 +17,7 @@ def printable(text: str) -> str:
     """The text with its newlines and tabs, and with all that could steer a terminal spelt out, as in `\\x1b`."""
     if text.isprintable():
         return text
-    return re.sub(_UNSAFE, lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
+    return re.sub(UNSAFE, lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
 def one_line(text: str, width: int) -> str:

@@ -1,0 +1,117 @@
+"""`nightcrew agent`."""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from nightcrew._protocol import commands as c
+from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._cli.inputs import words
+from nightcrew_agents._cli.run import TABLE_ROWS, Group, Run, Write
+from nightcrew_agents._text import agent_line, several
+
+Name = Annotated[str, Argument(metavar="NAME", help="The agent's name.")]
+Reason = Annotated[str, Option(metavar="TEXT", help="Why, for the record.", show_default=False)]
+
+
+def join(
+    run: Write,
+    name: Name,
+    runtime: Annotated[str, Option(metavar="NAME", help="The tool that it runs in.")] = "custom",
+    role: Annotated[list[str] | None, Option(metavar="ROLE", help="Mail to @ROLE reaches it. Repeatable.")] = None,
+    pid: Annotated[
+        int | None, Option("--pid", metavar="PID", min=1, max=2**31 - 1, help="It lives while this process does.")
+    ] = None,
+) -> None:
+    """Join the team under a name, for use with --as.
+
+    Without --pid, its commands and `agent heartbeat` are its signs of life.
+    """
+    agent = run.door.join(c.Join(name, runtime, words(role)), pid=pid, request_id=run.request_id)
+    run.out.answer(agent, f"{agent_line(agent)} joined {run.team}. Act as it with --as {agent.name}.")
+
+
+def list_(run: Run) -> None:
+    """List the team's members, and who is there."""
+    agents = list(run.door.every(c.ListAgents()))
+    if run.out.as_json:
+        return run.out.json(agents)
+    from nightcrew_agents._cli import tables
+
+    agents.sort(key=lambda agent: agent.lifecycle != "active")
+    with run.canvas() as canvas:
+        tables.agents(canvas, agents[:TABLE_ROWS])
+        return canvas.more(len(agents[TABLE_ROWS:]), "--json lists them all")
+
+
+def leave(run: Write) -> None:
+    """Leave the team. The agent's tasks and leases are freed."""
+    agent = run.write(c.Leave())
+    run.out.answer(agent, f"{agent.name} left {run.team}.")
+
+
+def heartbeat(
+    run: Write, activity: Annotated[c.Activity | None, Option(help="What the agent is doing.")] = None
+) -> None:
+    """Give a sign of life."""
+    agent = run.write(c.Heartbeat(activity))
+    run.out.answer(agent, f"{agent.name} is {agent.presence} and {agent.activity}, with {agent.unread} unread.")
+
+
+def roles(
+    run: Write,
+    role: Annotated[list[str] | None, Argument(metavar="ROLE", help="All the roles that it is to have.")] = None,
+    of: Annotated[str | None, Option(metavar="AGENT", help="Another member than yourself.")] = None,
+    clear: Annotated[bool, Option("--clear", help="Take all of its roles away.")] = False,
+) -> None:
+    """Replace a member's roles."""
+    if bool(words(role)) == clear:
+        raise Refused("bad_usage", "Give either roles or --clear.", "`nightcrew agent list` shows the present roles.")
+    agent = run.write(c.SetRoles(words(role), of))
+    run.out.answer(agent, f"Roles of {agent.name}: {several(agent.roles, 32) or 'none'}.")
+
+
+def mark_dead(run: Write, name: Name, reason: Reason = "") -> None:
+    """Declare an agent dead, which frees its tasks and leases."""
+    agent = run.write(c.MarkDead(name, reason))
+    run.out.answer(agent, f"{agent.name} is marked dead. `nightcrew agent revive {agent.name}` undoes that.")
+
+
+def revive(run: Write, name: Name) -> None:
+    """Bring a dead agent back, with its mail and history."""
+    agent = run.write(c.Revive(name))
+    run.out.answer(agent, f"{agent_line(agent)} has {agent.unread} unread.")
+
+
+def shutdown(run: Write, name: Name, reason: Reason = "") -> None:
+    """Ask an agent to shut down. It approves or rejects."""
+    agent = run.write(c.RequestShutdown(name, reason))
+    run.out.answer(agent, f"Asked {agent.name} to shut down. Its answer comes by mail.")
+
+
+def answer(
+    run: Write,
+    approve: Annotated[bool, Option("--approve", help="Agree, and leave the team.")] = False,
+    reject: Annotated[str | None, Option(metavar="REASON", help="Stay, and say why.")] = None,
+) -> None:
+    """Answer a request to shut down."""
+    if approve == (reject is not None):
+        raise Refused("bad_usage", "The answer must be one or the other.", "Give --approve, or --reject REASON.")
+    agent = run.write(c.AnswerShutdown(approve, reject or ""))
+    run.out.answer(agent, f"{agent.name} {'approved and left' if approve else 'rejected the shutdown and stays'}.")
+
+
+GROUP = Group(
+    "Join and leave the team, and see who is there.",
+    {
+        "join": join,
+        "list": list_,
+        "leave": leave,
+        "heartbeat": heartbeat,
+        "roles": roles,
+        "mark-dead": mark_dead,
+        "revive": revive,
+        "shutdown": shutdown,
+        "answer": answer,
+    },
+)

@@ -1,0 +1,25 @@
+"""The entry point: run one command, and turn however it ends into an exit status."""
+
+import gc
+import os
+import signal
+import sys
+from io import TextIOWrapper
+from typing import NoReturn
+
+
+def main() -> NoReturn:
+    gc.disable()  # Imports make no garbage, and looking for some costs milliseconds. Running a command turns it on.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        from nightcrew_agents._cli.dispatch import dispatch
+
+        status = dispatch(sys.argv[1:])
+    except KeyboardInterrupt:
+        status = 128 + signal.SIGINT
+    except BrokenPipeError:
+        os._exit(128 + signal.SIGPIPE)  # An ordinary exit would try the flush again, and complain.
+    gc.freeze()
+    sys.exit(status)

@@ -1,0 +1,39 @@
+"""Commands that hand over to a program of their own."""
+
+from datetime import UTC, datetime
+from typing import Annotated
+
+from typer import Option
+
+from nightcrew_agents._cli.output import say
+from nightcrew_agents._cli.run import Run
+
+
+def mcp(run: Run) -> None:
+    """Serve the team's tools to a coding CLI, by MCP on stdio."""
+    from nightcrew_agents._mcp.server import serve
+
+    serve(run.given_team, run.acting_as)
+
+
+def demo(run: Run) -> None:
+    """Watch scripted agents do a night's work, on a throwaway hub."""
+    from nightcrew_agents._demo import run_demo
+
+    outcome = run_demo(run.out.as_json)
+    if run.out.as_json:
+        run.out.json(outcome)
+
+
+def bench(run: Run, quick: Annotated[bool, Option("--quick", help="Take fewer samples.")] = False) -> None:
+    """Measure nightcrew against its broker, on a throwaway hub."""
+    from nightcrew_agents._bench import run_bench
+
+    rows = run_bench(quick, say)
+    if run.out.as_json:
+        return run.out.json(rows)
+    from nightcrew_agents._cli import tables
+    from nightcrew_agents._cli.canvas import Canvas
+
+    with Canvas(datetime.now(UTC)) as canvas:
+        return tables.measures(canvas, rows)

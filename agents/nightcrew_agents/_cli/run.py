@@ -1,0 +1,92 @@
+"""One run of a command: who asks, in which team and folder, and where the answer goes."""
+
+import os
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+
+from nightcrew._home import Home
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import limits, names
+from nightcrew._protocol.refusals import Refused
+from nightcrew._protocol.wire import Command
+from nightcrew_agents._adapter.door import Door, who_am_i
+from nightcrew_agents._cli.output import Output
+
+if TYPE_CHECKING:
+    from nightcrew._project import Project
+    from nightcrew_agents._cli.canvas import Canvas
+
+R = TypeVar("R")
+
+TABLE_ROWS = 50
+
+
+class Group:
+    """Commands under one word, as in `task add`."""
+
+    def __init__(self, help: str, commands: dict[str, Callable[..., None]]) -> None:
+        self.help, self.commands = help, commands
+
+
+class Run:
+    """The first parameter of a command that only reads, or whose writes can simply be repeated."""
+
+    def __init__(self, out: Output, team: str | None, acting_as: str | None, request_id: str | None) -> None:
+        if request_id is not None and not 0 < len(request_id) <= limits.REQUEST_ID_LENGTH_MAX:
+            message = f"A request id has 1 to {limits.REQUEST_ID_LENGTH_MAX} characters."
+            raise Refused("bad_usage", message, "Give another, or leave --request-id out.")
+        self.out, self.request_id = out, request_id
+        self.given_team = None if team is None else names.name(team, "team name")
+        self.acting_as = None if acting_as is None else names.member_name(acting_as)
+
+    @cached_property
+    def cwd(self) -> Path:
+        try:
+            return Path.cwd()
+        except FileNotFoundError:
+            raise Refused("bad_usage", "The current folder has been deleted.", "Change to one that exists.") from None
+
+    @cached_property
+    def project(self) -> "Project | None":
+        from nightcrew._project import find_project
+
+        return find_project(self.cwd)
+
+    @property
+    def repo(self) -> str | None:
+        return self.project.repo if self.project else None
+
+    @cached_property
+    def team(self) -> str:
+        chosen = self.given_team or os.environ.get("NIGHTCREW_TEAM")
+        return names.name(chosen or (self.project.team if self.project else names.DEFAULT_TEAM), "team name")
+
+    @cached_property
+    def door(self) -> Door:
+        _ = self.cwd  # `who_am_i` needs the folder too, and has no words for its absence.
+        return Door(Home.current(), self.team, who_am_i(self.acting_as))
+
+    @cached_property
+    def now(self) -> datetime:
+        """The hub's time, so that a machine whose clock is off shows the same ages as any other."""
+        return self.door.call(c.GetBrief(within_ms=0, limit=1)).made_at
+
+    def patterns(self, typed: Sequence[str] | None) -> tuple[str, ...]:
+        from nightcrew._project import resolve_patterns
+
+        return tuple(resolve_patterns(self.project, self.cwd, typed or ()))
+
+    def canvas(self) -> "Canvas":
+        from nightcrew_agents._cli.canvas import Canvas
+
+        return Canvas(self.now, self.out.tz)
+
+
+class Write(Run):
+    """The first parameter of a command that takes --request-id."""
+
+    def write(self, command: Command[R], *, wait_ms: int = 0) -> R:
+        return self.door.call(command, request_id=self.request_id, wait_ms=wait_ms)

@@ -1,0 +1,108 @@
+"""Lists, one line an item."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from nightcrew._protocol import views
+from nightcrew_agents._cli.canvas import Canvas, dotted, plain, state
+from nightcrew_agents._text import agent_state, lease_end, several, task_state
+
+if TYPE_CHECKING:
+    from nightcrew_agents._bench import Row
+
+
+def teams(canvas: Canvas, items: Sequence[views.TeamListing], current: str) -> None:
+    if not items:
+        return canvas.remark("No teams. `nightcrew team create NAME` makes one.")
+    rows = [
+        (plain(t.name, "bold"), canvas.when(t.created_at), Text("in use here" * (t.name == current))) for t in items
+    ]
+    return canvas.table(("TEAM", "CREATED", ""), rows)
+
+
+def agents(canvas: Canvas, items: Sequence[views.Agent], indent: int = 0) -> None:
+    wide = canvas.width >= 110
+    rows = [
+        (
+            Text.assemble(plain(agent.name, "bold"), (" (lead)" * agent.lead, "magenta")),
+            plain(agent.runtime),
+            plain(agent.host or ""),
+            plain(",".join(agent.roles)),
+            _standing(agent),
+            plain(several(agent.tasks, 3), "cyan"),
+            Text(str(agent.unread or "")),
+            canvas.when(seen) if (seen := agent.last_seen_at) is None or wide else Text(canvas.age(seen), "dim"),
+        )
+        for agent in items
+    ]
+    canvas.table(("NAME", "RUNTIME", "HOST", "ROLES", "STATE", "TASKS", "MAIL", "SEEN"), rows, indent)
+
+
+def _standing(agent: views.Agent) -> Text:
+    busy = agent.presence in ("alive", "stale") and agent.activity != "idle"
+    words = [agent_state(agent)] * (not busy or agent.presence != "alive") + [agent.activity] * busy
+    return Text(", ").join(map(state, words + ["stopping"] * bool(agent.shutdown_requested_by)))
+
+
+def tasks(canvas: Canvas, items: Sequence[views.Task], only: str) -> None:
+    if not items:
+        which = "" if only == "all" else f"{only.replace('_', ' ')} "
+        return canvas.remark(f"No {which}tasks. `nightcrew task add TITLE` adds one.")
+    rows = [
+        (
+            plain(task.id, "bold"),
+            state(task_state(task)),
+            Text(f"P{task.priority}" * (task.priority != 2)),
+            plain(task.title),
+            plain(task.holder or task.finished_by or (f"for {task.to}" if task.to else "")),
+            plain("; ".join(task.waiting_for) or (task.reason if task.status == "failed" else ""), "dim"),
+            Text(canvas.age(task.finished_at or (task.holder and task.claimed_at) or task.created_at), "dim"),
+        )
+        for task in items
+    ]
+    return canvas.table(("ID", "STATE", "PRI", "TITLE", "WHO", "WHY", "SINCE"), rows)
+
+
+def leases(canvas: Canvas, items: Sequence[views.Lease], indent: int = 0) -> None:
+    if not items:
+        return canvas.remark("No leases.")
+    many_repos = len({lease.repo for lease in items}) > 1
+    rows = [
+        (
+            plain(lease.id, "bold"),
+            plain(lease.holder),
+            plain(lease.repo * many_repos),
+            plain(several(lease.patterns, 3)),
+            Text("shared" * lease.shared),
+            canvas.when(lease.expires_at) or plain(lease_end(lease, canvas.now), "dim"),
+            plain(lease.reason),
+        )
+        for lease in items
+    ]
+    return canvas.table(("ID", "HOLDER", "REPO", "FILES", "MODE", "UNTIL", "REASON"), rows, indent)
+
+
+def log(canvas: Canvas, lines: Sequence[views.LogLine]) -> None:
+    """No column depends on the other lines, so a log that is followed stays aligned."""
+    for line in lines:
+        local = line.logged_at.astimezone(canvas.tz)
+        lead = Text.assemble((f"{local:%b %d %H:%M:%S}  ", "dim"))
+        canvas.wrapped(lead, Text.assemble(plain(line.actor, "bold"), "  ", plain(line.text)), most=3)
+
+
+def hits(canvas: Canvas, items: Sequence[views.Hit]) -> None:
+    if not items:
+        canvas.remark("Nothing matches.")
+    for hit in items:
+        canvas.spread(dotted(plain(hit.id, "bold"), f"{hit.kind} by {hit.by}"), canvas.when(hit.written_at))
+        canvas.wrapped(Text("  │ ", "dim"), plain(hit.snippet), most=3)
+
+
+def measures(canvas: Canvas, rows: Sequence["Row"]) -> None:
+    for row in rows:
+        verdict = Text("met", "green") if row.met else Text("MISSED", "bold red")
+        canvas.spread(plain(row.measure, "bold"), dotted(f"{row.ratio:.2f}x", f"target {row.target}", verdict))
+        against = f"against {row.baseline_value:,.2f} {row.unit} for {row.baseline}"
+        canvas.wrapped(Text("  "), Text.assemble(f"{row.value:,.2f} {row.unit} ", plain(against, "dim")))

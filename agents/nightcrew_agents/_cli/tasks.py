@@ -1,0 +1,271 @@
+"""`nightcrew task`."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec.structs import replace
+from typer import Argument, Option
+
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import views
+from nightcrew._protocol.names import shown
+from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._cli.inputs import duration, text_or_stdin, time_or_duration, words
+from nightcrew_agents._cli.run import TABLE_ROWS, Group, Run, Write
+from nightcrew_agents._text import several, task_line
+
+_NEEDS = "Who may claim it"
+
+Id = Annotated[str, Argument(metavar="ID", help="The task's id: T1, t1 or 1.")]
+Body = Annotated[str | None, Option(metavar="TEXT", help="What to do, or `-` to read it from stdin.")]
+After = Annotated[list[str] | None, Option(metavar="ID", help="Wait until that task is completed. Repeatable.")]
+Files = Annotated[list[str] | None, Option(metavar="PATTERN", help="Files to lease with the claim. Repeatable.")]
+Priority = Annotated[int | None, Option(metavar="0-4", min=0, max=4, help="0 is the most urgent, and 2 is usual.")]
+NotBefore = Annotated[str | None, Option(metavar="TIME", help="A time such as 02:00, or a delay such as 2h.")]
+Parent = Annotated[str | None, Option(metavar="ID", help="Make it a subtask, which that task waits for.")]
+Base = Annotated[str | None, Option(metavar="BRANCH", help="The branch that the work starts from.")]
+Hold = Annotated[bool, Option("--hold", help="Keep it from being claimed until `task unhold`.")]
+To = Annotated[str | None, Option(metavar="WHO", help="An agent, or an @GROUP.", rich_help_panel=_NEEDS)]
+NeedsRuntime = Annotated[
+    list[str] | None, Option(metavar="RUNTIME", help="Any one of these. Repeatable.", rich_help_panel=_NEEDS)
+]
+NeedsRole = Annotated[
+    list[str] | None, Option(metavar="ROLE", help="All of these. Repeatable.", rich_help_panel=_NEEDS)
+]
+NotRuntimeOf = Annotated[
+    list[str] | None, Option(metavar="ID", help="Not the runtime that did that task.", rich_help_panel=_NEEDS)
+]
+Epoch = Annotated[int | None, Option(metavar="N", min=0, max=2**53, help="Refuse unless this is still the claim.")]
+Reason = Annotated[str, Option(metavar="TEXT", help="Why, for the record.", show_default=False)]
+Status = Literal["open", "ready", "blocked", "pending", "in_progress", "completed", "failed", "cancelled"]
+
+_CLEARED: dict[str, Any] = {
+    "body": "",
+    "after": (),
+    "files": (),
+    "to": None,
+    "needs": views.Needs(),
+    "not_before": None,
+    "parent": None,
+    "base": None,
+}
+
+
+def _report(run: Run, verb: str, task: views.Task) -> None:
+    run.out.answer(task, f"{verb} {task_line(task)}")
+
+
+def _given(run: Run, *, body: str | None, after: After, files: Files, not_before: NotBefore, **plain: Any) -> Any:
+    """The fields that `add` and `edit` share, for the options that were given."""
+    at, delay = time_or_duration(not_before, lambda: run.now, run.out.tz, past=False)
+    fields = {
+        **plain,
+        "body": body and text_or_stdin(body),
+        "after": words(after) or None,
+        "files": run.patterns(files) or None,
+        "not_before": at,
+        "start_in_ms": delay,
+    }
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _needs(runtimes: NeedsRuntime, roles: NeedsRole, not_runtime_of: NotRuntimeOf) -> dict[str, tuple[str, ...]]:
+    given = {"runtimes": runtimes, "roles": roles, "not_runtime_of": not_runtime_of}
+    return {key: tuple(word.removeprefix("@") for word in words(values)) for key, values in given.items() if values}
+
+
+def add(
+    run: Write,
+    title: Annotated[str, Argument(metavar="TITLE", help="One line on what is to be done.")],
+    body: Body = None,
+    after: After = None,
+    files: Files = None,
+    priority: Priority = None,
+    not_before: NotBefore = None,
+    parent: Parent = None,
+    base: Base = None,
+    hold: Hold = False,
+    to: To = None,
+    needs_runtime: NeedsRuntime = None,
+    needs_role: NeedsRole = None,
+    not_runtime_of: NotRuntimeOf = None,
+) -> None:
+    """Add a task to the board."""
+    plain = {"priority": priority, "parent": parent, "base": base, "to": to}
+    fields = _given(run, body=body, after=after, files=files, not_before=not_before, **plain)
+    needs = views.Needs(**_needs(needs_runtime, needs_role, not_runtime_of))
+    _report(run, "Added", run.write(c.AddTask(title, repo=run.repo, needs=needs, hold=hold, **fields)))
+
+
+def edit(
+    run: Write,
+    id: Id,
+    title: Annotated[str | None, Option(metavar="TEXT", help="A new title.")] = None,
+    body: Body = None,
+    after: After = None,
+    files: Files = None,
+    priority: Priority = None,
+    not_before: NotBefore = None,
+    parent: Parent = None,
+    base: Base = None,
+    hold: Hold = False,
+    clear: Annotated[
+        list[str] | None,
+        Option(metavar="FIELD", help="Empty body, after, files, to, needs, not-before, parent or base. Repeatable."),
+    ] = None,
+    to: To = None,
+    needs_runtime: NeedsRuntime = None,
+    needs_role: NeedsRole = None,
+    not_runtime_of: NotRuntimeOf = None,
+) -> None:
+    """Change a task. Each option replaces its field, and the rest stay."""
+    plain = {"title": title, "priority": priority, "parent": parent, "base": base, "to": to}
+    fields = _cleared(clear) | _given(run, body=body, after=after, files=files, not_before=not_before, **plain)
+    if needs := _needs(needs_runtime, needs_role, not_runtime_of):
+        fields["needs"] = replace(fields.get("needs") or run.door.call(c.ShowTask(id)).needs, **needs)
+    if not fields and not hold:
+        raise Refused("bad_usage", "No change was given.", "See `nightcrew task edit --help`.")
+    _report(run, "Edited", run.write(c.EditTask(id, repo=run.repo, hold=hold, **fields)))
+
+
+def _cleared(fields: list[str] | None) -> dict[str, Any]:
+    keys = [field.lower().replace("-", "_") for field in words(fields)]
+    if unknown := [key for key in keys if key not in _CLEARED]:
+        hint = f"These can: {', '.join(_CLEARED).replace('_', '-')}."
+        raise Refused("bad_usage", f"{shown(unknown[0])} cannot be cleared.", hint)
+    return {key: _CLEARED[key] for key in keys}
+
+
+def list_(
+    run: Run,
+    ready: Annotated[bool, Option("--ready", help="What can be claimed now, most urgent first.")] = False,
+    status: Annotated[
+        Status | None,
+        Option(
+            "--status",
+            metavar="STATUS",
+            help="Only open, ready, blocked, pending, in_progress, completed, failed or cancelled.",
+        ),
+    ] = None,
+    all: Annotated[bool, Option("--all", help="Finished tasks too.")] = False,
+) -> None:
+    """List open tasks. With --json and no filter, every task."""
+    if ready + all + (status is not None) > 1:
+        raise Refused("bad_usage", "--ready, --status and --all each choose a list.", "Give one of them.")
+    only: c.TaskFilter = status or ("ready" if ready else "all" if all or run.out.as_json else "open")
+    if run.out.as_json:
+        return run.out.json(list(run.door.every(c.ListTasks(only))))
+    from nightcrew_agents._cli import tables
+
+    page = run.door.call(c.ListTasks(only, clip=True, limit=TABLE_ROWS))
+    with run.canvas() as canvas:
+        tables.tasks(canvas, page.items, only)
+        return canvas.more(page.remaining, "--status narrows the list, and --json has it all")
+
+
+def show(run: Run, id: Id) -> None:
+    """Show a task in full, with its notes."""
+    task = run.door.call(c.ShowTask(id))
+    if run.out.as_json:
+        return run.out.json(task)
+    from nightcrew_agents._cli import cards
+
+    with run.canvas() as canvas:
+        return cards.task(canvas, task)
+
+
+def note(
+    run: Write, id: Id, text: Annotated[str, Argument(metavar="TEXT", help="The note, or `-` to read it from stdin.")]
+) -> None:
+    """Leave a note on a task, for whoever holds it next."""
+    _report(run, "Noted on", run.write(c.NoteTask(id, text_or_stdin(text))))
+
+
+def claim(
+    run: Write,
+    id: Annotated[str | None, Argument(metavar="ID", help="Otherwise the most urgent ready task that fits.")] = None,
+    wait: Annotated[str | None, Option(metavar="DURATION", help="Wait this long for it to be ready.")] = None,
+) -> None:
+    """Take a task, and the leases on its files."""
+    task = run.write(c.ClaimTask(id, (run.repo,) if run.repo else ()), wait_ms=duration(wait) or 0)
+    lines = [f"Claimed {task_line(task)}, epoch {task.epoch}."]
+    if task.files:
+        lines.append(f"Leased with it: {several(task.files)}")
+    if task.body or task.notes:
+        lines.append(f"`nightcrew task show {task.id}` has its {'notes' if task.notes else 'description'}.")
+    run.out.answer(task, "\n".join(lines))
+
+
+def done(
+    run: Write,
+    id: Id,
+    summary: Annotated[str, Option(metavar="TEXT", help="What was done, for the brief.", show_default=False)] = "",
+    epoch: Epoch = None,
+) -> None:
+    """Complete a task that you hold."""
+    _report(run, "Finished", run.write(c.CompleteTask(id, text_or_stdin(summary), epoch)))
+
+
+def release(
+    run: Write,
+    id: Id,
+    note: Annotated[str, Option(metavar="TEXT", help="For whoever takes it next.", show_default=False)] = "",
+    force: Annotated[bool, Option("--force", help="Take it from whoever holds it.")] = False,
+    epoch: Epoch = None,
+) -> None:
+    """Put a task back on the board."""
+    if force and epoch is not None:
+        raise Refused("bad_usage", "--force ends any claim, and --epoch only your own.", "Give one of them.")
+    note = text_or_stdin(note)
+    _report(run, "Released", run.write(c.ReclaimTask(id, note) if force else c.ReleaseTask(id, note, epoch)))
+
+
+def fail(
+    run: Write,
+    id: Id,
+    reason: Annotated[str, Argument(metavar="REASON", help="What went wrong, or `-` to read it from stdin.")],
+    retry: Annotated[bool, Option("--retry", help="Put it back on the board, if it has attempts left.")] = False,
+    epoch: Epoch = None,
+) -> None:
+    """Give up on a task that you hold."""
+    _report(run, "Gave up on", run.write(c.FailTask(id, text_or_stdin(reason), retry, epoch)))
+
+
+def cancel(run: Write, id: Id, reason: Reason = "") -> None:
+    """Call a task off. Its holder is told to stop."""
+    _report(run, "Called off", run.write(c.CancelTask(id, reason)))
+
+
+def retry(run: Write, id: Id) -> None:
+    """Put a failed or cancelled task back on the board."""
+    _report(run, "Reopened", run.write(c.RetryTask(id)))
+
+
+def hold(run: Write, id: Id, reason: Reason = "") -> None:
+    """Keep a task from being claimed."""
+    _report(run, "Put a hold on", run.write(c.HoldTask(id, reason)))
+
+
+def unhold(run: Write, id: Id) -> None:
+    """Lift a task's hold."""
+    task = run.write(c.UnholdTask(id))
+    _report(run, "A hold remains on" if task.holds else "No hold on", task)
+
+
+GROUP = Group(
+    "Add, claim and finish the tasks on the team's board.",
+    {
+        "add": add,
+        "list": list_,
+        "show": show,
+        "edit": edit,
+        "note": note,
+        "claim": claim,
+        "done": done,
+        "release": release,
+        "fail": fail,
+        "cancel": cancel,
+        "retry": retry,
+        "hold": hold,
+        "unhold": unhold,
+    },
+)
