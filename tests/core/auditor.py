@@ -1,0 +1,142 @@
+"""Checks the promises from the log's plain JSON and from who really sent each command. It uses none of the core."""
+
+import json
+from collections import Counter, defaultdict
+from itertools import combinations
+
+# Which files each pattern of the simulation covers, written out so that no matching code is trusted.
+COVERS = {
+    "src/**": {"src/a.py", "src/b.md"},
+    "src/a.py": {"src/a.py"},
+    "SRC/B.md": {"src/b.md"},
+    "**/*.md": {"src/b.md", "docs/c.md"},
+    "docs/c.md": {"docs/c.md"},
+    "d.txt": {"d.txt"},
+    "e.txt": {"e.txt"},
+}
+_CLAIM_ENDS = ("task_completed", "task_released", "task_reclaimed", "task_failed", "task_cancelled")
+
+
+class Auditor:
+    def __init__(self):
+        self.reached = Counter()
+        self.results = {}  # by request id
+        self.sessions = {}  # name: its latest incarnation
+        self.gone = set()
+        self.holders = {}  # task: (name, incarnation)
+        self.epochs = Counter()
+        self.creators = {}
+        self.notes = defaultdict(list)
+        self.leases = {}
+        self.unread = defaultdict(set)
+        self.untold = defaultdict(dict)  # recipient: {message: a sender who expects it to be read}
+        self.at = 0
+
+    def read(self, data, submissions):
+        entry = json.loads(data)
+        assert entry["at"] >= self.at, "logged time went backwards"
+        self.at = entry["at"]
+        for record in entry["commands"]:
+            assert record["id"] not in self.results, "a command took effect twice"
+            self.results[record["id"]] = record.get("result")
+            self._check_authority(record, submissions[record["id"]])
+            self._read_events(record["events"])
+            self._check_leases()
+
+    def _check_authority(self, record, submission):
+        actor = submission.caller.actor
+        if actor:
+            assert self.sessions[actor.name] == actor.incarnation, "a former session wrote"
+            assert actor.name not in self.gone, "a departed agent wrote"
+        if record["op"] in ("complete_task", "release_task", "fail_task"):
+            command = submission.command
+            assert self.holders.get(command.id) == (record["actor"], actor and actor.incarnation), "not the holder"
+            assert command.epoch in (None, self.epochs[command.id]), "an old epoch wrote"
+
+    def _read_events(self, events):
+        held_before = dict(self.holders)
+        notices = [e for e in events if e["type"] == "message_sent" and e["from"] == "nightcrew"]
+        for event in events:
+            self.reached[event["type"]] += 1
+            self._fold(event, notices)
+        for event in events:
+            if event["type"] in ("agent_died", "agent_left", "agent_joined"):
+                self._check_departure(event, held_before, notices)
+
+    def _fold(self, event, notices):
+        kind, name, task = event["type"], event.get("name"), event.get("task")
+        if kind == "agent_joined":
+            self.sessions[name] = event["incarnation"]
+        if kind in ("agent_joined", "agent_revived"):
+            self.gone.discard(name)
+        elif kind in ("agent_died", "agent_left"):
+            self.gone.add(name)
+        elif kind == "task_added":
+            self.creators[task] = event["by"]
+        elif kind == "task_noted":
+            self.notes[task].append(event["text"])
+        elif kind == "task_claimed":
+            assert task not in self.holders, "a task has two holders"
+            assert event["epoch"] == self.epochs[task] + 1, "a claim did not raise the epoch"
+            self.holders[task], self.epochs[task] = (name, self.sessions.get(name)), event["epoch"]
+        elif kind in _CLAIM_ENDS:
+            self.holders.pop(task, None)
+        self._fold_leases(kind, event)
+        self._fold_mail(kind, event, notices)
+
+    def _fold_leases(self, kind, event):
+        if grant := event.get("lease"):
+            self.leases[grant["id"]] = grant
+        elif kind == "lease_narrowed":
+            grant = self.leases[event["id"]]
+            grant["patterns"] = [pattern for pattern in grant["patterns"] if pattern not in event["dropped"]]
+        elif kind == "leases_ended":
+            self.reached[f"lease {event['why']}"] += 1
+            for id in event["ids"]:
+                del self.leases[id]
+
+    def _fold_mail(self, kind, event, notices):
+        name = event.get("name")
+        if kind == "message_sent":
+            for to in event["to"] + event.get("cc", []):
+                assert event["id"] not in self.unread[to], "two messages have one id"
+                self.unread[to].add(event["id"])
+                if "kind" not in event and to not in (event["from"], *event.get("known_dead", ())):
+                    self.untold[to][event["id"]] = event["from"]
+        elif kind in ("mail_read", "mail_acked", "mail_withdrawn"):
+            for id in event.get("ids") or [event["id"]]:
+                assert kind == "mail_acked" or id in self.unread[name], "mail was read twice"
+                self.unread[name].discard(id)
+                self.untold[name].pop(id, None)
+        elif kind == "senders_told":
+            told = [to for notice in notices if "mail unread" in notice["subject"] for to in notice["to"]]
+            assert sorted(told) == sorted(set(self.untold.pop(name, {}).values())), "senders were not told once each"
+
+    def _check_departure(self, event, held_before, notices):
+        name, died = event["name"], event["type"] == "agent_died"
+        assert all(holder != name for holder, _ in self.holders.values()), "a claim outlived its session"
+        assert all(grant["holder"] != name for grant in self.leases.values()), "a lease outlived its session"
+        assert not (died and self.untold[name]), "a sender was not told of a death"
+        for task, (holder, _) in held_before.items():
+            if holder == name and self.creators[task] != name:
+                self.reached[f"{event['type']} with a claim"] += 1
+                told = [notice["to"] for notice in notices if f"holding {task} " in notice["body"]]
+                assert told == [[self.creators[task]]], "the creator was not told once"
+
+    def _check_leases(self):
+        for grant in self.leases.values():
+            if "task" in grant:
+                assert self.holders.get(grant["task"], [None])[0] == grant["holder"], "a lease outlived its claim"
+        for a, b in combinations(self.leases.values(), 2):
+            if a["holder"] != b["holder"] and not (a.get("shared") and b.get("shared")):
+                assert not any(COVERS[p] & COVERS[q] for p in a["patterns"] for q in b["patterns"]), "a file has two"
+
+    def check_state(self, state):
+        """The core's state says what the log says."""
+        tasks = state.board.tasks.values()
+        assert {t.id: t.holder for t in tasks if t.holder} == {id: held[0] for id, held in self.holders.items()}
+        assert all([note.text for note in task.notes] == self.notes[task.id] for task in tasks)
+        assert {id: list(lease.grant.patterns) for id, lease in state.leases.live.items()} == {
+            id: grant["patterns"] for id, grant in self.leases.items()
+        }
+        assert all(set(member.unread) == self.unread[name] for name, member in state.members.items())

@@ -1,0 +1,92 @@
+import pytest
+
+from nightcrew._core import apply, hub
+from nightcrew._core.access import ACCESS, For
+from nightcrew._core.decision import Caller
+from nightcrew._core.ledger import Batch, Ledger, Submission
+from nightcrew._core.team import TEAM
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import events as ev
+from nightcrew._protocol.wire import Actor, Command
+from tests.core.world import COORDINATOR, REPO, World
+
+EVERYONE = {"pat", "lead", "creator", "holder", "other"}
+ALLOWED = {
+    For.AGENT: EVERYONE - {"pat"},
+    For.HOLDER: {"holder"},
+    For.OWNER: EVERYONE - {"other"},
+    For.LEAD: {"pat", "lead"},
+    For.PERSON: {"pat"},
+    For.COORDINATOR: set(),
+}
+GUARDED = {
+    For.AGENT: [c.Leave(), c.AnswerShutdown(True)],
+    For.HOLDER: [c.CompleteTask("T1"), c.ReleaseTask("T1"), c.FailTask("T1", "no")],
+    For.OWNER: [c.EditTask("T1"), c.CancelTask("T1"), c.RetryTask("T1"), c.HoldTask("T1"), c.UnholdTask("T1")],
+    For.LEAD: [
+        *(c.MarkDead("other"), c.Revive("other"), c.RequestShutdown("other"), c.SetLead("other")),
+        *(c.SetPaused(True), c.ReclaimTask("T1"), c.BreakLease("L1")),
+    ],
+    For.PERSON: [c.SetSetting("max_attempts", "2")],
+    For.COORDINATOR: [c.Sweep(), c.EnrollPeople(("sam",))],
+}
+
+
+def test_every_command_has_one_rule_and_an_audience():
+    commands = {kind for kind in vars(c).values() if isinstance(kind, type) and issubclass(kind, Command)} - {Command}
+    assert set(ACCESS) == commands
+    assert set(TEAM.commands.values()) == {kind for kind in commands if not kind.for_hub}
+    assert set(hub.HUB.commands.values()) == {kind for kind in commands if kind.for_hub}
+    guarded = {kind for kind in TEAM.commands.values() if ACCESS[kind] in ALLOWED}
+    assert guarded == {type(command) for group in GUARDED.values() for command in group}
+
+
+def test_every_event_has_a_fold():
+    assert {*apply._fold.table, *hub._fold.table} == set(ev.Event.__subclasses__())
+
+
+@pytest.mark.parametrize(("audience", "command"), [(who, command) for who in GUARDED for command in GUARDED[who]])
+def test_a_guarded_command_is_for_its_audience_alone(audience, command):
+    admitted = set()
+    for who in EVERYONE:
+        world = World()
+        sessions = {name: world.join(name) for name in ("creator", "holder", "other")}
+        sessions |= {"pat": world.person, "lead": world.join("boss")}
+        world.person(c.SetLead("boss"))
+        sessions["creator"](c.AddTask("Work", repo=REPO, files=("a.py",)))
+        sessions["holder"](c.ClaimTask())
+        (answer,) = world.run([sessions[who].submission(command)])
+        if getattr(answer, "code", None) not in ("forbidden", "not_holder"):
+            admitted.add(who)
+    assert admitted == ALLOWED[audience]
+
+
+def test_the_hub_keeps_its_teams_and_hosts():
+    ledger, desk = Ledger(hub.HUB, hub.HubState()), Caller("desk", "pat")
+    batches = []
+
+    def run(caller, command):
+        batch = Batch(ledger, 1000)
+        outcome = batch.offer(Submission(f"r{ledger.seq}", 0, caller, command, f"uid{ledger.seq}"))
+        if batch.records:
+            batch.committed()
+            batches.append(batch)
+        return outcome
+
+    assert run(desk, c.FoundHub("desk", "pat", "key")).code == "forbidden"
+    run(COORDINATOR, c.FoundHub("desk", "pat", "key"))
+    run(COORDINATOR, c.FoundHub("other", "sam", "key"))
+    shop = run(desk, c.CreateTeam("Shop")).result
+    assert run(desk, c.CreateTeam("shop")).code == "name_taken"
+    assert run(desk, c.CreateTeam("shop", exist_ok=True)).result == shop
+    assert run(desk, c.CreateTeam("a.*")).code == "invalid_name"
+    assert "shop" in run(desk, c.DeleteTeam("shpo")).hint
+    assert run(Caller("desk", "pat", Actor("ada", "1")), c.DeleteTeam("shop")).code == "forbidden"
+    run(desk, c.DeleteTeam("shop"))
+    assert run(desk, c.CreateTeam("shop")).result.uid != shop.uid
+    assert [team.name for team in run(desk, c.ListTeams()).result] == ["default", "shop"]
+    assert list(ledger.state.hosts) == ["desk"]
+    replayed = Ledger(hub.HUB, hub.HubState())
+    for batch in batches:
+        replayed.fold(batch.seq, batch.entry("writer"))
+    assert replayed == ledger

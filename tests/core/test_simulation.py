@@ -1,0 +1,196 @@
+"""Random commands and faults from a seed, with the promises checked after every step."""
+
+from collections import Counter
+from functools import cache
+from random import Random
+
+import msgspec
+import pytest
+
+from nightcrew._core.decision import Caller
+from nightcrew._core.ledger import Repeat
+from nightcrew._core.presence import listen_afresh
+from nightcrew._core.team import TEAM
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import events as ev
+from nightcrew._protocol.refusals import Refused
+from nightcrew._protocol.wire import Actor
+from tests.core.auditor import COVERS, Auditor
+from tests.core.world import COORDINATOR, PERSON, REPO, World
+
+SEEDS = range(40)
+STEPS = 200
+NAMES = ("ada", "bob", "cy", "dee")
+HOSTS = ("desk", "laptop", "server")
+
+
+class Simulation:
+    def __init__(self, seed):
+        self.random, self.world, self.auditor = Random(seed), World(), Auditor()
+        self.reached = self.auditor.reached
+        self.sessions = []  # every one there has been: those that have ended go on sending
+        self.sent = {}
+        self.retries = []
+        self.audited = len(self.world.log)
+
+    def chance(self, probability):
+        return self.random.random() < probability
+
+    def caller(self):
+        members = self.world.state.members
+        current = [s for s in self.sessions if members[s.name].incarnation == s.actor.incarnation]
+        if not current or self.chance(0.25):
+            return Caller(self.random.choice(HOSTS), PERSON)
+        return self.random.choice(self.sessions if self.chance(0.15) else current)
+
+    def command(self, caller):
+        pick, chance, state = self.random.choice, self.chance, self.world.state
+        name, id = pick(NAMES), f"T{self.random.randint(1, len(state.board.tasks) + 1)}"
+        other, member = f"T{self.random.randint(1, len(state.board.tasks) + 1)}", state.members[caller.name]
+        mine = pick([*member.claims] * 4 + [id])
+        epoch = pick([None, None, 1, 2])
+        files = tuple(self.random.sample(sorted(COVERS), pick([1, 1, 2])))
+        lease, message = pick([*state.leases.live, "L999"]), pick([*member.unread, "M1"])
+        to, some_files = pick([name, name, name, PERSON, "@all", "@lead", "@dev"]), files if chance(0.5) else ()
+        edges = {"after": (id,) if chance(0.2) else (), "parent": other if chance(0.15) else None}
+        pulses = [c.Pulse(s.name, s.actor.incarnation) for s in self.sessions[-4:]]
+        # fmt: off
+        weighted = [
+            (8, c.Join(name, roles=pick([(), ("dev",)]))), (2, c.Leave(crashed=chance(0.6))), (1, c.MarkDead(name)),
+            (4, c.Revive(name)), (1, c.Heartbeat()), (2, c.Beat("adapter", pulses)), (1, c.SetRoles(("dev",))),
+            (2, c.RequestShutdown(name)), (2, c.AnswerShutdown(chance(0.5), "busy")), (1, c.SetLead(name)),
+            (1, c.SetPaused(chance(0.2))), (1, c.SetSetting("max_attempts", pick("123"))), (1, c.AckBrief(0)),
+            (8, c.Send((to,), "hi", ack=chance(0.3), allow_dead=chance(0.3), reply_to=pick([None, None, message]))),
+            (2, c.MarkRead((message,))), (2, c.Ack(message)), (1, c.PeekInbox()),
+            (7, c.AddTask("Work", repo=REPO, files=some_files, to=to if chance(0.3) else None, **edges)),
+            (2, c.EditTask(id, after=(other,), priority=pick(range(5)))), (1, c.EditTask(id, parent=other, to=to)),
+            (9, c.ClaimTask()), (3, c.ClaimTask(id)), (3, c.NoteTask(mine, f"note {len(self.sent)}")),
+            (4, c.CompleteTask(mine, epoch=epoch)), (2, c.ReleaseTask(mine, "note", epoch)),
+            (2, c.FailTask(mine, "no", chance(0.5), epoch)), (1, c.ReclaimTask(id)), (1, c.CancelTask(id)),
+            (2, c.RetryTask(id)), (1, c.HoldTask(id)), (2, c.UnholdTask(id)),
+            (5, c.TakeLease(REPO, files, chance(0.3), pick([5000, 600_000]))), (1, c.RenewLeases()),
+            (3, c.ReleaseLeases(REPO, some_files[:1])), (1, c.BreakLease(lease)),
+            (2, pick([c.GetBrief(limit=2), c.ListTasks("blocked"), c.ListAgents(), c.ListLeases(), c.ShowTask(id)])),
+            (1, pick([c.ShowTeam(), c.ListConcerns(), c.Watch(), c.ReadLog(), c.Search("hi")])),
+            (1, pick([c.ShowMessage(message), c.ReadThread(message), c.EnrollPeople((PERSON,))])),
+        ]
+        # fmt: on
+        weights, commands = zip(*weighted, strict=True)
+        return self.random.choices(commands, weights)[0]
+
+    def submission(self):
+        if self.retries and self.chance(0.5):
+            return self.retries.pop(self.random.randrange(len(self.retries)))
+        if self.sent and self.chance(0.08):  # a duplicate, however long delayed
+            return self.random.choice(list(self.sent.values()))
+        caller = COORDINATOR if self.chance(0.12) else self.caller()
+        command = c.Sweep() if caller is COORDINATOR else self.command(caller)
+        submission = self.world.submission(caller, command)
+        self.reached[command.op] += 1
+        self.sent[submission.id] = submission
+        return submission
+
+    def pass_time(self):
+        world = self.world
+        world.now += self.random.choices([0, 50, 3000, 400_000, -60_000, 90_000_000], [20, 50, 25, 3, 1, 0.5])[0]
+        if self.chance(0.01):  # The hub slept, and knows it.
+            world.now += 3_600_000
+            listen_afresh(world.state, world.now)
+
+    def step(self):
+        world = self.world
+        self.pass_time()
+        waiting = [self.submission() for _ in range(self.random.randint(1, 5))]
+        while waiting:
+            batch, outcomes = world.decide(waiting)
+            taken, waiting = waiting[: len(outcomes)], waiting[len(outcomes) :]
+            self.reached["shared entry"] += len(batch.records) > 1
+            fault = self.random.choices([None, "append lost", "ack lost", "restart"], [985, 5, 5, 5])[0]
+            self.reached[fault] += bool(batch.records)
+            if fault != "append lost":
+                world.append(batch)
+                self.audit()
+            if fault in ("append lost", "ack lost"):
+                self.retries += taken
+            else:
+                for submission, outcome in zip(taken, outcomes, strict=True):
+                    self.reply(submission, outcome)
+            if fault:
+                before = world.ledger
+                world.restart()
+                assert fault == "append lost" or world.ledger == before
+            self.auditor.check_state(world.state)
+        check_indexes(world.state)
+
+    def audit(self):
+        for data in self.world.log[self.audited :]:
+            self.auditor.read(data, self.sent)
+        self.audited = len(self.world.log)
+
+    def reply(self, submission, outcome):
+        answer, logged = self.world.answer(submission, outcome), self.auditor.results
+        if isinstance(answer, Refused):
+            self.reached[answer.code] += 1
+            return
+        if isinstance(outcome, Repeat):
+            self.reached["repeat"] += 1
+            assert msgspec.json.decode(msgspec.json.encode(answer)) == logged[submission.id]
+        if isinstance(submission.command, c.Send | c.AddTask | c.ClaimTask | c.CompleteTask | c.Join):
+            assert submission.id in logged, "an acknowledged write is not in the log"
+        if self.chance(0.05):  # The reply is lost.
+            self.retries.append(submission)
+        elif isinstance(submission.command, c.Join):
+            self.sessions.append(Caller(submission.caller.host, PERSON, Actor(answer.agent.name, answer.incarnation)))
+
+
+def check_indexes(state):
+    board, book = state.board, state.leases
+    tasks = board.tasks.values()
+    free = []
+    for task in tasks:
+        assert (task.holder is not None) == (task.status == "in_progress")
+        assert board.by_status[task.status][task.id] is task
+        children = [other for other in tasks if other.parent == task.id]
+        assert sorted(task.children) == sorted(child.id for child in children)
+        assert sorted(task.dependents) == sorted(other.id for other in tasks if task.id in other.after)
+        waits = any(board.tasks[id].status != "completed" for id in task.after)
+        waits |= any(child.status not in ("completed", "cancelled") for child in children)
+        if task.status == "pending" and not task.holds and not waits:
+            free.append((task.priority, task.number))
+    assert board.queue == sorted(free)
+    assert sum(map(len, board.by_status.values())) == len(tasks)
+    for name, member in state.members.items():
+        assert set(member.claims) == {task.id for task in tasks if task.holder == name}
+        assert member.untold == sum(not envelope.sender_told for envelope in member.unread.values())
+    for index, field in ((book.by_holder, "holder"), (book.by_task, "task")):
+        pairs = {(getattr(lease.grant, field), id) for id, lease in book.live.items() if getattr(lease.grant, field)}
+        assert {(key, id) for key, leases in index.items() for id in leases} == pairs and all(index.values())
+    assert book.by_deadline == sorted((lease.expires_at, id) for id, lease in book.live.items() if lease.expires_at)
+
+
+@cache
+def simulate(seed):
+    simulation = Simulation(seed)
+    for _ in range(STEPS):
+        simulation.step()
+    assert simulation.world.replay() == simulation.world.ledger
+    return simulation.reached
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_promises_hold_at_every_step(seed):
+    assert simulate(seed)["task_claimed"] > 0
+
+
+def test_the_runs_reach_every_command_event_and_fault():
+    reached = sum(map(simulate, SEEDS), Counter())
+    events = {kind.__struct_config__.tag for kind in ev.Event.__subclasses__()}
+    expected = {
+        *TEAM.commands,
+        *events - {"person_enrolled", "team_created", "team_deleted", "host_added"},
+        *("append lost", "ack lost", "restart", "repeat", "shared entry"),
+        *("agent_died with a claim", "agent_left with a claim", "agent_joined with a claim"),
+        *("lease expired", "lease broken", "lease holder_gone", "lease task_ended"),
+        *("claim_lost", "session_ended", "task_held", "lease_conflict", "cycle", "recipient_dead", "outcome_unknown"),
+    }
+    assert {case: reached[case] for case in expected if reached[case] < 3} == {}
