@@ -3,12 +3,13 @@
 import gc
 import inspect
 from collections.abc import Callable, Mapping
+from functools import partial
 from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 from typer import Option
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from nightcrew._version import VERSION
 from nightcrew_agents._cli.output import Output
@@ -73,12 +74,36 @@ def _build(name: str, entry: str | Group | Callable[..., None], heading: str | N
         group.entries = {word: (function, None) for word, function in entry.commands.items()}
         return group
     app = typer.Typer(add_completion=False, rich_markup_mode="markdown")
-    app.command(name, rich_help_panel=heading)(_with_common_options(entry))
+    app.command(name, cls=_Command, rich_help_panel=heading)(_with_common_options(entry))
     return typer.main.get_command(app)
+
+
+def _without_pydantic(parameters: list[Any]) -> list[Any]:
+    """Typer converts every value with pydantic, whose import would double the cost of a command.
+
+    Text needs no converting, and nor does an option that was left out.
+    """
+
+    def process_value(parameter: Any, ctx: Any, value: Any) -> Any:
+        is_text = parameter.type_descriptor.annotation in (str, list[str])
+        as_it_is = not parameter.required if parameter.value_is_missing(value) else is_text
+        return value if as_it_is else type(parameter).process_value(parameter, ctx, value)
+
+    for parameter in parameters:
+        parameter.process_value = partial(process_value, parameter)
+    return parameters
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_pydantic(super().get_params(ctx))
 
 
 class _LazyGroup(TyperGroup):
     entries: Mapping[str, tuple[str | Callable[..., None], str | None]]
+
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_pydantic(super().get_params(ctx))
 
     def list_commands(self, ctx: Any) -> list[str]:
         return list(self.entries)
