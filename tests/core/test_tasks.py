@@ -177,3 +177,12 @@ def test_the_brief_starts_at_its_readers_last_acknowledgement(world, pat, ada):
     finish(ada, pat(c.AddTask("New")).id)
     assert [(task.id, task.finished_by) for task in pat(c.GetBrief()).completed.items] == [("T2", "ada")]
     assert len(ada(c.GetBrief()).completed.items) == len(pat(c.GetBrief(within_ms=5000)).completed.items) == 2
+
+
+def test_a_retried_subtask_makes_its_parent_wait_again(world, pat):
+    pat(c.AddTask("Parent"))
+    pat(c.AddTask("Child", parent="T1"))
+    pat(c.CancelTask("T2"))
+    assert world.state.board.queue == [(2, 1)]
+    pat(c.RetryTask("T2"))
+    assert world.state.board.queue == [(2, 2)]
