@@ -8,7 +8,8 @@ def world():
     """A team whose log, whatever the test did to it, must fold to the same state."""
     world = World()
     yield world
-    assert world.replay() == world.ledger
+    same = world.replay() == world.ledger  # Outside the assert, since pytest is very slow to diff large states.
+    assert same, "Replaying the log gives another state."
 
 
 @pytest.fixture
