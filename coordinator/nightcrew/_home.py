@@ -91,9 +91,9 @@ def write_json(path: Path, value: object) -> None:
 
 
 def private_folder(path: Path) -> None:
-    for folder in (*reversed(path.parents), path):
-        if not folder.exists():
-            folder.mkdir(mode=0o700, exist_ok=True)
+    if not path.exists():
+        private_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
 
 
 def write_file(path: Path, data: bytes, mode: int = 0o600) -> None:

@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from nightcrew._protocol import names
 from nightcrew._protocol.globs import ESCAPABLE, literal
 from nightcrew._protocol.refusals import Refused
 
@@ -157,3 +158,8 @@ def _read(file: Path, root: Path) -> Project:
 
 def _bad_config(file: Path, fault: str, hint: str) -> Refused:
     return Refused("bad_config", f"{file} {fault}.", hint)
+
+
+def chosen_team(given: str | None, project: Project | None) -> str:
+    team = given or os.environ.get("NIGHTCREW_TEAM") or (project.team if project else names.DEFAULT_TEAM)
+    return names.name(team, "team name")

@@ -57,7 +57,7 @@ class Door:
             yield from page.items
             if page.cursor is None or not page.remaining:
                 return
-            query = msgspec.structs.replace(query, cursor=page.cursor)  # type: ignore[call-arg]
+            query = msgspec.structs.replace(query, cursor=page.cursor)
 
     def join(self, command: c.Join, *, pid: int | None = None, request_id: str | None = None) -> views.Agent:
         """Join a name for use with --as. With a pid, the adapter beats for it while that process lives."""

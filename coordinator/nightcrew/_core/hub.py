@@ -30,6 +30,7 @@ class Host:
 class HubState:
     teams: dict[str, views.TeamListing] = field(default_factory=dict)
     hosts: dict[str, Host] = field(default_factory=dict)
+    deleted: dict[str, str] = field(default_factory=dict)  # each deleted team's uid, and its name
 
     def caller(self, host: str, actor: Actor | None) -> Caller:
         if host not in self.hosts:
@@ -92,7 +93,7 @@ def _team_created(state: HubState, event: ev.TeamCreated, at: int) -> None:
 
 @_fold(ev.TeamDeleted)
 def _team_deleted(state: HubState, event: ev.TeamDeleted, at: int) -> None:
-    del state.teams[event.name]
+    state.deleted[state.teams.pop(event.name).uid] = event.name
 
 
 @_fold(ev.HostAdded)

@@ -234,6 +234,12 @@ def show_task(d: TeamDecision, command: c.ShowTask) -> Answer[views.Task]:
     return shown(d, find_task(d.state, command.id).id)
 
 
+def list_order(only: c.TaskFilter, task: Task) -> str:
+    """Ready tasks come as they would be claimed, completed ones newest first, and the rest by id."""
+    rank = {"ready": task.priority, "completed": 10**15 - (task.finished_at or 0)}.get(only, 0)
+    return f"{rank:015}{task.number:012}"
+
+
 def task_page(state: State, now: int, query: c.ListTasks, room: int = limits.PAGE_BYTES_MAX) -> views.Page[views.Task]:
     board, readiness = state.board, Readiness(state, now)
     if query.only in ("ready", "blocked"):
@@ -245,14 +251,9 @@ def task_page(state: State, now: int, query: c.ListTasks, room: int = limits.PAG
     if query.finished_since is not None:
         tasks = [t for t in tasks if t.finished_at is not None and t.finished_at >= query.finished_since]
 
-    def order(task: Task) -> str:
-        """Ready tasks come as they would be claimed, completed ones newest first, and the rest by id."""
-        rank = {"ready": task.priority, "completed": 10**15 - (task.finished_at or 0)}.get(query.only, 0)
-        return f"{rank:015}{task.number:012}"
-
     show = Readiness(state, now).show
     view = (lambda task: clipped(show(task))) if query.clip else show
-    return page(tasks, order, view, query.cursor, query.limit, room)
+    return page(tasks, lambda task: list_order(query.only, task), view, query.cursor, query.limit, room)
 
 
 @rule(c.ListTasks)

@@ -5,7 +5,10 @@ that is left out has the default written here, which therefore can never change.
 a class cannot alter them. docs/format.md describes all this for readers of the log.
 """
 
-from typing import Union
+from collections.abc import Callable
+from functools import reduce
+from operator import or_
+from typing import Any
 
 import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType, field
@@ -319,7 +322,9 @@ class _Versioned(Struct):
 
 
 _entries = msgspec.json.Decoder(Entry)
-_events = msgspec.json.Decoder(list[Union[tuple(Event.__subclasses__())]])  # type: ignore[misc]  # noqa: UP007
+_ANY_EVENT: Any = reduce(or_, Event.__subclasses__())
+_events = msgspec.json.Decoder(list[_ANY_EVENT])
+decode_event: Callable[[bytes], Event] = msgspec.json.Decoder(_ANY_EVENT).decode
 
 
 def decode_entry(data: bytes, seq: int) -> Entry:

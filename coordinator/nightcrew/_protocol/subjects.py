@@ -1,6 +1,8 @@
 """Where things live on NATS. Every part that is filled in here has passed `names.name`."""
 
 HUB = "_hub"  # stands where a team's name would; no team can be called this
+# Every hub's certificate has this name, and is trusted through that hub's own CA, so any address or tunnel works.
+CERTIFICATE_NAME = "hub.nightcrew.invalid"
 TERMS_BUCKET = "nightcrew_terms"
 ALL_COMMANDS = "nightcrew.*.cmd.*"
 ALL_BEATS = "nightcrew.*.beat.*"

@@ -27,7 +27,7 @@ def parse_duration(text: str) -> int:
 
 def format_duration(ms: int, *, parts: int = 5) -> str:
     """The inverse of `parse_duration`, cut to its `parts` largest units."""
-    pieces = []
+    pieces: list[str] = []
     for unit, size in _UNIT_MS.items():
         count, ms = divmod(ms, size)
         if count or pieces:

@@ -13,9 +13,11 @@ from msgspec import Meta, Raw, Struct
 
 from nightcrew._protocol.limits import DURATION_MS_MAX, KB, REQUEST_ID_LENGTH_MAX, WIRE_BYTES_MAX
 from nightcrew._protocol.refusals import Refused
+from nightcrew._version import VERSION
 
 WIRE_VERSION = 1
 NULL = Raw(b"null")
+MISSED = "missed"  # the topic of a notice that follows a gap in which others may have been lost
 
 DurationMs = Annotated[int, Meta(ge=0, le=DURATION_MS_MAX)]
 InstantMs = Annotated[int, Meta(ge=0, le=253_370_000_000_000)]  # a year short of what datetime can hold
@@ -101,3 +103,42 @@ def encode(value: object) -> bytes:
             "Send less at once, or put long text in a file and name the file.",
         )
     return data
+
+
+_requests = msgspec.json.Decoder(Request)
+
+
+class _Versioned(Struct):
+    v: int
+
+
+def _malformed(error: Exception) -> Refused:
+    if "unknown field" in str(error):
+        return _hub_too_old(f"The hub does not know one of these options: {str(error)[:200]}.")
+    return Refused("bad_usage", f"The command is malformed: {str(error)[:200]}.", "Correct that value and try again.")
+
+
+def _hub_too_old(message: str) -> Refused:
+    return Refused(
+        "unsupported", message, f"The hub runs nightcrew {VERSION}. Upgrade it, and run `nightcrew up` there."
+    )
+
+
+def decode_request(data: bytes) -> Request:
+    try:
+        version = msgspec.json.decode(data, type=_Versioned).v
+        if version > WIRE_VERSION:
+            raise _hub_too_old(f"This request has protocol version {version}, and the hub speaks {WIRE_VERSION}.")
+        return _requests.decode(data)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise _malformed(error) from None
+
+
+def decode_args(op: str, args: Raw, known: dict[str, type[Command[Any]]]) -> Command[Any]:
+    if op not in known:
+        raise _hub_too_old(f"The hub does not know the command {op!r}.")
+    try:
+        command: Command[Any] = msgspec.json.decode(args, type=known[op])
+        return command
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise _malformed(error) from None

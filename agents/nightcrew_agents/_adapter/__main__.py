@@ -1,0 +1,25 @@
+"""The adapter's process, as the first caller that needs it starts it."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+
+import uvloop
+
+from nightcrew._home import Home
+from nightcrew_agents._adapter.server import Adapter
+
+
+async def main() -> None:
+    adapter = Adapter(Home.current())
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, adapter.stop.set)
+    gc.freeze()
+    await adapter.run()
+    os._exit(0)  # Everything is on disk already, and a successor is waiting for the lock.
+
+
+if __name__ == "__main__":
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    uvloop.run(main())

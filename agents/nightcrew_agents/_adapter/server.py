@@ -1,0 +1,93 @@
+"""The adapter's unix socket. The adapter holds no team rules: it finds out who is calling, and passes the call on."""
+
+import asyncio
+import contextlib
+import logging
+import time
+
+import msgspec
+
+from nightcrew._home import Home
+from nightcrew._link import Link
+from nightcrew._protocol import limits
+from nightcrew._protocol.refusals import Refused, Unreachable
+from nightcrew._protocol.wire import Failure
+from nightcrew._version import VERSION
+from nightcrew_agents._adapter.sessions import Sessions
+from nightcrew_agents._adapter.visit import Visit
+from nightcrew_agents._adapter.wire import Ask, Outage, Told
+
+_IDLE_S_MAX = 1800.0
+_LOOK_AROUND_EVERY_S = 2.0
+_log = logging.getLogger(__name__)
+_asks = msgspec.json.Decoder(Ask)
+
+
+def _release(version: str) -> list[int]:
+    return [int(part) for part in version.split(".") if part.isdigit()]
+
+
+class Adapter:
+    def __init__(self, home: Home) -> None:
+        self._home, self._link = home, Link(home)
+        self._sessions = Sessions(self._link)
+        self._callers, self._used_at = 0, time.monotonic()
+        self.stop = asyncio.Event()
+
+    async def run(self) -> None:
+        """Until stopped, replaced, long idle, or its home is deleted."""
+        path = self._home.adapter_socket
+        path.unlink(missing_ok=True)
+        server = await asyncio.start_unix_server(self._serve, path, limit=2 * limits.WIRE_BYTES_MAX, backlog=1024)
+        watching = asyncio.create_task(self._sessions.watch())
+        while not self.stop.is_set() and not watching.done() and self._wanted():
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self.stop.wait(), _LOOK_AROUND_EVERY_S)
+        server.close()
+        path.unlink(missing_ok=True)
+        if watching.done():
+            watching.result()
+
+    def _wanted(self) -> bool:
+        if self._callers or any(session.watched for session in self._sessions):
+            self._used_at = time.monotonic()
+        there = self._home.credentials_file.exists() and self._home.adapter_socket.exists()
+        return there and time.monotonic() - self._used_at < _IDLE_S_MAX
+
+    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._callers, self._used_at = self._callers + 1, time.monotonic()
+        answering: asyncio.Task[None] | None = None
+        try:
+            with contextlib.ExitStack() as held, contextlib.suppress(OSError, ValueError):
+                visit = Visit(self._link, self._sessions, held)
+                try:
+                    while (line := await reader.readline()).endswith(b"\n"):
+                        answering = asyncio.create_task(self._answer(visit, line, writer))
+                finally:  # A caller that has gone must not go on to claim a task or take mail.
+                    if answering and answering.cancel():
+                        await asyncio.wait([answering])
+        finally:
+            self._callers -= 1
+            writer.close()
+
+    async def _answer(self, visit: Visit, line: bytes, writer: asyncio.StreamWriter) -> None:
+        told = await self._told(visit, line)
+        if not writer.is_closing():
+            writer.write(msgspec.json.encode(told) + b"\n")
+
+    async def _told(self, visit: Visit, line: bytes) -> Told:
+        try:
+            ask = _asks.decode(line)
+            if ask.version != VERSION and _release(ask.version) > _release(VERSION):
+                self.stop.set()
+            if self.stop.is_set():
+                return Told(retiring=True)
+            return Told(msgspec.Raw(msgspec.json.encode(await visit.verbs[ask.verb](ask))))
+        except Refused as refusal:
+            return Told(refused=Failure.of(refusal))
+        except Unreachable as error:
+            return Told(outage=Outage(error.message, error.hint, error.request_id, error.may_have_happened))
+        except Exception as error:
+            _log.exception("A request failed.")
+            hint = f"{self._home.log_file('adapter')} has the details."
+            return Told(refused=Failure("internal_error", f"This machine's adapter failed: {error}", hint))

@@ -1,0 +1,78 @@
+"""One caller's connection to the adapter, and what it may ask."""
+
+import contextlib
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar, cast
+
+from nightcrew._link import Link
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import limits
+from nightcrew._protocol.wire import Command, decode_args
+from nightcrew._waiting import Bell, await_claim, await_mail
+from nightcrew_agents._adapter.identity import Identities
+from nightcrew_agents._adapter.sessions import Sessions, key_of
+from nightcrew_agents._adapter.wire import Ask
+
+C = TypeVar("C", bound=Command[Any])
+
+_COMMANDS = {kind.op: kind for kind in Command.__subclasses__()}
+
+
+class Visit:
+    """What it holds (a reader's turn at an inbox, a bell) is let go when the connection ends."""
+
+    def __init__(self, link: Link, sessions: Sessions, held: contextlib.ExitStack) -> None:
+        self._link, self._sessions, self._held = link, sessions, held
+        self._identities = Identities(sessions, link.credentials.person)
+        self._bell: Bell | None = None
+        self.verbs: dict[str, Callable[[Ask], Awaitable[object]]] = {
+            verb.__name__: verb
+            for verb in (self.call, self.join, self.rejoin, self.read, self.await_change, self.farewell)
+        }
+
+    async def call(self, ask: Ask) -> object:
+        command = decode_args(ask.op, ask.args, _COMMANDS)
+        actor = await self._identities.actor(ask.team, ask.who, command)
+        if ask.wait_ms and isinstance(command, c.ClaimTask):
+            with self._sessions.visited(ask.team, actor):
+                return await await_claim(self._link, ask.team, actor, command, ask.wait_ms, ask.request_id)
+        if isinstance(command, c.GetBrief | c.ListAgents):
+            await self._sessions.reap()  # So that the first look after a restart does not show the dead as unknown.
+        return await self._link.call_raw(ask.team, command, actor, request_id=ask.request_id)
+
+    async def join(self, ask: Ask) -> object:
+        pids = [] if ask.pid is None else [ask.pid]
+        return (await self._sessions.join(ask.team, _args(ask, c.Join), None, pids, ask.request_id))[1]
+
+    async def rejoin(self, ask: Ask) -> None:
+        """Give a coding session that has been shut out a new incarnation."""
+        if origin := ask.who.origin:
+            found = self._sessions.find(ask.team, key_of(origin))
+            afresh = found is not None and not await self._sessions.stands(found)
+            await self._identities.session(ask.team, ask.who, origin, afresh=afresh)
+
+    async def read(self, ask: Ask) -> object:
+        query = _args(ask, c.PeekInbox)
+        actor = await self._identities.actor(ask.team, ask.who, query)
+        lock = self._sessions.mail_locks[ask.team, actor.name if actor else ""]
+        with self._sessions.visited(ask.team, actor) if ask.wait_ms else contextlib.nullcontext():
+            page = await await_mail(self._link, ask.team, actor, query, ask.wait_ms, lock)
+        self._held.callback(lock.release)
+        return page
+
+    async def await_change(self, ask: Ask) -> None:
+        first = self._bell is None
+        self._bell = self._bell or self._held.enter_context(Bell(self._link, ask.team, lambda notice: True))
+        await self._link.call(ask.team, c.Watch())
+        if not first:
+            await self._bell.wait(min(ask.wait_ms / 1000, limits.LOOK_AGAIN_S))
+
+    async def farewell(self, ask: Ask) -> None:
+        """The session's CLI is closing down in good order."""
+        if ask.who.origin and (session := self._sessions.find(ask.team, key_of(ask.who.origin))):
+            session.orderly = True
+            self._sessions.save()
+
+
+def _args(ask: Ask, kind: type[C]) -> C:
+    return cast(C, decode_args(ask.op, ask.args, {kind.op: kind}))

@@ -1,0 +1,192 @@
+"""One NATS connection, kept up for as long as it is wanted.
+
+Each attempt is a new nats-py client with reconnection off. Its own reconnection would replay publishes made while
+disconnected, hide why a login fails, and give up for good after a protocol error.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import logging
+import os
+import ssl
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.errors import Error as NatsError
+from nats.errors import NoServersError
+
+from nightcrew._protocol.subjects import CERTIFICATE_NAME
+
+_DIAL_TIMEOUT_S = 4.0
+_PAUSE_S_MIN, _PAUSE_S_MAX = 0.05, 2.0
+_log = logging.getLogger(__name__)
+
+# Python 3.11 warns of this whenever a stream that was upgraded to TLS ends, and it means nothing.
+logging.getLogger("asyncio").addFilter(lambda record: "eof_received() has no effect" not in str(record.msg))
+
+Handler = Callable[[Msg], Awaitable[None]]
+
+
+class Login(NamedTuple):
+    urls: list[str]
+    ca: str
+    seed: str
+    inbox: str
+
+
+class NotDelivered(Exception):
+    """The request certainly reached nobody."""
+
+
+class NoAnswer(Exception):
+    """The request may or may not have been carried out."""
+
+
+# What any call to the broker may raise when the broker, or the way to it, is having trouble.
+BROKER_TROUBLE = (NotDelivered, NoAnswer, NatsError, TimeoutError, OSError)
+
+
+class Connection:
+    def __init__(self, login: Callable[[], Login], *, on_connect: Callable[[], None] = lambda: None) -> None:
+        self._login, self._on_connect = login, on_connect
+        self._client: Client | None = None
+        self._up, self._hurry = asyncio.Event(), asyncio.Event()
+        self._subscriptions: dict[str, Handler] = {}
+        self._waiting: dict[str, asyncio.Future[bytes]] = {}
+        self._tokens = itertools.count()
+        self._replies = self._complaint = ""
+        self.generation = 0  # how many times it has connected
+        self.trouble: Exception | None = None  # why the latest attempt failed
+        self._task = asyncio.create_task(self._keep_up())
+
+    @property
+    def connected(self) -> bool:
+        return self._client is not None and self._client.is_connected
+
+    @property
+    def client(self) -> Client:
+        if self._client is None or not self._client.is_connected:
+            raise NotDelivered("Not connected to the broker.")
+        return self._client
+
+    def subscribe(self, subject: str, handler: Handler) -> None:
+        """Takes effect at each connection, so call it before the first."""
+        self._subscriptions[subject] = handler
+
+    async def wait_until_up(self, timeout_s: float) -> bool:
+        if not self.connected:
+            self._up.clear()
+            self._hurry.set()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(timeout_s):
+                    await self._up.wait()
+        return self.connected
+
+    async def publish(self, subject: str, data: bytes) -> None:
+        """For what may be lost without harm."""
+        with contextlib.suppress(*BROKER_TROUBLE):
+            await self.client.publish(subject, data)
+
+    async def request(
+        self, subject: str, data: bytes, timeout_s: float, headers: dict[str, str] | None = None
+    ) -> bytes:
+        """Unlike nats-py's, this ends as soon as the connection does."""
+        client, loop = self.client, asyncio.get_running_loop()
+        reply = f"{self._replies}.{next(self._tokens)}"
+        future: asyncio.Future[bytes] = loop.create_future()
+        self._waiting[reply] = future
+        timer = loop.call_later(timeout_s, self._give_up, reply)
+        try:
+            await client.publish(subject, data, reply, headers)
+            return await future
+        except (NatsError, OSError) as error:
+            raise NoAnswer(str(error)) from error
+        finally:
+            timer.cancel()
+            self._waiting.pop(reply, None)
+
+    def complain(self, error: Exception) -> None:
+        """Log what keeps going wrong, once."""
+        if self.connected and str(error) != self._complaint:
+            self._complaint = str(error)
+            _log.warning("The broker says: %r", error)
+
+    async def close(self) -> None:
+        self._task.cancel()
+        await asyncio.wait([self._task])
+
+    def _give_up(self, reply: str) -> None:
+        future = self._waiting.get(reply)
+        if future and not future.done():
+            future.set_exception(NoAnswer("No answer came in time."))
+
+    async def _take_reply(self, message: Msg) -> None:
+        future = self._waiting.get(message.subject)
+        if future is None or future.done():
+            return
+        if message.headers and message.headers.get("Status") == "503":
+            future.set_exception(NotDelivered("Nothing is listening."))
+        else:
+            future.set_result(message.data)
+
+    async def _keep_up(self) -> None:
+        pause = _PAUSE_S_MIN
+        while True:
+            client, lost = Client(), asyncio.Event()
+            try:
+                async with asyncio.timeout(_DIAL_TIMEOUT_S):
+                    await self._dial(client, lost)
+                self._client, self.trouble, pause = client, None, _PAUSE_S_MIN
+                self.generation += 1
+                self._up.set()
+                self._on_connect()
+                await lost.wait()
+            except NoServersError:
+                pass  # `note` has been told why.
+            except Exception as error:
+                self.trouble = error
+            finally:
+                self._client = None
+                for reply in list(self._waiting):
+                    self._give_up(reply)
+                with contextlib.suppress(Exception):
+                    await asyncio.wait_for(client.close(), 0.5)
+            await asyncio.sleep(_PAUSE_S_MIN)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(pause):
+                    await self._hurry.wait()
+            self._hurry.clear()
+            pause = min(pause * 1.3, _PAUSE_S_MAX)
+
+    async def _dial(self, client: Client, lost: asyncio.Event) -> None:
+        async def note(error: Exception) -> None:
+            self.trouble = error
+            _log.debug("broker connection: %r", error)
+            if client.is_closed:
+                lost.set()
+
+        async def closed() -> None:
+            lost.set()
+
+        login = self._login()
+        await client.connect(
+            login.urls,
+            nkeys_seed_str=login.seed,
+            inbox_prefix=login.inbox,
+            tls=ssl.create_default_context(cadata=login.ca),
+            tls_hostname=CERTIFICATE_NAME,
+            tls_handshake_first=True,  # Without this, a server that does not ask for TLS gets a plaintext login.
+            allow_reconnect=False,
+            max_reconnect_attempts=1,  # 0 would mean for ever
+            reconnect_time_wait=0,
+            ping_interval=3,
+            max_outstanding_pings=2,
+            error_cb=note,
+            closed_cb=closed,
+        )
+        self._replies = f"{login.inbox}.{os.urandom(8).hex()}"
+        for subject, handler in {f"{self._replies}.*": self._take_reply, **self._subscriptions}.items():
+            await client.subscribe(subject, cb=handler)

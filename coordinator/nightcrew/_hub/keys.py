@@ -1,0 +1,73 @@
+"""The hub's own certificate authority, its broker's certificate, and nkeys."""
+
+import os
+from datetime import UTC, datetime, timedelta
+
+import nkeys
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from nightcrew._protocol.subjects import CERTIFICATE_NAME
+
+_AUTHORITY_LIFE = timedelta(days=100 * 365)  # Every member pins it, so it must outlast the hub.
+_CERTIFICATE_LIFE = timedelta(days=365)
+_CLOCK_ALLOWANCE = timedelta(days=2)
+
+
+def new_seed() -> str:
+    return str(nkeys.encode_seed(os.urandom(32), nkeys.PREFIX_BYTE_USER).decode())
+
+
+def public_key(seed: str) -> str:
+    return str(nkeys.from_seed(bytearray(seed.encode())).public_key.decode())
+
+
+def _named(text: str) -> x509.Name:
+    return x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, text)])
+
+
+def _builder(subject: x509.Name, key: ec.EllipticCurvePrivateKey, life: timedelta) -> x509.CertificateBuilder:
+    now = datetime.now(UTC)
+    builder = x509.CertificateBuilder(
+        subject_name=subject,
+        public_key=key.public_key(),
+        serial_number=x509.random_serial_number(),
+    )
+    builder = builder.not_valid_before(now - _CLOCK_ALLOWANCE).not_valid_after(now + life)
+    return builder.add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+
+
+def _pems(certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey) -> tuple[str, str]:
+    pem = serialization.Encoding.PEM
+    secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    return certificate.public_bytes(pem).decode(), secret.decode()
+
+
+def new_authority() -> tuple[str, str]:
+    """A certificate and its key, in PEM."""
+    key, name = ec.generate_private_key(ec.SECP256R1()), _named(f"nightcrew {os.urandom(4).hex()}")
+    signs_certificates = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
+    builder = _builder(name, key, _AUTHORITY_LIFE).issuer_name(name)
+    builder = builder.add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+    return _pems(builder.add_extension(signs_certificates, critical=True).sign(key, hashes.SHA256()), key)
+
+
+def new_certificate(ca: str, ca_key: str) -> tuple[str, str]:
+    signer = serialization.load_pem_private_key(ca_key.encode(), None)
+    assert isinstance(signer, ec.EllipticCurvePrivateKey)
+    key = ec.generate_private_key(ec.SECP256R1())
+    builder = _builder(_named(CERTIFICATE_NAME), key, _CERTIFICATE_LIFE)
+    builder = builder.issuer_name(x509.load_pem_x509_certificate(ca.encode()).subject)
+    for extension in (
+        x509.SubjectAlternativeName([x509.DNSName(CERTIFICATE_NAME)]),
+        x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]),
+        x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()),
+    ):
+        builder = builder.add_extension(extension, critical=False)
+    return _pems(builder.sign(signer, hashes.SHA256()), key)
+
+
+def past_half_life(certificate: bytes) -> bool:
+    return x509.load_pem_x509_certificate(certificate).not_valid_after_utc - datetime.now(UTC) < _CERTIFICATE_LIFE / 2

@@ -1,0 +1,65 @@
+"""What the hub's machine knows before its broker runs: addresses and keys, in one private file."""
+
+import re
+
+from msgspec import Struct
+
+from nightcrew._home import Home, read_json, write_json
+from nightcrew._protocol.names import shown
+from nightcrew._protocol.refusals import Refused
+
+_ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9._-]*))(?::([0-9]{1,5}))?")
+_EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
+
+
+class Address(Struct, frozen=True):
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str, usual: "Address") -> "Address":
+        """HOST:PORT, where either may be left out to keep the usual one."""
+        tidy = re.sub(r"^(nats|tls|http)://", "", text.strip()).rstrip("/")
+        found = _ADDRESS.fullmatch(f":{tidy}" if tidy.isdigit() else tidy)
+        if not found or not tidy or int(found[3] or 0) > 65535:
+            raise Refused("bad_usage", f"{shown(text)} is not an address.", "Write HOST:PORT, as in 0.0.0.0:4747.")
+        return cls(found[1] or found[2] or usual.host, usual.port if found[3] is None else int(found[3]))
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    @property
+    def local(self) -> "Address":
+        """How this machine itself reaches what listens here."""
+        return Address(_EVERYWHERE.get(self.host, self.host), self.port)
+
+    @property
+    def local_url(self) -> str:
+        return f"tls://{self.local}"
+
+
+class Founder(Struct):
+    host: str
+    person: str
+    nkey: str
+
+
+class HubSettings(Struct, kw_only=True):
+    listen: Address
+    metrics: Address
+    advertise: Address | None = None
+    broker: str  # the nats-server program
+    seat: str
+    founder: Founder
+    ca: str
+    ca_key: str
+    front_seed: str
+    store_seed: str
+
+
+def load_settings(home: Home) -> HubSettings | None:
+    return read_json(home.hub / "hub.json", HubSettings)
+
+
+def save_settings(home: Home, settings: HubSettings) -> None:
+    write_json(home.hub / "hub.json", settings)

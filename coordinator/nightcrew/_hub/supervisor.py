@@ -1,0 +1,90 @@
+"""Keeps the broker and the coordinator running. One that outlived an earlier supervisor is left to run."""
+
+import logging
+import signal
+import subprocess
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from nightcrew._daemon import Daemon, python_module
+from nightcrew._home import Home
+from nightcrew._hub import config
+from nightcrew._hub.binary import find_broker
+from nightcrew._hub.settings import HubSettings, load_settings, save_settings
+
+_LOOK_EVERY_S = 0.2
+_SETTLED_S = 10.0  # A process that has lived this long was not failing to start.
+_QUICK_RESTARTS = 10
+_SLOW_RESTART_S = 3.0
+_CERTIFICATE_EVERY_S = 3600.0
+_log = logging.getLogger("nightcrew")
+
+
+class _Child:
+    def __init__(self, daemon: Daemon, command: Callable[[], list[str]]) -> None:
+        self.daemon, self._command = daemon, command
+        self.process: subprocess.Popen[bytes] | None = None
+        self._started_at, self._early_deaths = 0.0, 0
+
+    def keep_running(self) -> None:
+        if (self.process and self.process.poll() is None) or self.daemon.running():
+            return
+        lived_s = time.monotonic() - self._started_at
+        if self._early_deaths >= _QUICK_RESTARTS and lived_s < _SLOW_RESTART_S:
+            return
+        killed = self.process and self.process.returncode == -signal.SIGKILL
+        self._early_deaths = self._early_deaths + 1 if lived_s < _SETTLED_S and not killed else 0
+        _log.info("Starting the %s.", self.daemon.name)
+        self.process, self._started_at = self.daemon.start(self._command()), time.monotonic()
+
+
+def _settings(home: Home) -> HubSettings:
+    hub = load_settings(home)
+    assert hub, "`nightcrew up` writes the hub's settings first."
+    return hub
+
+
+def _broker_command(home: Home) -> list[str]:
+    hub = _settings(home)
+    if not Path(hub.broker).exists():
+        hub.broker = str(find_broker(_log.info))
+        save_settings(home, hub)
+    config.prepare(home, hub)
+    return [hub.broker, "--config", str(config.broker_file(home))]
+
+
+def supervise(home: Home, stop: threading.Event) -> None:
+    broker = _Child(Daemon(home, "broker"), lambda: _broker_command(home))
+    coordinator = _Child(Daemon(home, "coordinator"), lambda: python_module("nightcrew._service"))
+    checked_at = time.time()
+    while not stop.is_set() and (home.hub / "hub.json").exists():
+        try:
+            broker.keep_running()
+            coordinator.keep_running()
+            if abs(time.time() - checked_at) > _CERTIFICATE_EVERY_S:
+                checked_at = time.time()
+                if config.renew_certificate(home, _settings(home)):
+                    broker.daemon.signal(signal.SIGHUP)
+        except OSError:  # A full disk, say. What is running should go on.
+            _log.exception("Something could not be started.")
+            stop.wait(_SLOW_RESTART_S)
+        stop.wait(_LOOK_EVERY_S)
+    for child in (coordinator, broker):
+        if home.run.exists():
+            child.daemon.stop()
+        elif child.process:  # The home was deleted, and its locks with it.
+            child.process.kill()
+
+
+def stop_on_signals() -> threading.Event:
+    stop = threading.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+    return stop
+
+
+if __name__ == "__main__":
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    supervise(Home.current(), stop_on_signals())

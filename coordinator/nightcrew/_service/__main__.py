@@ -1,0 +1,50 @@
+"""The coordinator of this machine's own hub, as the supervisor starts it."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import signal
+
+import uvloop
+
+from nightcrew._connection import Login
+from nightcrew._core.hub import HubState
+from nightcrew._home import Home
+from nightcrew._hub import config
+from nightcrew._hub.settings import load_settings
+from nightcrew._protocol import commands as c
+from nightcrew._service.coordinator import Coordinator
+
+_log = logging.getLogger("nightcrew")
+
+
+async def main(home: Home) -> None:
+    hub = load_settings(home)
+    assert hub, "`nightcrew up` writes the hub's settings first."
+
+    def admit(state: HubState) -> None:
+        config.admit(home, hub, {host.name: host.nkey for host in state.hosts.values()})
+
+    coordinator = Coordinator(
+        front=Login([hub.listen.local_url], hub.ca, hub.front_seed, config.COORDINATOR_INBOX),
+        store=Login([hub.listen.local_url], hub.ca, hub.store_seed, config.COORDINATOR_INBOX),
+        seat=hub.seat,
+        folder=home.hub / "history",
+        founding=c.FoundHub(hub.founder.host, hub.founder.person, hub.founder.nkey),
+        admit=admit,
+    )
+    try:
+        await asyncio.start_server(coordinator.metrics.serve_one, hub.metrics.host, hub.metrics.port)
+    except OSError as error:
+        _log.warning("Metrics are not served on %s: %s", hub.metrics, error)
+    running = asyncio.create_task(coordinator.run())
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, running.cancel)
+    gc.freeze()
+    with contextlib.suppress(asyncio.CancelledError):
+        await running
+
+
+if __name__ == "__main__":
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    uvloop.run(main(Home.current()))

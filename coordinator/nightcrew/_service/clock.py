@@ -1,0 +1,18 @@
+"""The coordinator's time, which is the only time that decides anything."""
+
+import time
+
+# While the wall clock is behind what has been logged, time runs at this rate until the two meet. Standing still
+# instead would keep every lease and every silent agent alive for as long.
+_CATCH_UP_RATE = 0.9
+
+
+class Clock:
+    def __init__(self) -> None:
+        self._last_ms, self._read_at = 0.0, time.monotonic()
+
+    def now(self, logged: int = 0) -> int:
+        monotonic = time.monotonic()
+        crept = self._last_ms + (monotonic - self._read_at) * 1000 * _CATCH_UP_RATE
+        self._last_ms, self._read_at = max(time.time() * 1000, crept, logged), monotonic
+        return int(self._last_ms)

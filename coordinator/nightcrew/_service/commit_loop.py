@@ -1,0 +1,208 @@
+"""The commit loop of one log: take what is waiting, decide, append once, and only then answer.
+
+Reads and refusals go through the same queue as writes, so none of them can show state that is not yet in the log.
+"""
+
+import asyncio
+import logging
+import os
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
+
+from nightcrew._core.ledger import Batch, CorruptState, Ledger, Outcome, Submission
+from nightcrew._protocol.events import Entry, UnreadableLog
+from nightcrew._protocol.refusals import Refused
+from nightcrew._service.clock import Clock
+from nightcrew._store.log import FenceLost, Log, NotStored
+from nightcrew._store.term import Term
+
+S = TypeVar("S")
+
+_BATCH_MAX = 256
+_BATCH_S_MAX = 0.1  # of deciding, after which heartbeats and the term get their turn
+_QUEUE_MAX = 20_000
+_STALE_S = 8.0  # By now its client has sent it again, or has given up.
+_FOLLOW_EVERY_S = 0.5
+_log = logging.getLogger(__name__)
+
+
+class Unanswerable(Exception):
+    """This coordinator cannot say what became of the request. Its client will ask again."""
+
+
+class _Job(NamedTuple):
+    submission: Submission
+    outcome: asyncio.Future[Outcome]
+    queued_at: float
+
+
+def internal_error() -> Refused:
+    return Refused(
+        "internal_error",
+        "The coordinator failed on this command, and changed nothing.",
+        "This is a fault in nightcrew. logs/coordinator.log on the hub has the details.",
+    )
+
+
+def unreadable(error: UnreadableLog, what: str = "The hub") -> Refused:
+    hint = "Nothing was changed. Upgrade nightcrew on the hub, or restore the hub from a backup."
+    return Refused("log_unreadable", f"{what} is stopped. {error}", hint)
+
+
+class CommitLoop(Generic[S]):
+    def __init__(self, name: str, log: Log, term: Term, clock: Clock, new_ledger: Callable[[], Ledger[S]]) -> None:
+        self.name, self.log, self.term, self.clock = name, log, term, clock
+        self._new_ledger = new_ledger
+        self.ledger = new_ledger()
+        self.logged = 0  # the time of the newest entry that is known to be in the log
+        self.broken: UnreadableLog | None = None
+        self._generation = 0  # of the term in which the ledger was last brought up to date
+        self._queue: deque[_Job] = deque()
+        self._work = asyncio.Event()
+
+    @property
+    def serving(self) -> bool:
+        return self._generation == self.term.generation and self.term.held()
+
+    async def submit(self, submission: Submission) -> Outcome:
+        if len(self._queue) >= _QUEUE_MAX:
+            raise Unanswerable
+        job = _Job(submission, asyncio.get_running_loop().create_future(), time.monotonic())
+        self._queue.append(job)
+        self._work.set()
+        return await job.outcome
+
+    def nudge(self) -> None:
+        self._work.set()
+
+    async def followed(self) -> None:
+        """The ledger has just been brought up to date with the log."""
+
+    async def taking_over(self) -> None:
+        """This coordinator is about to serve, and another may have done so since it last did."""
+
+    async def committed(self, batch: Batch[S], entry: Entry | None) -> None:
+        """A batch is final, and its answers are about to be given. With no entry, it only read."""
+
+    async def run(self) -> None:
+        try:
+            while True:
+                try:
+                    await self._turn()
+                except UnreadableLog as error:
+                    if str(error) != str(self.broken):
+                        _log.error("%s is stopped. %s", self.name, error)
+                    self.broken = error
+                    await self._refuse_while_broken(error)
+                    self._start_over()
+        finally:
+            self._drop(len(self._queue))
+
+    async def _turn(self) -> None:
+        if not self.term.held():
+            await self._follow()
+            if not self.term.held():
+                self._drop(len(self._queue))
+                await self._await_work(_FOLLOW_EVERY_S)
+        elif not self.serving:
+            generation = self.term.generation
+            await self.log.create()
+            await self._follow()
+            await self.taking_over()
+            self._generation, self.broken = generation, None
+        elif self._queue:
+            await self._commit()
+        else:
+            self._work.clear()
+            await self._work.wait()
+
+    async def _await_work(self, timeout_s: float) -> None:
+        self._work.clear()
+        timer = asyncio.get_running_loop().call_later(timeout_s, self._work.set)
+        await self._work.wait()
+        timer.cancel()
+
+    async def _follow(self) -> None:
+        async for seq, entry in self.log.read(self.ledger.seq, await self.log.last_seq()):
+            try:
+                self.ledger.fold(seq, entry)
+            except (LookupError, AssertionError) as error:
+                raise UnreadableLog(f"Entry {seq} does not fit those before it: {error!r}.") from error
+            if seq % 200 == 0:
+                await asyncio.sleep(0)
+        self.logged = self.ledger.at
+        await self.followed()
+
+    async def _commit(self) -> None:
+        batch, decided = Batch(self.ledger, self.clock.now(self.ledger.at)), list[tuple[_Job, Outcome]]()
+        entry = None
+        try:
+            self._fill(batch, decided)
+            if batch.topic:
+                entry = batch.entry(os.urandom(8).hex())
+                await self.log.append(batch.seq, batch.topic, entry)
+                batch.committed()
+                self.logged = batch.at
+        except (FenceLost, CorruptState, UnreadableLog):
+            _log.warning("%s: dropping the state, to follow the log again", self.name, exc_info=True)
+            self._queue.extendleft(job for job, _ in reversed(decided))
+            self._start_over()
+            return
+        except NotStored as error:
+            hint = "Free some disk space on the hub's machine, and try again."
+            refusal = Refused("storage_full", f"The hub cannot store anything more: {error}.", hint)
+            self._queue.extendleft(job for job, _ in reversed(decided) if not job.submission.command.topic)
+            self._answer([(job, refusal) for job, _ in decided if job.submission.command.topic])
+            self._start_over()
+            return
+        await self.committed(batch, entry)
+        self._answer(decided)
+        if entry is None and self._queue:
+            await asyncio.sleep(0)
+
+    def _fill(self, batch: Batch[S], decided: list[tuple[_Job, Outcome]]) -> None:
+        started = time.monotonic()
+        while self._queue and len(decided) < _BATCH_MAX and time.monotonic() - started < _BATCH_S_MAX:
+            job = self._queue[0]
+            if started - job.queued_at > _STALE_S:
+                self._drop(1)
+                continue
+            try:
+                outcome = batch.offer(job.submission)
+            except CorruptState:
+                self._answer([(self._queue.popleft(), internal_error())])
+                raise
+            except Exception:
+                _log.exception("%s: %s failed", self.name, job.submission.command.op)
+                outcome = internal_error()
+            if outcome is None:
+                return
+            decided.append((self._queue.popleft(), outcome))
+
+    def _answer(self, decided: list[tuple[_Job, Outcome]]) -> None:
+        held = self.term.held()
+        for job, outcome in decided:
+            if job.outcome.done():
+                continue
+            if held:
+                job.outcome.set_result(outcome)
+            else:
+                job.outcome.set_exception(Unanswerable())
+
+    def _drop(self, count: int) -> None:
+        for job in [self._queue.popleft() for _ in range(count)]:
+            if not job.outcome.done():
+                job.outcome.set_exception(Unanswerable())
+
+    def _start_over(self) -> None:
+        self.ledger, self._generation = self._new_ledger(), 0
+
+    async def _refuse_while_broken(self, error: UnreadableLog) -> None:
+        """Read it again after a while, in case somebody has put the log right."""
+        refusal = unreadable(error, self.name)
+        until = time.monotonic() + 30
+        while (left_s := until - time.monotonic()) > 0:
+            self._answer([(self._queue.popleft(), refusal) for _ in range(len(self._queue))])
+            await self._await_work(left_s)

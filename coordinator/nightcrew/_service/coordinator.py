@@ -1,0 +1,172 @@
+"""The coordinator: holds the term, and turns each request that arrives into a submission and then a reply."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
+
+from nightcrew._connection import BROKER_TROUBLE, Connection, Login
+from nightcrew._core.hub import HubState
+from nightcrew._core.ledger import Done, Outcome, Repeat, Submission, repeated_answer
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import subjects
+from nightcrew._protocol.events import UnreadableLog
+from nightcrew._protocol.refusals import Refused
+from nightcrew._protocol.wire import Failure, Reply, decode_args, decode_request, encode
+from nightcrew._service.commit_loop import CommitLoop, Unanswerable, internal_error, unreadable
+from nightcrew._service.hub import HubLoop
+from nightcrew._service.metrics import Metrics
+from nightcrew._service.surroundings import TICK_S, Surroundings
+from nightcrew._service.team import TeamLoop, own_submission
+from nightcrew._store.term import RENEW_EVERY_S, Term
+
+_log = logging.getLogger(__name__)
+
+
+class Coordinator:
+    """`admit` is called with each new state of the hub's log, so that a broker's users can be made to match it."""
+
+    def __init__(
+        self,
+        *,
+        front: Login,
+        store: Login,
+        seat: str,
+        folder: Path,
+        founding: c.FoundHub | None = None,
+        admit: Callable[[HubState], None] = lambda state: None,
+    ) -> None:
+        self._founding = founding
+        self._group = asyncio.TaskGroup()
+        self.metrics = Metrics(lambda: self.hub.teams, lambda: self.ready)
+        store_connection = Connection(lambda: store)
+        term = Term(store_connection, seat)
+        self._around = Surroundings(Connection(lambda: front), store_connection, term, folder, self.metrics.count)
+        self.hub = HubLoop(self._around, self._group, admit)
+        self._subscriptions: list[Subscription] = []
+        self._subscribed_in = 0  # the front connection's generation
+
+    @property
+    def ready(self) -> bool:
+        return self.hub.serving and bool(self._subscriptions)
+
+    async def run(self) -> None:
+        around = self._around
+        try:
+            async with self._group as group:
+                for work in (self._hold_term(), self.hub.run(), self._tick()):
+                    group.create_task(work)
+        finally:
+            await around.term.resign()
+            await asyncio.gather(around.front.close(), around.store.close())
+
+    async def _hold_term(self) -> None:
+        around, was = self._around, 0
+        while True:
+            await around.store.wait_until_up(RENEW_EVERY_S)
+            await around.term.seek()
+            standing = around.term.generation if around.term.held() else 0
+            if standing != was:
+                was = standing
+                _log.info("This coordinator is %s.", "active" if standing else "standing by")
+                self.hub.nudge()
+                for team in self.hub.teams.values():
+                    team.nudge()
+            await asyncio.sleep(RENEW_EVERY_S if around.term.held() else RENEW_EVERY_S / 5)
+
+    async def _tick(self) -> None:
+        """A round trip to the broker proves that any beat sent meanwhile could have been heard."""
+        around, heard_in = self._around, 0
+        while True:
+            await around.front.wait_until_up(TICK_S)
+            with contextlib.suppress(Unanswerable, *BROKER_TROUBLE):
+                await self._open_or_close()
+                await around.front.client.flush(2)
+                if self.ready:
+                    unbroken = heard_in == around.front.generation
+                    deaf_ms = abs(time.time() - around.heard_at) * 1000 if unbroken else float("inf")
+                    around.heard_at, heard_in = time.time(), around.front.generation
+                    for team in self.hub.teams.values():
+                        team.tick(deaf_ms)
+            await asyncio.sleep(TICK_S if self.ready else TICK_S / 10)
+
+    async def _open_or_close(self) -> None:
+        """Listen only while active, so that otherwise the broker tells clients at once that nobody does."""
+        front = self._around.front
+        if self._subscribed_in != front.generation:
+            self._subscriptions = []
+        if self._subscriptions and not self._around.term.held():
+            subscriptions, self._subscriptions = self._subscriptions, []
+            for subscription in subscriptions:
+                await subscription.unsubscribe()
+        elif not self._subscriptions and (self.hub.serving or (self.hub.broken and self._around.term.held())):
+            if self._founding and not self.hub.settled.hosts:
+                await self.hub.submit(own_submission(self._founding))
+            self._subscribed_in, client = front.generation, front.client
+            self._subscriptions = [
+                await client.subscribe(subject, cb=self._take)
+                for subject in (subjects.ALL_COMMANDS, subjects.ALL_BEATS)
+            ]
+
+    async def _take(self, message: Msg) -> None:
+        _, scope, _, host = message.subject.split(".")
+        # Permissions do not cover reply subjects, so a host is answered only in its own inbox.
+        if message.reply.startswith(subjects.inbox(host) + ".") and len(message.reply) < 200:
+            self._group.create_task(self._answer(scope, host, message.data, message.reply))
+
+    async def _answer(self, scope: str, host: str, data: bytes, reply_to: str) -> None:
+        started, loop = time.perf_counter(), None
+        try:
+            loop, submission = self._submission(scope, host, data)
+            result = await self._carry_out(loop, submission)
+            reply = encode(Reply(loop.logged, msgspec.Raw(result)))
+        except (Unanswerable, *BROKER_TROUBLE):
+            return
+        except Exception as error:
+            refusal = _as_refusal(error)
+            self.metrics.refused(refusal.code)
+            reply = encode(Reply(loop.logged if loop else 0, error=Failure.of(refusal)))
+        await self._around.front.publish(reply_to, reply)
+        self.metrics.answered(time.perf_counter() - started)
+
+    def _submission(self, scope: str, host: str, data: bytes) -> tuple[CommitLoop[Any], Submission]:
+        request, hub = decode_request(data), self.hub.settled
+        if self.hub.broken:
+            raise self.hub.broken
+        caller = hub.caller(host, request.actor)
+        loop = self.hub if scope == subjects.HUB else self.hub.teams[hub.team_for(host, scope).name]
+        command = decode_args(request.op, request.args, loop.ledger.machine.commands)
+        return loop, Submission(request.id, request.seen, caller, command, os.urandom(16).hex())
+
+    async def _carry_out(self, loop: CommitLoop[Any], submission: Submission) -> bytes:
+        command = submission.command
+        outcome: Outcome = await (loop.carry_out if isinstance(loop, TeamLoop) else loop.submit)(submission)
+        if isinstance(outcome, Refused):
+            raise outcome
+        if isinstance(outcome, Repeat):
+            entry = await loop.log.get(outcome.seq)
+            if entry is None:
+                raise Unanswerable
+            encoded = repeated_answer(entry, submission)
+            outcome = Done(msgspec.json.decode(encoded), encoded)
+        if isinstance(loop, TeamLoop) and loop.recall.needed_for(command):
+            board, now = loop.ledger.state.board, loop.clock.now()
+            return msgspec.json.encode(await loop.recall.complete(command, outcome.result, board, now))
+        return outcome.encoded or msgspec.json.encode(outcome.result)
+
+
+def _as_refusal(error: Exception) -> Refused:
+    if isinstance(error, Refused):
+        return error
+    if isinstance(error, UnreadableLog):
+        return unreadable(error)
+    _log.error("A request failed.", exc_info=error)
+    return internal_error()

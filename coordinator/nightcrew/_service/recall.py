@@ -1,0 +1,168 @@
+"""Completes answers with what memory does not hold: the text of mail and of old tasks, and history."""
+
+import asyncio
+from collections import OrderedDict
+from typing import Any
+
+import msgspec
+
+from nightcrew._core.board import Board
+from nightcrew._core.decision import Handlers, within
+from nightcrew._core.readiness import clipped, with_notes
+from nightcrew._core.tasks import list_order
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import events as ev
+from nightcrew._protocol import limits, names, views
+from nightcrew._protocol.times import instant, millis
+from nightcrew._protocol.wire import Command
+from nightcrew._store.history import History
+from nightcrew._store.index import Index, show_message
+from nightcrew._store.log import Log
+
+_CACHE_BYTES_MAX = 4 * 1024 * limits.KB
+_FETCHED_AT_ONCE = 32
+
+_completes = Handlers()
+
+
+class Recall:
+    def __init__(self, log: Log, history: History) -> None:
+        self._log, self.history = log, history
+        self._recent: OrderedDict[str, tuple[ev.MessageSent, int]] = OrderedDict()
+        self._recent_bytes = 0
+
+    def remember(self, events: list[ev.Event], at: int) -> None:
+        """Most mail is read soon after it is sent."""
+        for event in events:
+            if isinstance(event, ev.MessageSent) and event.id not in self._recent:
+                self._recent[event.id] = (event, at)
+                self._recent_bytes += _weight(event)
+        while self._recent_bytes > _CACHE_BYTES_MAX:
+            self._recent_bytes -= _weight(self._recent.popitem(last=False)[1][0])
+
+    async def message(self, text: str) -> tuple[ev.MessageSent, int] | None:
+        seq, ordinal = names.message_place(text)
+        id = names.message_id(seq, ordinal)
+        if id not in self._recent and seq and (entry := await self._log.get(seq)):
+            self.remember([event for record in entry.commands for event in ev.decode_events(record)], entry.at)
+        return self._recent.get(id)
+
+    async def referred(self, command: Command[Any]) -> ev.MessageSent | None:
+        """The message that a command names, which the core is given along with it."""
+        if isinstance(command, c.Send):
+            id = command.reply_to
+        else:
+            id = command.id if isinstance(command, c.Ack | c.ShowMessage | c.ReadThread) else None
+        found = None if id is None else await self.message(id)
+        return found[0] if found else None
+
+    async def shown(self, id: str) -> views.Message:
+        found = await self.message(id)
+        if found is None:
+            raise names.unknown_message(id)
+        return show_message(*found)
+
+    @staticmethod
+    def needed_for(command: Command[Any]) -> bool:
+        return type(command) in _completes.table
+
+    async def complete(self, command: Command[Any], result: Any, board: Board, now: int) -> Any:
+        return await _completes.table[type(command)](self, command, result, board, now)
+
+    async def restore_texts(self, tasks: list[views.Task], board: Board, *, clip: bool) -> list[views.Task]:
+        """As many of `tasks` as fit in a page, with the text of those that are stubs."""
+        stubs = {task.id for task in tasks if task.id in board.tasks and board.tasks[task.id].stub}
+
+        def restore(index: Index) -> list[views.Task]:
+            whole: list[views.Task] = []
+            room = limits.PAGE_BYTES_MAX
+            for task in tasks:
+                if task.id in stubs:
+                    _restore_text(task, index.task_events(task.id))
+                    task = clipped(task) if clip else task
+                room -= len(msgspec.json.encode(task))
+                if room < 0 and whole:
+                    break
+                whole.append(task)
+            return whole
+
+        return await self.history.ask(restore) if stubs else tasks
+
+
+def _weight(message: ev.MessageSent) -> int:
+    return len(message.body) + 64 * len(message.to) + 500
+
+
+def _restore_text(task: views.Task, events: list[tuple[int, ev.Event]]) -> None:
+    notes = []
+    for at, event in events:
+        if isinstance(event, ev.TaskAdded | ev.TaskEdited) and event.body is not msgspec.UNSET:
+            task.body = event.body
+        elif isinstance(event, ev.TaskNoted):
+            notes.append(views.Note(event.by, event.text, instant(at)))
+        elif isinstance(event, ev.TaskCompleted):
+            task.summary = event.summary
+    with_notes(task, tuple(notes))
+
+
+@_completes(c.PeekInbox)
+async def _inbox(
+    recall: Recall, command: c.PeekInbox, unread: views.Page[tuple[str, str]], board: Board, now: int
+) -> views.Page[views.Message]:
+    messages: list[views.Message] = []
+    room = limits.PAGE_BYTES_MAX
+    for start in range(0, len(unread.items), _FETCHED_AT_ONCE):
+        fetches = [recall.shown(id) for id, _ in unread.items[start : start + _FETCHED_AT_ONCE]]
+        for message in await asyncio.gather(*fetches):
+            room -= len(msgspec.json.encode(message))
+            if room < 0 and messages:
+                remaining = unread.remaining + len(unread.items) - len(messages)
+                return views.Page(messages, remaining, unread.items[len(messages) - 1][1])
+            messages.append(message)
+    return views.Page(messages, unread.remaining, unread.cursor)
+
+
+@_completes(c.Ack)
+@_completes(c.ShowMessage)
+async def _message(recall: Recall, command: object, id: str, board: Board, now: int) -> views.Message:
+    return await recall.shown(id)
+
+
+@_completes(c.ReadThread)
+async def _thread(recall: Recall, command: c.ReadThread, id: str, board: Board, now: int) -> views.Page[views.Message]:
+    return await recall.history.ask(lambda index: index.thread(id, command))
+
+
+@_completes(c.ReadLog)
+async def _log(recall: Recall, command: c.ReadLog, _: None, board: Board, now: int) -> views.Page[views.LogLine]:
+    return await recall.history.ask(lambda index: index.log(command, now))
+
+
+@_completes(c.Search)
+async def _search(recall: Recall, command: c.Search, _: None, board: Board, now: int) -> views.Page[views.Hit]:
+    within(command.query, limits.LINE_BYTES_MAX, "search")
+    return await recall.history.ask(lambda index: index.search(command, now))
+
+
+@_completes(c.ShowTask)
+async def _task(recall: Recall, command: c.ShowTask, task: views.Task, board: Board, now: int) -> views.Task:
+    return (await recall.restore_texts([task], board, clip=False))[0]
+
+
+@_completes(c.ListTasks)
+async def _tasks(
+    recall: Recall, command: c.ListTasks, page: views.Page[views.Task], board: Board, now: int
+) -> views.Page[views.Task]:
+    tasks = await recall.restore_texts(page.items, board, clip=command.clip)
+    if cut := len(page.items) - len(tasks):
+        return views.Page(tasks, page.remaining + cut, list_order(command.only, board.tasks[tasks[-1].id]))
+    return views.Page(tasks, page.remaining, page.cursor)
+
+
+@_completes(c.GetBrief)
+async def _brief(recall: Recall, command: c.GetBrief, brief: views.Brief, board: Board, now: int) -> views.Brief:
+    since = millis(brief.since_at) if brief.since_at else 0
+    brief.died = await recall.history.ask(lambda index: index.deaths(since))
+    for page in (brief.completed, brief.in_progress, brief.failed, brief.ready, brief.blocked):
+        page.items = await recall.restore_texts(page.items, board, clip=True)
+    return brief

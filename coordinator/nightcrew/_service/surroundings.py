@@ -1,0 +1,47 @@
+"""What all the teams of one coordinator share."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nightcrew._connection import Connection
+from nightcrew._core.hub import Host
+from nightcrew._core.ledger import Batch
+from nightcrew._core.state import State
+from nightcrew._service.clock import Clock
+from nightcrew._store.term import Term
+
+TICK_S = 0.25
+
+
+@dataclass
+class Surroundings:
+    front: Connection  # in the members' account, which has no JetStream
+    store: Connection
+    term: Term
+    folder: Path  # for the history indexes
+    on_commit: Callable[[str, Batch[State]], None]
+    clock: Clock = field(default_factory=Clock)
+    heard_at: float = 0.0  # when the broker last answered, by the wall clock, which goes on through a sleep
+    _hosts: list[Host] = field(default_factory=list)
+    _people: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+    def hearing(self) -> bool:
+        """False after a pause, until the next tick has had the chance to give everyone their time again."""
+        return abs(time.time() - self.heard_at) < 2 * TICK_S
+
+    def index_file(self, uid: str) -> Path:
+        return self.folder / f"{uid}.sqlite"
+
+    def set_hosts(self, hosts: list[Host]) -> None:
+        self._hosts, self._people = hosts, {}
+
+    def hosts_of(self, team: str, *, person: str | None = None) -> list[str]:
+        return [host.name for host in self._hosts if host.may_use(team) and person in (None, host.person)]
+
+    def people_of(self, team: str) -> tuple[str, ...]:
+        """The same object for as long as the hosts stay the same."""
+        if team not in self._people:
+            self._people[team] = tuple(dict.fromkeys(host.person for host in self._hosts if host.may_use(team)))
+        return self._people[team]

@@ -1,0 +1,185 @@
+"""One team in a running coordinator: its commit loop, its sweep, and the notices that follow each commit."""
+
+import asyncio
+import contextlib
+import os
+import sys
+import time
+from collections import defaultdict
+from typing import Any
+
+import msgspec
+
+from nightcrew._core.apply import apply_sign
+from nightcrew._core.decision import Caller
+from nightcrew._core.ledger import Batch, Done, Ledger, Outcome, Submission
+from nightcrew._core.presence import beat_interval_ms, listen_afresh
+from nightcrew._core.state import State
+from nightcrew._core.team import TEAM
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import events as ev
+from nightcrew._protocol import limits, names, subjects
+from nightcrew._protocol.wire import MISSED, Command, Notice
+from nightcrew._service.commit_loop import CommitLoop, Unanswerable
+from nightcrew._service.recall import Recall
+from nightcrew._service.surroundings import Surroundings
+from nightcrew._store.history import History
+from nightcrew._store.log import Log
+from nightcrew._store.signs import Signs
+
+# A gap in hearing shorter than this is a hiccup, and not worth giving every lease its full time again.
+_DEAF_MS_MIN, _DEAF_MS_MAX = 750, 5000
+
+
+def own_submission(command: Command[Any]) -> Submission:
+    """The coordinator never retries its own commands, so none of them can be too old."""
+    caller = Caller("", names.SYSTEM, is_coordinator=True)
+    return Submission(os.urandom(8).hex(), sys.maxsize, caller, command, os.urandom(16).hex())
+
+
+class TeamLoop(CommitLoop[State]):
+    def __init__(self, name: str, uid: str, around: Surroundings) -> None:
+        log = Log(around.store, name, uid)
+        super().__init__(f"Team {name}", log, around.term, around.clock, lambda: Ledger(TEAM, State(name, uid)))
+        self.team, self.uid, self._around = name, uid, around
+        self.signs = Signs(around.store, name)
+        self.recall = Recall(log, History(around.index_file(uid), log))
+        self._watchers: dict[str, float] = {}  # host: until when
+        self._enrolled: object = None
+        self._ticked, self._swept_at = asyncio.Event(), 0.0
+
+    async def serve(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            for work in (self.run(), self.recall.history.run(), self._keep_house()):
+                group.create_task(work)
+
+    async def followed(self) -> None:
+        self.recall.history.note(self.ledger.seq)
+
+    async def taking_over(self) -> None:
+        await self.signs.create()
+        state = self.ledger.state
+        for sign in await self.signs.load(state.leases):
+            apply_sign(state, sign)
+        self._listen_afresh()
+        await self._send({host: Notice(topics=[MISSED]) for host in self._around.hosts_of(self.team)})
+
+    def _listen_afresh(self) -> None:
+        state = self.ledger.state
+        listen_afresh(state, self.clock.now(self.ledger.at))
+        for _, id in state.leases.by_deadline:
+            self.signs.note_lease(id, state.leases.live[id])
+
+    def tick(self, deaf_ms: float) -> None:
+        """The coordinator has just heard from the broker, after `deaf_ms` in which it might not have."""
+        if deaf_ms > min(max(2 * beat_interval_ms(self.ledger.state), _DEAF_MS_MIN), _DEAF_MS_MAX):
+            self._listen_afresh()
+        self._ticked.set()
+
+    async def _keep_house(self) -> None:
+        while True:
+            await self._ticked.wait()
+            self._ticked.clear()
+            if not self.serving:
+                continue
+            await self.signs.flush()
+            with contextlib.suppress(Unanswerable):
+                while self._sweep_is_due() and await self._sweep():
+                    self._swept_at = 0.0
+
+    def _sweep_is_due(self) -> bool:
+        state = self.ledger.state
+        if not self._around.hearing():
+            return False
+        expiring = state.leases.by_deadline and state.leases.by_deadline[0][0] <= self.clock.now()
+        return bool(expiring) or time.monotonic() - self._swept_at >= min(beat_interval_ms(state) / 1000, 1)
+
+    async def _sweep(self) -> bool:
+        self._swept_at = time.monotonic()
+        outcome = await self.submit(own_submission(c.Sweep()))
+        return isinstance(outcome, Done) and outcome.result
+
+    async def carry_out(self, submission: Submission) -> Outcome:
+        """A member's command, with what the core cannot do before it and after it."""
+        command, caller = submission.command, submission.caller
+        people = self._around.people_of(self.team)
+        if people is not self._enrolled:
+            await self.submit(own_submission(c.EnrollPeople(people)))
+            self._enrolled = people if all(name in self.ledger.state.members for name in people) else None
+        outcome = await self.submit(submission._replace(referred=await self.recall.referred(command)))
+        if isinstance(outcome, Done):
+            if isinstance(command, c.Watch):
+                self._watchers[caller.host] = time.monotonic() + limits.WATCH_MS / 1000
+            elif isinstance(command, c.Beat):
+                await self._keep_beat(caller.host, command)
+            elif isinstance(command, c.TakeLease | c.RenewLeases) and outcome.encoded is None:
+                await self.signs.flush()  # A renewal is written to the bucket alone.
+        return outcome
+
+    async def _keep_beat(self, host: str, beat: c.Beat) -> None:
+        members = self.ledger.state.members
+        heard = [
+            ev.Heard(m.name, m.incarnation, m.last_seen, m.activity, m.limited_until, m.progress_at)
+            for pulse in beat.agents
+            if (m := members.get(pulse.name)) and m.host == host and m.last_seen and m.lifecycle == "active"
+        ]
+        await self.signs.keep_beat(host, beat.beater, heard)
+
+    async def committed(self, batch: Batch[State], entry: ev.Entry | None) -> None:
+        live = self.ledger.state.leases.live
+        for id in _leases_touched(batch):
+            self.signs.note_lease(id, live.get(id))
+        if entry:
+            self.recall.remember(batch.events, batch.at)
+            self.recall.history.note(batch.seq, entry)
+            self._around.on_commit(self.team, batch)
+            await self._send(self._notices(batch.events))
+
+    def _notices(self, events: list[ev.Event]) -> dict[str, Notice]:
+        notices: defaultdict[str, Notice] = defaultdict(Notice)
+        members = self.ledger.state.members
+        for name in dict.fromkeys(name for event in events for name in _concerned(event)):
+            host = members[name].host
+            for each in [host] if host else self._around.hosts_of(self.team, person=name):
+                notices[each].members.append(name)
+        if self._watchers:
+            now = time.monotonic()
+            self._watchers = {host: until for host, until in self._watchers.items() if until > now}
+            topics = sorted({_topic(event) for event in events})
+            for host in self._watchers:
+                notices[host].topics += topics
+        if any(isinstance(event, ev.SettingChanged) for event in events):
+            for host in self._around.hosts_of(self.team):
+                notices[host].topics.append("settings")
+        return notices
+
+    async def _send(self, notices: dict[str, Notice]) -> None:
+        for host, notice in notices.items():
+            await self._around.front.publish(subjects.notice(self.team, host), msgspec.json.encode(notice))
+
+
+def _leases_touched(batch: Batch[State]) -> list[str]:
+    ids = [sign.id for sign in batch.signs if isinstance(sign, ev.Renewed)]
+    for event in batch.events:
+        if isinstance(event, ev.LeaseTaken | ev.TaskClaimed) and event.lease:
+            ids.append(event.lease.id)
+        elif isinstance(event, ev.LeaseNarrowed):
+            ids.append(event.id)
+        elif isinstance(event, ev.LeasesEnded):
+            ids += event.ids
+    return ids
+
+
+def _concerned(event: ev.Event) -> tuple[str, ...]:
+    """Whose host should look now."""
+    if isinstance(event, ev.MessageSent):
+        return event.to + event.cc
+    return (event.name,) if isinstance(event, ev.AgentDied | ev.AgentRevived | ev.TaskReclaimed) else ()
+
+
+def _topic(event: ev.Event) -> str:
+    if isinstance(event, ev.MessageSent | ev.MailRead | ev.MailAcked | ev.MailWithdrawn | ev.SendersTold):
+        return "mail"
+    if isinstance(event, ev.LeaseTaken | ev.LeaseNarrowed | ev.LeasesEnded):
+        return "leases"
+    return "tasks" if hasattr(event, "task") else "roster"

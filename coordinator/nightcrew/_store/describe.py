@@ -1,0 +1,66 @@
+"""One line of plain words for each event, as `log` shows it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import UNSET
+from msgspec.structs import asdict
+
+from nightcrew._core.decision import clip, some
+from nightcrew._protocol import events as ev
+from nightcrew._protocol.times import format_duration
+
+
+def _and(text: str) -> str:
+    return f": {text}" if text else ""
+
+
+def _setting(event: ev.SettingChanged) -> str:
+    is_duration = event.key.endswith("_after") and isinstance(event.value, int)
+    return f"{event.key} is now {format_duration(int(event.value or 0)) if is_duration else event.value}"
+
+
+def _edited(event: ev.TaskEdited) -> str:
+    changed = [key for key, value in asdict(event).items() if key != "task" and value is not UNSET]
+    return f"{event.task} was edited: {', '.join(changed)}"
+
+
+WORDS: dict[type[ev.Event], Callable[[Any], str]] = {
+    ev.PersonEnrolled: lambda e: f"{e.name} is a person on the team",
+    ev.AgentJoined: lambda e: f"{e.name} joined ({e.runtime} on {e.host})",
+    ev.AgentLeft: lambda e: f"{e.name} left",
+    ev.AgentDied: lambda e: f"{e.name} died: {e.cause}",
+    ev.AgentRevived: lambda e: f"{e.name} was revived",
+    ev.PresenceChanged: lambda e: f"{e.name} is {e.presence}",
+    ev.RolesSet: lambda e: f"{e.name} has the roles: {some(e.roles) or 'none'}",
+    ev.ShutdownRequested: lambda e: f"{e.by} asked {e.name} to shut down{_and(e.reason)}",
+    ev.ShutdownAnswered: lambda e: f"{e.name} {'approved' if e.approved else 'rejected'} the shutdown{_and(e.reason)}",
+    ev.LeadSet: lambda e: f"{e.name} is the lead",
+    ev.PauseSet: lambda e: f"the team {'is paused' if e.paused else 'was resumed'}",
+    ev.SettingChanged: _setting,
+    ev.BriefAcked: lambda e: f"{e.name} has read the brief",
+    ev.MessageSent: lambda e: f"{e.id} from {e.sender} to {some(e.to + e.cc)}: {e.subject or e.body[:300]}",
+    ev.MailRead: lambda e: f"{e.name} read {some(e.ids)}",
+    ev.MailAcked: lambda e: f"{e.name} acknowledged {e.id}",
+    ev.MailWithdrawn: lambda e: f"{e.id} was withdrawn before {e.name} read it",
+    ev.SendersTold: lambda e: f"those who wrote to {e.name} were told that it is gone",
+    ev.LeaseTaken: lambda e: f"{e.lease.holder} leased {some(e.lease.patterns)} ({e.lease.id})",
+    ev.LeaseNarrowed: lambda e: f"{e.name} released {some(e.dropped)} of {e.id}",
+    ev.LeasesEnded: lambda e: f"{some(e.ids)} of {e.name} ended: {e.why.replace('_', ' ')}",
+    ev.TaskAdded: lambda e: f"{e.by} added {e.task}: {e.title}",
+    ev.TaskEdited: _edited,
+    ev.TaskNoted: lambda e: f"{e.by} noted on {e.task}: {e.text}",
+    ev.TaskClaimed: lambda e: f"{e.name} claimed {e.task} (epoch {e.epoch})",
+    ev.TaskCompleted: lambda e: f"{e.name} completed {e.task}{_and(e.summary)}",
+    ev.TaskReleased: lambda e: f"{e.name} gave {e.task} back{_and(e.reason)}",
+    ev.TaskReclaimed: lambda e: f"{e.task} is pending again: {e.reason}",
+    ev.TaskFailed: lambda e: f"{e.task} failed: {e.reason}",
+    ev.TaskCancelled: lambda e: f"{e.by} cancelled {e.task}{_and(e.reason)}",
+    ev.TaskRetried: lambda e: f"{e.task} is to be tried again",
+    ev.HoldPlaced: lambda e: f"{e.task} is on hold ({e.hold.kind}){_and(e.hold.detail)}",
+    ev.HoldLifted: lambda e: f"the hold on {e.task} ({e.kind}) was lifted",
+}
+
+
+def describe(event: ev.Event) -> str:
+    return clip(" ".join(WORDS[type(event)](event)[:1000].split()), 300)

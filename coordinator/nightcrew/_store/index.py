@@ -1,0 +1,233 @@
+"""A team's history in SQLite, for `log`, `search` and threads. It is disposable: the log can always refill it."""
+
+import re
+import sqlite3
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import events as ev
+from nightcrew._protocol import limits, names, views
+from nightcrew._protocol.refusals import Refused
+from nightcrew._protocol.times import instant
+from nightcrew._store.describe import describe
+
+_SCHEMA_VERSION = 1
+_SCHEMA = f"""
+CREATE TABLE progress (seq INTEGER NOT NULL, writer TEXT NOT NULL);
+INSERT INTO progress VALUES (0, '');
+CREATE TABLE events (
+    place INTEGER PRIMARY KEY, at INTEGER, actor TEXT, kind TEXT, agents TEXT, task TEXT, thread TEXT, json BLOB);
+CREATE INDEX events_by_task ON events (task) WHERE task IS NOT NULL;
+CREATE INDEX events_by_thread ON events (thread) WHERE thread IS NOT NULL;
+CREATE INDEX deaths ON events (at) WHERE kind = 'agent_died';
+CREATE TABLE texts (place INTEGER PRIMARY KEY, kind TEXT, id TEXT, author TEXT);
+CREATE VIRTUAL TABLE words USING fts5(text, tokenize = 'porter unicode61 remove_diacritics 2');
+PRAGMA user_version = {_SCHEMA_VERSION};
+"""
+_EVENTS_IN_AN_ENTRY = 1_000_000  # an event's place is its entry's number times this, plus its rank
+_QUERY_S_MAX = 3.0
+_DEATHS_SHOWN_MAX = 50
+
+
+def _searchable(event: ev.Event, actor: str) -> tuple[str, str, str, str] | None:
+    """Kind, id, author and text."""
+    match event:
+        case ev.MessageSent(kind="mail"):
+            return "message", event.id, event.sender, f"{event.subject}\n{event.body}"
+        case ev.TaskAdded() | ev.TaskEdited() if event.title or event.body:
+            return "task", event.task, actor, f"{event.title or ''}\n{event.body or ''}"
+        case ev.TaskNoted():
+            return "note", event.task, event.by, event.text
+        case ev.TaskCompleted() if event.summary:
+            return "note", event.task, event.name, event.summary
+        case ev.TaskFailed():
+            return "note", event.task, event.name, event.reason
+    return None
+
+
+def _row(place: int, at: int, actor: str, event: ev.Event) -> tuple[Any, ...]:
+    about: Any = event.lease if isinstance(event, ev.LeaseTaken) else event
+    agents = [actor, getattr(about, "name", ""), getattr(about, "holder", "")]
+    if isinstance(event, ev.MessageSent):
+        agents += event.to + event.cc
+    task, thread = getattr(about, "task", None), getattr(event, "thread", None)
+    return place, at, actor, ev.kind_of(event), f" {' '.join(agents)} ", task, thread, msgspec.json.encode(event)
+
+
+def _match(query: str) -> str:
+    """Every word and every "quoted phrase" must occur, and `word*` is a prefix. Nothing else is syntax."""
+    terms = [(phrase or word) for phrase, word in re.findall(r'"([^"]*)"|([^\s"]+)', query.replace("\0", " "))]
+    quoted = [f'"{term}"{"*" * term.endswith("*")}' for term in terms if re.search(r"[^\W_]", term)]
+    if not quoted:
+        raise Refused("bad_usage", "The search has no word in it.", 'Give words, or a "quoted phrase".')
+    return " ".join(quoted)
+
+
+def _place(cursor: str | None) -> int:
+    seq, rank = (cursor or "0.0").partition(".")[::2]
+    if not all(part.isascii() and part.isdigit() and len(part) <= 12 for part in (seq, rank)):
+        raise Refused("bad_usage", f"{names.shown(cursor or '')} is not a cursor.", "Use one from an earlier page.")
+    return int(seq) * _EVENTS_IN_AN_ENTRY + int(rank)
+
+
+def _cursor(place: int) -> str:
+    return "{}.{}".format(*divmod(place, _EVENTS_IN_AN_ENTRY))
+
+
+def _conditions(where: c.HistoryFilter, now: int, kind_column: str) -> tuple[str, list[Any]]:
+    wanted = {
+        "instr(events.agents, ?)": where.agent and f" {names.name(where.agent)} ",
+        "events.task = ?": where.task and names.task_id(where.task),
+        f"instr({kind_column}, ?) = 1": where.kind and where.kind.lower(),
+        "events.at >= ?": where.since if where.within_ms is None else now - where.within_ms,
+        "events.at <= ?": where.until,
+    }
+    given = {clause: value for clause, value in wanted.items() if value is not None}
+    return "".join(f" AND {clause}" for clause in given), list(given.values())
+
+
+class Index:
+    """Blocking, and for one thread."""
+
+    def __init__(self, path: Path) -> None:
+        self._db = sqlite3.connect(path)
+        self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+        version = self._db.execute("PRAGMA user_version").fetchone()[0]
+        if version == 0:
+            self._db.executescript(f"BEGIN; {_SCHEMA} COMMIT;")
+        elif version != _SCHEMA_VERSION:
+            raise sqlite3.DatabaseError(f"The index has version {version}.")
+
+    def close(self) -> None:
+        self._db.close()
+
+    def progress(self) -> tuple[int, str]:
+        """The last entry indexed, and its writer token, which tells whether this is still the same log."""
+        seq, writer = self._db.execute("SELECT seq, writer FROM progress").fetchone()
+        return seq, writer
+
+    def add(self, entries: list[tuple[int, ev.Entry]]) -> None:
+        rows, texts = [], []
+        for seq, entry in entries:
+            events = ((record.actor, event) for record in entry.commands for event in ev.decode_events(record))
+            for place, (actor, event) in enumerate(events, seq * _EVENTS_IN_AN_ENTRY):
+                rows.append(_row(place, entry.at, actor, event))
+                if text := _searchable(event, actor):
+                    texts.append((place, *text))
+        self._db.set_progress_handler(None, 0)
+        with self._db:
+            self._db.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            self._db.executemany("INSERT INTO texts VALUES (?, ?, ?, ?)", (text[:4] for text in texts))
+            self._db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", ((t[0], t[4]) for t in texts))
+            self._db.execute("UPDATE progress SET seq = ?, writer = ?", (entries[-1][0], entries[-1][1].writer))
+
+    def _select(self, sql: str, values: list[Any]) -> Iterator[Any]:
+        deadline = time.monotonic() + _QUERY_S_MAX
+        self._db.set_progress_handler(lambda: time.monotonic() > deadline, 100_000)
+        try:
+            yield from self._db.execute(sql, values)
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_INTERRUPT:
+                raise
+            raise Refused("busy", "That query takes too long.", "Narrow it with --since or more words.") from None
+
+    def _count(self, source: str, values: list[Any]) -> int:
+        return int(next(self._select(f"SELECT count(*) FROM {source}", values))[0])
+
+    def log(self, query: c.ReadLog, now: int) -> views.Page[views.LogLine]:
+        """With `tail`, `remaining` counts the earlier lines."""
+        conditions, values = _conditions(query.where, now, "events.kind")
+        source, values = f"events WHERE place > ?{conditions}", [_place(query.cursor), *values]
+        order = "DESC" if query.tail else "ASC"
+        lines: list[views.LogLine] = []
+        room = limits.PAGE_BYTES_MAX
+        sql = f"SELECT place, at, actor, kind, json FROM {source} ORDER BY place {order} LIMIT ?"
+        for place, at, actor, kind, data in self._select(sql, [*values, query.limit]):
+            room -= len(data) + limits.KB
+            if room < 0 and lines:
+                break
+            fields = msgspec.json.decode(data)
+            fields.pop("incarnation", None)
+            text = describe(ev.decode_event(data))
+            lines.append(
+                views.LogLine(id=_cursor(place), logged_at=instant(at), actor=actor, kind=kind, text=text, event=fields)
+            )
+        remaining = self._count(source, values) - len(lines)
+        if query.tail:
+            return views.Page(lines[::-1], remaining)
+        return views.Page(lines, remaining, lines[-1].id if remaining else None)
+
+    def search(self, query: c.Search, now: int) -> views.Page[views.Hit]:
+        """Newest first."""
+        conditions, values = _conditions(query.where, now, "texts.kind")
+        source = (
+            "words CROSS JOIN texts ON texts.place = words.rowid CROSS JOIN events ON events.place = words.rowid "
+            f"WHERE words MATCH ? AND words.rowid < ?{conditions}"
+        )
+        values = [_match(query.query), _place(query.cursor) or 2**62, *values]
+        columns = "words.rowid, texts.kind, id, author, at, substr(snippet(words, 0, '', '', '...', 16), 1, 300)"
+        rows = list(
+            self._select(
+                f"SELECT {columns} FROM {source} ORDER BY words.rowid DESC LIMIT ?", [*values, min(query.limit, 200)]
+            )
+        )
+        hits = [
+            views.Hit(kind=kind, id=id, snippet=" ".join(snippet.split()), by=author, written_at=instant(at))
+            for _, kind, id, author, at, snippet in rows
+        ]
+        remaining = self._count(source, values) - len(hits)
+        return views.Page(hits, remaining, _cursor(rows[-1][0]) if remaining else None)
+
+    def thread(self, thread: str, query: c.ReadThread) -> views.Page[views.Message]:
+        acks: dict[str, list[str]] = {}
+        for (data,) in self._select("SELECT json FROM events WHERE thread = ? AND kind = 'mail_acked'", [thread]):
+            ack = msgspec.json.decode(data, type=ev.MailAcked)
+            acks.setdefault(ack.id, []).append(ack.name)
+        source = "events WHERE thread = ? AND kind = 'message_sent' AND place > ?"
+        values = [thread, _place(query.cursor)]
+        messages: list[views.Message] = []
+        room, last = limits.PAGE_BYTES_MAX, 0
+        for place, at, data in self._select(f"SELECT place, at, json FROM {source} ORDER BY place", values):
+            sent = msgspec.json.decode(data, type=ev.MessageSent)
+            if sent.kind == "receipt":  # `acked_by` says the same in less room.
+                continue
+            room -= len(data) + limits.KB
+            if messages and (room < 0 or len(messages) == query.limit):
+                return views.Page(messages, self._count(source, [thread, last]), _cursor(last))
+            messages.append(show_message(sent, at))
+            messages[-1].acked_by, last = acks.get(sent.id, []), place
+        return views.Page(messages)
+
+    def task_events(self, task: str) -> list[tuple[int, ev.Event]]:
+        rows = self._select("SELECT at, json FROM events WHERE task = ? ORDER BY place", [task])
+        return [(at, ev.decode_event(data)) for at, data in rows]
+
+    def deaths(self, since: int) -> list[views.Death]:
+        sql = "SELECT at, json FROM events WHERE kind = 'agent_died' AND at >= ? ORDER BY at DESC LIMIT ?"
+        rows = self._select(sql, [since, _DEATHS_SHOWN_MAX])
+        died = [(msgspec.json.decode(data, type=ev.AgentDied), at) for at, data in rows]
+        return [views.Death(event.name, event.cause, instant(at)) for event, at in reversed(died)]
+
+
+def show_message(sent: ev.MessageSent, at: int) -> views.Message:
+    return views.Message(
+        id=sent.id,
+        sender=sent.sender,
+        to=list(sent.to),
+        cc=list(sent.cc),
+        subject=sent.subject,
+        body=sent.body,
+        thread=sent.thread,
+        sent_at=instant(at),
+        reply_to=sent.reply_to,
+        kind=sent.kind,
+        ack=sent.ack,
+        urgent=sent.urgent,
+        quiet=sent.quiet,
+        task=sent.task,
+    )

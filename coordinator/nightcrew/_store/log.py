@@ -1,0 +1,126 @@
+"""One fenced log on JetStream.
+
+An append names the sequence number that it expects to follow, and the broker stores it only if that is still the
+last. This is all that keeps two coordinators from both deciding, so the rules around it are strict:
+
+- One append is in flight at a time. With two, the second could be stored on top of a rival's entry.
+- It carries no Nats-Msg-Id, with which some brokers acknowledge what they did not store.
+- A timeout says nothing, and neither does "wrong last sequence", which our own earlier try can cause. The entry
+  at that place, and the writer token in it, settle whose it is.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+import msgspec
+from nats.js import JetStreamContext, api
+from nats.js.errors import NotFoundError
+
+from nightcrew._connection import BROKER_TROUBLE, Connection, NoAnswer
+from nightcrew._protocol import subjects
+from nightcrew._protocol.events import Entry, UnreadableLog, decode_entry
+from nightcrew._store.streams import API_TIMEOUT_S, RETRY_PAUSE_S, ensure_stream, jetstream, persistently, scan
+
+_WRONG_LAST_SEQUENCE = (10071, 10164)
+_OUT_OF_ROOM = (10002, 10023, 10047, 10077)
+_READ_SINGLY_MAX = 8  # A shorter tail is fetched faster than a consumer is made.
+
+
+class FenceLost(Exception):
+    """Another coordinator wrote this entry's place. Ours was not stored."""
+
+
+class NotStored(Exception):
+    """The broker has no room for the entry, and did not store it."""
+
+
+class _ApiError(msgspec.Struct):
+    err_code: int = 0
+    description: str = ""
+
+
+class _Ack(msgspec.Struct):
+    seq: int = 0
+    error: _ApiError | None = None
+
+
+_acks = msgspec.json.Decoder(_Ack)
+
+
+class Log:
+    def __init__(self, connection: Connection, team: str, uid: str) -> None:
+        self._connection, self._team, self._uid = connection, team, uid
+        self._stream, self._subjects = subjects.log_stream(team), subjects.log(team, ">")
+
+    async def create(self) -> None:
+        config = api.StreamConfig(
+            name=self._stream,
+            description=self._uid,
+            subjects=[self._subjects],
+            storage=api.StorageType.FILE,
+            discard=api.DiscardPolicy.NEW,
+        )
+        await persistently(self._connection, lambda js: ensure_stream(js, config))
+
+    async def append(self, seq: int, topic: str, entry: Entry) -> None:
+        """Store `entry` as number `seq`. This keeps trying until it knows what happened."""
+        subject, data = subjects.log(self._team, topic), msgspec.json.encode(entry)
+        fence, unanswered = {"Nats-Expected-Last-Sequence": str(seq - 1)}, False
+        while True:
+            try:
+                ack = _acks.decode(await self._connection.request(subject, data, API_TIMEOUT_S, fence))
+                if ack.error is None and ack.seq == seq:
+                    return
+                if ack.error and ack.error.err_code in _OUT_OF_ROOM and not unanswered:
+                    raise NotStored(ack.error.description)
+                unanswered = True
+                if ack.error and ack.error.err_code in _WRONG_LAST_SEQUENCE + _OUT_OF_ROOM:
+                    stored = await self.get(seq)
+                    if stored and stored.writer == entry.writer:
+                        return
+                    if stored or await self.last_seq() < seq - 1:
+                        raise FenceLost
+            except BROKER_TROUBLE as error:
+                unanswered = unanswered or isinstance(error, NoAnswer)
+            await self._connection.wait_until_up(1)
+            await asyncio.sleep(RETRY_PAUSE_S)
+
+    async def get(self, seq: int) -> Entry | None:
+        """Asked of the stream's leader: a direct get may be answered by a replica that is behind."""
+        try:
+            stored = await jetstream(self._connection).get_msg(self._stream, seq)
+        except NotFoundError:
+            return None
+        return decode_entry(stored.data or b"", seq)
+
+    async def last_seq(self) -> int:
+        async def ask(js: JetStreamContext) -> int:
+            try:
+                return (await js.stream_info(self._stream)).state.last_seq
+            except NotFoundError:
+                return 0
+
+        return await persistently(self._connection, ask)
+
+    async def read(self, after: int, through: int) -> AsyncIterator[tuple[int, Entry]]:
+        """Every entry in the range, in order and with no gap."""
+        while after < through:
+            try:
+                entry = await self.get(after + 1)
+                if entry is None:
+                    raise UnreadableLog(f"Entry {after + 1} is missing from the stream {self._stream}.")
+                after += 1
+                yield after, entry
+                if through - after <= _READ_SINGLY_MAX:
+                    continue
+                messages = scan(jetstream(self._connection), self._stream, self._subjects, after + 1)
+                async with contextlib.aclosing(messages):
+                    async for seq, message in messages:
+                        if seq != after + 1 or seq > through:
+                            break
+                        after = seq
+                        yield seq, decode_entry(message.data, seq)
+            except BROKER_TROUBLE:
+                await self._connection.wait_until_up(1)
+                await asyncio.sleep(RETRY_PAUSE_S)

@@ -1,0 +1,76 @@
+"""The few things that every stream and bucket needs: making it, and reading it to its end."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from typing import TypeVar
+
+from nats.aio.msg import Msg
+from nats.js import JetStreamContext, api
+from nats.js.errors import NotFoundError
+
+from nightcrew._connection import BROKER_TROUBLE, Connection
+
+T = TypeVar("T")
+
+API_TIMEOUT_S = 2.0
+RETRY_PAUSE_S = 0.05
+
+
+def jetstream(connection: Connection) -> JetStreamContext:
+    return connection.client.jetstream(timeout=API_TIMEOUT_S)
+
+
+async def persistently(connection: Connection, attempt: Callable[[JetStreamContext], Awaitable[T]]) -> T:
+    """For calls that are harmless to repeat, and without which there is nothing to do but wait."""
+    while True:
+        try:
+            return await attempt(jetstream(connection))
+        except BROKER_TROUBLE as error:
+            connection.complain(error)
+            await connection.wait_until_up(1)
+            await asyncio.sleep(RETRY_PAUSE_S)
+
+
+async def ensure_stream(js: JetStreamContext, config: api.StreamConfig) -> None:
+    try:
+        await js.stream_info(config.name or "")
+    except NotFoundError:
+        await js.add_stream(config)
+
+
+async def delete_stream(js: JetStreamContext, name: str) -> None:
+    with contextlib.suppress(NotFoundError):
+        await js.delete_stream(name)
+
+
+async def scan(
+    js: JetStreamContext, stream: str, subject: str, start: int = 1
+) -> AsyncGenerator[tuple[int, Msg], None]:
+    """Messages from `start` until none is pending. A consumer can skip some, so a log's reader counts them."""
+    config = api.ConsumerConfig(deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE, opt_start_seq=start)
+    subscription = await js.subscribe(subject, stream=stream, config=config, ordered_consumer=True, idle_heartbeat=0.5)
+    try:
+        while True:
+            message = await subscription.next_msg(API_TIMEOUT_S)
+            # The reply subject ends: stream sequence, consumer sequence, time, pending. Msg.metadata is slow.
+            _, seq, _, _, pending = message.reply.rsplit(".", 4)
+            yield int(seq), message
+            if pending == "0":
+                return
+    finally:
+        with contextlib.suppress(*BROKER_TROUBLE):
+            await subscription.unsubscribe()
+
+
+async def read_all(js: JetStreamContext, stream: str, subject: str) -> list[Msg]:
+    if not (await js.stream_info(stream)).state.messages:
+        return []
+    return [message async for _, message in scan(js, stream, subject)]
+
+
+async def stream_description(js: JetStreamContext, name: str) -> str | None:
+    try:
+        return (await js.stream_info(name)).config.description
+    except NotFoundError:
+        return None

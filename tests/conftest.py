@@ -1,0 +1,54 @@
+import os
+import subprocess
+
+import pytest
+
+from tests.support import Machine, make_repo
+from tests.vendors.fixtures import *  # noqa: F403
+
+
+@pytest.fixture(scope="session")
+def hub(tmp_path_factory):
+    """A running hub that tests share. They keep apart by each having a team."""
+    machine = Machine(tmp_path_factory.mktemp("hub"))
+    machine.up()
+    yield machine
+    machine.down()
+
+
+@pytest.fixture
+def box(hub):
+    """The shared hub's machine, with a new team as its default."""
+    team = f"t{os.urandom(4).hex()}"
+    hub.json("team", "create", team)
+    return Machine(hub.folder, team)
+
+
+@pytest.fixture
+def repo(box, tmp_path):
+    return make_repo(tmp_path / "shop", box.team)
+
+
+@pytest.fixture
+def machine(tmp_path):
+    """A machine of the test's own, with no hub yet."""
+    machine = Machine(tmp_path / "machine")
+    yield machine
+    machine.down()
+
+
+@pytest.fixture
+def spawn():
+    """Popen, for processes that must not outlive the test."""
+    started = []
+
+    def start(argv, **options):
+        started.append(subprocess.Popen(argv, **options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.wait()
+        for stream in filter(None, (process.stdin, process.stdout, process.stderr)):
+            stream.close()
