@@ -1,13 +1,13 @@
 """One run of a command: who asks, in which team and folder, and where the answer goes."""
 
-import os
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from nightcrew._home import Home
+from nightcrew._project import Project, chosen_team, find_project, resolve_patterns
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import limits, names
 from nightcrew._protocol.refusals import Refused
@@ -16,7 +16,6 @@ from nightcrew_agents._adapter.door import Door, who_am_i
 from nightcrew_agents._cli.output import Output
 
 if TYPE_CHECKING:
-    from nightcrew._project import Project
     from nightcrew_agents._cli.canvas import Canvas
 
 R = TypeVar("R")
@@ -50,9 +49,7 @@ class Run:
             raise Refused("bad_usage", "The current folder has been deleted.", "Change to one that exists.") from None
 
     @cached_property
-    def project(self) -> "Project | None":
-        from nightcrew._project import find_project
-
+    def project(self) -> Project | None:
         return find_project(self.cwd)
 
     @property
@@ -61,8 +58,7 @@ class Run:
 
     @cached_property
     def team(self) -> str:
-        chosen = self.given_team or os.environ.get("NIGHTCREW_TEAM")
-        return names.name(chosen or (self.project.team if self.project else names.DEFAULT_TEAM), "team name")
+        return self.given_team or chosen_team(None, self.project)
 
     @cached_property
     def door(self) -> Door:
@@ -72,11 +68,14 @@ class Run:
     @cached_property
     def now(self) -> datetime:
         """The hub's time, so that a machine whose clock is off shows the same ages as any other."""
-        return self.door.call(c.GetBrief(within_ms=0, limit=1)).made_at
+        try:
+            return self.door.call(c.GetBrief(within_ms=0, limit=1)).made_at
+        except Refused as refusal:
+            if refusal.code != "busy":  # A brief waits for the history index, and a table need not.
+                raise
+            return datetime.now(UTC)
 
     def patterns(self, typed: Sequence[str] | None) -> tuple[str, ...]:
-        from nightcrew._project import resolve_patterns
-
         return tuple(resolve_patterns(self.project, self.cwd, typed or ()))
 
     def canvas(self) -> "Canvas":

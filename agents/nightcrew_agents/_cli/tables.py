@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from nightcrew._protocol import views
+from nightcrew._protocol.names import SYSTEM
 from nightcrew_agents._cli.canvas import Canvas, dotted, plain, state
 from nightcrew_agents._text import agent_state, lease_end, several, task_state
 
@@ -89,7 +90,8 @@ def log(canvas: Canvas, lines: Sequence[views.LogLine]) -> None:
     for line in lines:
         local = line.logged_at.astimezone(canvas.tz)
         lead = Text.assemble((f"{local:%b %d %H:%M:%S}  ", "dim"))
-        canvas.wrapped(lead, Text.assemble(plain(line.actor, "bold"), "  ", plain(line.text)), most=3)
+        unnamed = line.actor != SYSTEM and line.actor not in line.text.split()[:3]
+        canvas.wrapped(lead, Text.assemble(plain(line.text), (f" (by {line.actor})" * unnamed, "dim")), most=3)
 
 
 def hits(canvas: Canvas, items: Sequence[views.Hit]) -> None:
