@@ -100,7 +100,11 @@ class Door:
         line, timeout = encode(ask) + b"\n", ask.wait_ms / 1000 + limits.RETRY_PATIENCE_S + _SLACK_S
         lost = False
         for _ in range(_RESENDS_MAX):
-            told = self._exchange(line, timeout)
+            try:
+                told = self._exchange(line, timeout)
+            except Unreachable as no_adapter:
+                no_adapter.request_id, no_adapter.may_have_happened = ask.request_id, lost and writes
+                raise
             if told and told.refused:
                 raise told.refused.refusal()
             if told and told.outage:
