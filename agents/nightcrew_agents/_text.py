@@ -53,10 +53,8 @@ def task_state(task: views.Task) -> str:
 
 def task_line(task: views.Task) -> str:
     detail = f", held by {task.holder}" if task.holder else f", for {task.to}" if task.to and task.ready else ""
-    if task.waiting_for:
-        detail = f": {one_line('; '.join(task.waiting_for), 200)}"
-    state = "pending" if task.waiting_for else task_state(task)
-    return f"{task.id} {one_line(task.title, 80)} ({state}{detail})"
+    standing = one_line("; ".join(task.waiting_for), 200) or task_state(task) + detail
+    return f"{task.id} ({one_line(task.title, 80)}): {standing}"
 
 
 def agent_state(agent: views.Agent) -> str:

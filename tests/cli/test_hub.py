@@ -1,13 +1,15 @@
 """`up`, `down`, `init` and `team`."""
 
+import json
 import os
 import pty
 import re
+import signal
 import tomllib
 
 import psutil
 
-from tests.support import git
+from tests.support import git, until
 
 
 def test_up_down_and_a_write_while_the_hub_is_down(cli, tmp_path):
@@ -19,7 +21,12 @@ def test_up_down_and_a_write_while_the_hub_is_down(cli, tmp_path):
         assert running["metrics_url"].endswith("/metrics")
         assert all(psutil.pid_exists(running["pids"][name]) for name in ("broker", "coordinator"))
         assert cli.json("task", "add", "Kept")["created_by"] == "pat"
-        assert {"adapter", "broker", "coordinator"} <= set(cli.json("down")["stopped"])
+        cli.run("task", "hold", "1")
+        with cli.started("task", "claim", "--wait", "2m", "--request-id", "r7") as waiter:
+            until(lambda: psutil.Process(waiter.pid).net_connections("unix"))
+            assert {"adapter", "broker", "coordinator"} <= set(cli.json("down")["stopped"])
+            assert "may have happened. Repeat the command with --request-id r7" in waiter.communicate()[1]
+        assert waiter.returncode == 3
 
         error = cli.refused("hub_unreachable", "task", "add", "Later", status=3)
         assert error["may_have_happened"] is False
@@ -32,6 +39,17 @@ def test_up_down_and_a_write_while_the_hub_is_down(cli, tmp_path):
         assert [task["title"] for task in cli.json("task", "list")] == ["Kept", "Later"]
     finally:
         cli.run("down")
+
+
+def test_up_in_the_foreground_runs_until_ctrl_c(cli, machine):
+    cli.env = machine.env
+    with cli.started("up", "--foreground", "--listen", "127.0.0.1:0", "--metrics", "127.0.0.1:0", "--json") as process:
+        broker = json.loads(process.stdout.readline())["pids"]["broker"]
+        assert cli.json("task", "list") == []
+        process.send_signal(signal.SIGINT)
+        assert process.communicate()[0] == ""
+    assert process.returncode == 0
+    assert not psutil.pid_exists(broker)
 
 
 def test_init_names_the_team_after_the_folder_and_is_stable(cli, tmp_path):

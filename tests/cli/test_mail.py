@@ -64,7 +64,7 @@ def test_a_wait_ends_with_mail_or_empty(cli):
 
 def test_mail_that_was_not_shown_stays_unread(cli):
     cli.join("ada")
-    bodies = [f"letter {n}\n" + "some words\n" * 70 + "x" * 150_000 for n in range(9)]
+    bodies = [f"letter {n}\n" + "some words\n" * 70 + "x" * 150_000 * (n > 1) for n in range(9)]
     for body in bodies:
         cli.call(c.Send(("ada",), body))
     screen = cli.text("inbox", "--as", "ada")
@@ -85,6 +85,17 @@ def test_mail_that_could_not_be_printed_stays_unread(cli, flags):
         assert process.communicate()[1] == ""
     assert process.returncode == 141
     assert len(cli.call(c.PeekInbox(), "ada").items) == 1
+
+
+def test_mail_that_could_not_be_marked_read_is_still_delivered(cli):
+    cli.join("ada")
+    cli.call(c.Send(("ada",), "x" * 300_000))  # more than a pipe holds, so printing waits for us
+    with cli.started("inbox", "--as", "ada", "--json") as process:
+        start = process.stdout.read(1)
+        cli.call(c.MarkDead("ada"))
+        assert len(json.loads(start + process.stdout.read())) == 1
+        assert "may be shown again" in process.stderr.read()
+        assert process.wait() == 0
 
 
 def test_hostile_text_is_shown_as_text_on_every_screen(cli):

@@ -47,7 +47,7 @@ def test_help_version_and_completion(cli):
     ("args", "said"),
     [
         (["sned"], "'send'"),
-        (["task"], "Missing command"),
+        (["task"], "nightcrew task --help"),
         (["send", "ada"], "BODY"),
         (["send", "ada", "-x"], "after `--`"),
         (["task", "add", "x", "--priority", "5"], "--priority"),

@@ -13,6 +13,7 @@ from nightcrew._protocol.times import roughly
 from nightcrew_agents._text import clock, one_line, printable
 
 _WIDTH_MIN, _WIDTH_MAX = 40, 140
+_WIDE = 110
 _LINES_OFF_TERMINAL = 200
 _GAP = "  "
 
@@ -53,6 +54,7 @@ class Canvas:
         self._console = Console()
         self._on_terminal = sys.stdout.isatty()
         self.width = max(_WIDTH_MIN, min(self._console.width, _WIDTH_MAX))
+        self.wide = self.width >= _WIDE
         self.height = self._console.height if self._on_terminal else _LINES_OFF_TERMINAL
         self.lines: list[Text] = []
 
@@ -71,6 +73,10 @@ class Canvas:
     def add(self, *lines: Text) -> None:
         self.lines += lines
 
+    def rows(self, lines: Sequence[Text]) -> int:
+        """How much of the screen's height these take."""
+        return sum(max(1, -(-len(line) // self.width)) for line in lines)
+
     def gap(self) -> None:
         if self.lines and self.lines[-1]:
             self.add(Text())
@@ -87,15 +93,17 @@ class Canvas:
         label = Text.assemble((title, f"bold {style}"), (f" {count} ", style))
         self.add(Text.assemble(label, ("─" * (self.width - label.cell_len), "dim")))
 
-    def spread(self, left: Text, right: Text) -> None:
-        """One line, with `right` against the right edge."""
-        right = fitted(right, self.width // 2)
+    def spread(self, left: Text, right: Text, lead: Text | None = None) -> None:
+        """`left` on up to two lines, and `right` against the right edge of the first."""
+        right, first = fitted(right, self.width // 2), len(self.lines)
         room = self.width - right.cell_len - len(_GAP)
-        self.add(Text.assemble(fitted(left, room, pad=True), _GAP, right) if right else fitted(left, self.width))
+        self.wrapped(lead or Text(), left, most=2, width=room)
+        if right:
+            self.lines[first] = Text.assemble(fitted(self.lines[first], room, pad=True), _GAP, right)
 
-    def wrapped(self, lead: Text, text: Text, most: int | None = None) -> None:
+    def wrapped(self, lead: Text, text: Text, most: int | None = None, width: int | None = None) -> None:
         """`text` after `lead`, with its later lines indented as far, and cut to `most` lines."""
-        room = self.width - lead.cell_len
+        room = max(1, (width or self.width) - lead.cell_len)
         lines = list(text.wrap(self._console, room))
         if most and len(lines) > most:
             lines[most - 1].rstrip()
@@ -117,7 +125,8 @@ class Canvas:
         grid = [[Text(headers[at], "dim") for at in used], *([row[at] for at in used] for row in rows)]
         widths = [max(cell.cell_len for cell in column) for column in zip(*grid, strict=True)]
         for _ in range(indent + sum(widths) + cell_len(_GAP) * (len(used) - 1) - self.width):
-            widths[widths.index(max(widths))] -= 1
+            first = int(widths[0] <= self.width // 4)  # Names and ids are for typing, so they stay whole.
+            widths[widths.index(max(widths[first:]), first)] -= 1
         for cells in grid:
             line = Text(_GAP).join(fitted(cell, width, pad=True) for cell, width in zip(cells, widths, strict=True))
             line.rstrip()

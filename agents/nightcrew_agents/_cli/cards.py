@@ -35,7 +35,7 @@ def screenful(canvas: Canvas, messages: Sequence[views.Message]) -> int:
         canvas.remark("No unread mail.")
     for count, item in enumerate(messages):
         lines = message(canvas, item)
-        if count and len(canvas.lines) + len(lines) > canvas.height - 2:
+        if count and canvas.rows([*canvas.lines, *lines]) > canvas.height - 2:
             return count
         canvas.add(*lines)
     return len(messages)

@@ -58,7 +58,7 @@ def log(
         return run.out.json(lines)
     if not run.out.as_json:
         with run.canvas() as canvas:
-            canvas.more(earlier, "earlier; --limit N shows more of them")
+            canvas.more(earlier, "before these; --limit N shows more")
             if not lines and not follow:
                 canvas.remark("No events match.")
     cursor = None

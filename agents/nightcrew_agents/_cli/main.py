@@ -10,6 +10,8 @@ from typing import NoReturn
 
 def main() -> NoReturn:
     gc.disable()  # Imports make no garbage, and looking for some costs milliseconds. Running a command turns it on.
+    if sys.stdout is None:
+        sys.exit("nightcrew: stdout is closed.\n  To discard the output, send it to /dev/null.")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

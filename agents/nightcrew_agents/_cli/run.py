@@ -44,9 +44,13 @@ class Run:
     @cached_property
     def cwd(self) -> Path:
         try:
-            return Path.cwd()
+            cwd = Path.cwd()
+            str(cwd).encode()
         except FileNotFoundError:
             raise Refused("bad_usage", "The current folder has been deleted.", "Change to one that exists.") from None
+        except UnicodeEncodeError:
+            raise Refused("bad_text", "The current folder's path is not UTF-8.", "Rename it, or leave it.") from None
+        return cwd
 
     @cached_property
     def project(self) -> Project | None:

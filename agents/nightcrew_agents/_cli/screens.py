@@ -93,7 +93,7 @@ def _board(canvas: Canvas, brief: views.Brief) -> None:
             canvas.heading(title, _size(page), STYLES[key])
         for task in page.items:
             aside, details = describe(canvas, task)
-            canvas.spread(Text.assemble((f"  {task.id}".ljust(indent), STYLES[key]), plain(task.title, "bold")), aside)
+            canvas.spread(plain(task.title, "bold"), aside, Text(f"  {task.id}".ljust(indent), STYLES[key]))
             for label, text in details:
                 if text:
                     lead = Text(f"{' ' * indent}{label}{': ' * bool(label)}", "dim")
@@ -143,8 +143,8 @@ def _died(canvas: Canvas, deaths: list[views.Death]) -> None:
     if deaths:
         canvas.heading("Died", len(deaths), "red")
     for death in sorted(deaths, key=lambda death: death.died_at, reverse=True)[:_DEATHS_SHOWN]:
-        line = Text.assemble("  ", plain(death.name, "bold"), "  ", plain(death.cause))
-        canvas.spread(line, canvas.when(death.died_at))
+        line = Text.assemble(plain(death.name, "bold"), "  ", plain(death.cause))
+        canvas.spread(line, canvas.when(death.died_at), Text("  "))
     canvas.more(len(deaths) - _DEATHS_SHOWN, "nightcrew log --kind agent", 2)
 
 

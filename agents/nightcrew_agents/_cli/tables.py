@@ -7,7 +7,7 @@ from rich.text import Text
 
 from nightcrew._protocol import views
 from nightcrew._protocol.names import SYSTEM
-from nightcrew_agents._cli.canvas import Canvas, dotted, plain, state
+from nightcrew_agents._cli.canvas import Canvas, dotted, fitted, plain, state
 from nightcrew_agents._text import agent_state, lease_end, several, task_state
 
 if TYPE_CHECKING:
@@ -24,17 +24,17 @@ def teams(canvas: Canvas, items: Sequence[views.TeamListing], current: str) -> N
 
 
 def agents(canvas: Canvas, items: Sequence[views.Agent], indent: int = 0) -> None:
-    wide = canvas.width >= 110
+    hosts_matter = canvas.wide or len({agent.host for agent in items} - {None}) > 1
     rows = [
         (
-            Text.assemble(plain(agent.name, "bold"), (" (lead)" * agent.lead, "magenta")),
+            plain(agent.name, "bold"),
             plain(agent.runtime),
-            plain(agent.host or ""),
-            plain(",".join(agent.roles)),
+            plain((agent.host or "") * hosts_matter),
+            Text(",").join([Text("lead", "magenta")] * agent.lead + [plain(role) for role in agent.roles]),
             _standing(agent),
             plain(several(agent.tasks, 3), "cyan"),
             Text(str(agent.unread or "")),
-            canvas.when(seen) if (seen := agent.last_seen_at) is None or wide else Text(canvas.age(seen), "dim"),
+            canvas.when(seen) if (seen := agent.last_seen_at) is None or canvas.wide else Text(canvas.age(seen), "dim"),
         )
         for agent in items
     ]
@@ -57,13 +57,20 @@ def tasks(canvas: Canvas, items: Sequence[views.Task], only: str) -> None:
             state(task_state(task)),
             Text(f"P{task.priority}" * (task.priority != 2)),
             plain(task.title),
-            plain(task.holder or task.finished_by or (f"for {task.to}" if task.to else "")),
-            plain("; ".join(task.waiting_for) or (task.reason if task.status == "failed" else ""), "dim"),
-            Text(canvas.age(task.finished_at or (task.holder and task.claimed_at) or task.created_at), "dim"),
+            _who_and_why(task, 60 if canvas.wide else 24),
+            canvas.when(task.finished_at or (task.holder and task.claimed_at) or task.created_at)
+            if canvas.wide
+            else Text(),
         )
         for task in items
     ]
-    return canvas.table(("ID", "STATE", "PRI", "TITLE", "WHO", "WHY", "SINCE"), rows)
+    return canvas.table(("ID", "STATE", "PRI", "TITLE", "WHO OR WHY", "SINCE"), rows)
+
+
+def _who_and_why(task: views.Task, width: int) -> Text:
+    why = "; ".join(task.waiting_for) or (task.reason if task.status == "failed" else "")
+    who = task.holder or task.finished_by or (task.to and f"for {task.to}")
+    return fitted(dotted(who, plain(why, "dim")), width)
 
 
 def leases(canvas: Canvas, items: Sequence[views.Lease], indent: int = 0) -> None:
@@ -90,7 +97,7 @@ def log(canvas: Canvas, lines: Sequence[views.LogLine]) -> None:
     for line in lines:
         local = line.logged_at.astimezone(canvas.tz)
         lead = Text.assemble((f"{local:%b %d %H:%M:%S}  ", "dim"))
-        unnamed = line.actor != SYSTEM and line.actor not in line.text.split()[:3]
+        unnamed = line.actor not in (SYSTEM, *line.text.replace(":", " ").split()[:6]) and line.kind != "message_sent"
         canvas.wrapped(lead, Text.assemble(plain(line.text), (f" (by {line.actor})" * unnamed, "dim")), most=3)
 
 
@@ -99,7 +106,7 @@ def hits(canvas: Canvas, items: Sequence[views.Hit]) -> None:
         canvas.remark("Nothing matches.")
     for hit in items:
         canvas.spread(dotted(plain(hit.id, "bold"), f"{hit.kind} by {hit.by}"), canvas.when(hit.written_at))
-        canvas.wrapped(Text("  │ ", "dim"), plain(hit.snippet), most=3)
+        canvas.wrapped(Text("  "), plain(hit.snippet), most=3)
 
 
 def measures(canvas: Canvas, rows: Sequence["Row"]) -> None:

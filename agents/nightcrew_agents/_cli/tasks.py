@@ -11,7 +11,7 @@ from nightcrew._protocol.names import shown
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._cli.inputs import duration, text_or_stdin, time_or_duration, words
 from nightcrew_agents._cli.run import TABLE_ROWS, Group, Run, Write
-from nightcrew_agents._text import several, task_line
+from nightcrew_agents._text import one_line, several, task_line
 
 _NEEDS = "Who may claim it"
 
@@ -51,7 +51,7 @@ _CLEARED: dict[str, Any] = {
 
 
 def _report(run: Run, verb: str, task: views.Task) -> None:
-    run.out.answer(task, f"{verb} {task_line(task)}")
+    run.out.answer(task, f"{verb} {task_line(task)}.")
 
 
 def _given(run: Run, *, body: str | None, after: After, files: Files, not_before: NotBefore, **plain: Any) -> Any:
@@ -187,7 +187,7 @@ def claim(
 ) -> None:
     """Take a task, and the leases on its files."""
     task = run.write(c.ClaimTask(id, (run.repo,) if run.repo else ()), wait_ms=duration(wait) or 0)
-    lines = [f"Claimed {task_line(task)}, epoch {task.epoch}."]
+    lines = [f"Claimed {task.id} ({one_line(task.title, 80)}) as {task.holder}, epoch {task.epoch}."]
     if task.files:
         lines.append(f"Leased with it: {several(task.files)}")
     if task.body or task.notes:
