@@ -1,0 +1,31 @@
+# Every target works on a fresh clone, given Python 3.11 or later, git and the package registries.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: test demo bench lint broker
+
+test: broker
+	$(BIN)/python -m tests.vendors.setup
+	$(BIN)/pytest -n 2 --dist worksteal $(PYTEST_ARGS)
+
+demo bench: broker
+	@$(BIN)/nightcrew $@
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+broker: $(INSTALLED)
+	@$(BIN)/python -m nightcrew._hub.binary >/dev/null
+
+$(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	@touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo 'nightcrew needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12' >&2; exit 1; }
+	$(PYTHON) -m venv .venv

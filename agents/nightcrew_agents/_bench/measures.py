@@ -1,0 +1,74 @@
+"""The measures. Each is a function from the rig to a row, listed in `MEASURES`."""
+
+import asyncio
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
+from functools import partial
+from time import perf_counter
+
+from nightcrew_agents._bench.rig import RAW, Rig, timed
+from nightcrew_agents._bench.rows import Row, latency_row, rate_row
+from nightcrew_agents._demo.throwaway import NIGHTCREW, output_of
+
+_BODY = "The cart is ready for review, and its tests pass. Please look at how the total is rounded."
+_CALLS_A_ROUND = 50
+_PROCESSES_A_ROUND = 2
+_CLIENTS = 20
+
+
+async def send_latency(rig: Rig) -> Row:
+    async with rig.connect(rig.new_team()) as team:
+        ada, bob = await team.join("ada"), await team.join("bob")
+        sends = partial(timed, partial(ada.send, bob.name, _BODY), _CALLS_A_ROUND)
+        seconds = await rig.compare(sends, partial(timed, rig.raw_append, _CALLS_A_ROUND))
+    return latency_row("one client's send, p50", RAW, seconds, at_most=3)
+
+
+async def claim_latency(rig: Rig) -> Row:
+    async with rig.connect(rig.new_team()) as team:
+        ada = await team.join("ada")
+
+        async def claims() -> list[float]:
+            tasks = [await ada.add_task("Review the cart", body=_BODY) for _ in range(_CALLS_A_ROUND)]
+            seconds = await timed(ada.claim, len(tasks))
+            for task in tasks:
+                await ada.done(task.id)
+            return seconds
+
+        seconds = await rig.compare(claims, partial(timed, rig.raw_append, _CALLS_A_ROUND))
+    return latency_row("one client's claim, p50", RAW, seconds, at_most=3)
+
+
+async def send_rate(rig: Rig) -> Row:
+    name = rig.new_team()
+    async with AsyncExitStack() as stack:
+        teams = [await stack.enter_async_context(rig.connect(name)) for _ in range(_CLIENTS)]
+        agents = [await team.join(f"agent-{number}") for number, team in enumerate(teams)]
+        senders = [partial(agent.send, agents[at - 1].name, _BODY) for at, agent in enumerate(agents)]
+        rates = await rig.compare(partial(_rate, senders, 25), partial(_rate, [rig.raw_append], 250))
+    return rate_row(f"{_CLIENTS} clients' sends", RAW, rates, at_least=1)
+
+
+async def _rate(clients: Sequence[Callable[[], Awaitable[object]]], calls_each: int) -> list[float]:
+    began = perf_counter()
+    await asyncio.gather(*(timed(client, calls_each) for client in clients))
+    return [len(clients) * calls_each / (perf_counter() - began)]
+
+
+async def cold_send(rig: Rig) -> Row:
+    team = rig.new_team()
+    rig.hub.run(*NIGHTCREW, "agent", "join", "bob", "--team", team)
+    seconds = await rig.compare(
+        partial(_processes, rig, *NIGHTCREW, "send", "bob", _BODY, "--team", team),
+        partial(_processes, rig, sys.executable, "-c", "pass"),
+    )
+    return latency_row("cold `nightcrew send`, p50", "`python -c pass`", seconds, at_most=10)
+
+
+async def _processes(rig: Rig, *argv: str) -> list[float]:
+    run = partial(output_of, *argv, cwd=rig.hub.folder, env=rig.hub.env)
+    return await timed(partial(asyncio.to_thread, run), _PROCESSES_A_ROUND)
+
+
+MEASURES: list[Callable[[Rig], Awaitable[Row]]] = [send_latency, claim_latency, send_rate, cold_send]

@@ -1,0 +1,84 @@
+"""What every measure shares: the hub, the raw baseline, and a fair way to take turns with it."""
+
+import itertools
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from time import perf_counter
+
+import nats
+from nats.js import JetStreamContext, api
+
+from nightcrew._hub.settings import load_settings
+from nightcrew._protocol.subjects import CERTIFICATE_NAME
+from nightcrew.client import Team, connect
+from nightcrew_agents._bench.rows import Samples
+from nightcrew_agents._demo.throwaway import NIGHTCREW, Throwaway
+
+RAW = "a raw fenced append"
+_RAW_STREAM, _RAW_SUBJECT, _RAW_ENTRY = "BENCH_RAW", "bench.raw", b"x" * 300
+_ROUNDS, _ROUNDS_QUICK = 20, 2
+
+Round = Callable[[], Awaitable[list[float]]]
+
+
+class Rig:
+    def __init__(self, hub: Throwaway, js: JetStreamContext, rounds: int) -> None:
+        self.hub, self._js, self._rounds = hub, js, rounds
+        self._teams = itertools.count(1)
+        self._raw_seq = 0
+
+    def new_team(self) -> str:
+        """So that no measure pays for another's history."""
+        name = f"bench-{next(self._teams)}"
+        self.hub.run(*NIGHTCREW, "team", "create", name)
+        return name
+
+    def connect(self, team: str) -> AbstractAsyncContextManager[Team]:
+        return connect(team, home=self.hub.home.root, cwd=self.hub.folder)
+
+    async def raw_append(self) -> None:
+        fence = {api.Header.EXPECTED_LAST_SEQUENCE.value: str(self._raw_seq)}
+        self._raw_seq = (await self._js.publish(_RAW_SUBJECT, _RAW_ENTRY, headers=fence)).seq
+
+    async def compare(self, subject: Round, baseline: Round) -> Samples:
+        """The two alternate, and so does who goes first, so that a busy machine slows both. One round warms up."""
+        await subject()
+        await baseline()
+        samples = Samples([], [])
+        turns = [(subject, samples.subject), (baseline, samples.baseline)]
+        for _ in range(self._rounds):
+            for take_round, results in turns:
+                results.extend(await take_round())
+            turns.reverse()
+        return samples
+
+
+async def timed(action: Callable[[], Awaitable[object]], count: int) -> list[float]:
+    """The seconds that each of `count` calls took, one after another."""
+    seconds = []
+    for _ in range(count):
+        began = perf_counter()
+        await action()
+        seconds.append(perf_counter() - began)
+    return seconds
+
+
+@asynccontextmanager
+async def open_rig(hub: Throwaway, quick: bool) -> AsyncIterator[Rig]:
+    settings = load_settings(hub.home)
+    assert settings, "The hub is up."
+    client = await nats.connect(
+        hub.url,
+        nkeys_seed_str=settings.store_seed,
+        tls=ssl.create_default_context(cadata=settings.ca),
+        tls_hostname=CERTIFICATE_NAME,
+        tls_handshake_first=True,
+        allow_reconnect=False,
+    )
+    try:
+        js = client.jetstream()
+        await js.add_stream(name=_RAW_STREAM, subjects=[_RAW_SUBJECT], storage=api.StorageType.FILE)
+        yield Rig(hub, js, _ROUNDS_QUICK if quick else _ROUNDS)
+    finally:
+        await client.close()
