@@ -9,6 +9,7 @@ from nightcrew._protocol import commands as c
 from nightcrew._protocol import views
 from nightcrew._protocol.refusals import Refused, Unreachable
 from nightcrew._protocol.wire import Notice
+from nightcrew._tasks import stop
 from nightcrew._waiting import Bell
 
 _AGENTS_IN_A_BEAT_MAX = 1000
@@ -34,8 +35,7 @@ class Beater:
         self._task = asyncio.create_task(self._run())
 
     async def close(self) -> None:
-        self._task.cancel()
-        await asyncio.wait([self._task])
+        await stop(self._task)
 
     async def _run(self) -> None:
         with self.bell:

@@ -19,6 +19,7 @@ from nats.errors import Error as NatsError
 from nats.errors import NoServersError
 
 from nightcrew._protocol.subjects import CERTIFICATE_NAME
+from nightcrew._tasks import stop
 
 _DIAL_TIMEOUT_S = 4.0
 _PAUSE_S_MIN, _PAUSE_S_MAX = 0.05, 2.0
@@ -115,8 +116,7 @@ class Connection:
             _log.warning("The broker says: %r", error)
 
     async def close(self) -> None:
-        self._task.cancel()
-        await asyncio.wait([self._task])
+        await stop(self._task)
 
     def _give_up(self, reply: str) -> None:
         future = self._waiting.get(reply)

@@ -77,11 +77,11 @@ class Daemon(NamedTuple):
         if lock is None:
             return None
         log = self.home.log_file(self.name)
-        private_folder(log.parent)
-        if log.exists() and log.stat().st_size > _LOG_BYTES_MAX:
-            log.replace(log.with_suffix(".log.1"))
         env = {key: value for key, value in os.environ.items() if key.startswith(_PASSED_ON)}
         try:
+            private_folder(log.parent)
+            if self.log_size() > _LOG_BYTES_MAX:
+                log.replace(log.with_suffix(".log.1"))
             with log.open("ab") as output:
                 process = subprocess.Popen(
                     argv,
@@ -116,6 +116,14 @@ class Daemon(NamedTuple):
             self.signal(signal.SIGKILL)
             wait_until(lambda: self.pid() != pid, patience_s)
         return True
+
+    def age_s(self) -> float:
+        """Since it was last started."""
+        return abs(time.time() - (self.home.run / f"{self.name}.lock").stat().st_mtime)
+
+    def log_size(self) -> int:
+        log = self.home.log_file(self.name)
+        return log.stat().st_size if log.exists() else 0
 
     def last_words(self) -> str:
         log = self.home.log_file(self.name)

@@ -22,7 +22,6 @@ R = TypeVar("R")
 
 _FIRST_TRY_S, _LONGEST_TRY_S = 1.5, 6.0
 _RETRY_PAUSE_S = 0.05
-_BOOT_PATIENCE_S = 15.0
 _replies = msgspec.json.Decoder(Reply)
 
 Listener = Callable[[Notice], None]
@@ -108,13 +107,14 @@ class Link:
         while time.monotonic() < deadline:
             if await self.connection.wait_until_up(min(0.1, left_s)):
                 return
+            check_standing(self.home)
         trouble = self.connection.trouble
         cause = f" ({trouble})" if trouble and str(trouble) else ""
         raise Unreachable(f"The hub at {self.credentials.urls[0]} cannot be reached{cause}.", self._what_to_run())
 
     def _bring_back(self, command: Command[Any]) -> None:
-        if not isinstance(command, c.Beat) and bring_back(self.home):
-            self._booting_until = time.monotonic() + _BOOT_PATIENCE_S
+        if not isinstance(command, c.Beat):
+            self._booting_until = time.monotonic() + bring_back(self.home)
 
     def _what_to_run(self) -> str:
         if self.home.hub.exists():

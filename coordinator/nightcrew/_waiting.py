@@ -18,6 +18,7 @@ class Bell:
 
     def __init__(self, link: Link, team: str, matters: Callable[[Notice], bool]) -> None:
         self._listeners, self._matters, self._rung = link.listeners[team], matters, asyncio.Event()
+        self.missed = False  # There was a gap, after which the coordinator may not know who is watching.
 
     def __enter__(self) -> Self:
         self._listeners.add(self._hear)
@@ -27,6 +28,7 @@ class Bell:
         self._listeners.discard(self._hear)
 
     def _hear(self, notice: Notice) -> None:
+        self.missed |= MISSED in notice.topics
         if MISSED in notice.topics or self._matters(notice):
             self.ring()
 
@@ -75,8 +77,8 @@ async def await_claim(
     deadline, watching_until = time.monotonic() + wait_ms / 1000, 0.0
     with Bell(link, team, lambda notice: bool({"tasks", "leases", "roster"}.intersection(notice.topics))) as bell:
         while True:
-            if wait_ms and time.monotonic() > watching_until:
-                watching_until = time.monotonic() + limits.LOOK_AGAIN_S
+            if wait_ms and (bell.missed or time.monotonic() > watching_until):
+                bell.missed, watching_until = False, time.monotonic() + limits.LOOK_AGAIN_S
                 await link.call(team, c.Watch(), actor)
             try:
                 return await link.call(team, command, actor, request_id=request_id)

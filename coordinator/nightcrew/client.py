@@ -48,7 +48,7 @@ async def connect(
     The team defaults as on the command line. `home` stands for NIGHTCREW_HOME, and `cwd` is where the repository
     is looked for and what file patterns are relative to.
     """
-    opened = Team(Home(Path(home).resolve()) if home else Home.current(), team, Path(cwd or Path.cwd()))
+    opened = Team(Home(Path(home).expanduser().resolve()) if home else Home.current(), team, Path(cwd or Path.cwd()))
     try:
         await opened._link.call(opened.name, c.ShowTeam())
         yield opened

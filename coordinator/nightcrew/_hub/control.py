@@ -101,10 +101,11 @@ def _configure_alone(home: Home, options: UpOptions, say: Say) -> tuple[HubSetti
             f"This machine is the host {credentials.host} of the hub at {credentials.urls[0]}.",
             "Run `nightcrew up` on that hub's machine, or set NIGHTCREW_HOME to start a separate hub here.",
         )
-    broker, serving = str(find_broker(say)), Daemon(home, "broker").running()
+    broker = str(find_broker(say))
     listen = _choose(options.listen, before.listen if before else None, _USUAL_LISTEN)
     metrics = _choose(options.metrics, before.metrics if before else None, _USUAL_METRICS)
-    if not (serving and before and listen.port == before.listen.port) and (why := _cannot_listen(listen)):
+    unmoved = before and listen.port == before.listen.port
+    if why := _taken_by_another(listen, Daemon(home, "broker")) if unmoved else _cannot_listen(listen):
         raise Refused("address_in_use", f"The hub cannot listen on {listen}: {why}.", "Choose another with --listen.")
     if before is None:
         hub, credentials = _found(options, broker, listen, metrics)
@@ -122,7 +123,7 @@ def _configure_alone(home: Home, options: UpOptions, say: Say) -> tuple[HubSetti
         for name in ("broker", "coordinator"):
             Daemon(home, name).stop()
     home.stopped_marker.unlink(missing_ok=True)
-    why = None if Daemon(home, "coordinator").running() else _cannot_listen(metrics)
+    why = _taken_by_another(metrics, Daemon(home, "coordinator"))
     return hub, [f"Metrics cannot be served on {metrics}: {why}. Choose another with --metrics."] if why else []
 
 
@@ -185,6 +186,12 @@ def _cannot_listen(address: Address) -> str | None:
     return None
 
 
+def _taken_by_another(address: Address, owner: Daemon) -> str | None:
+    """The owner is looked for again afterwards, since another `up` may be starting it at this moment."""
+    why = None if owner.running() else _cannot_listen(address)
+    return None if owner.running() else why
+
+
 def _await_ready(home: Home, hub: HubSettings, warnings: list[str]) -> Running:
     with ThreadPoolExecutor(1) as pool:  # The caller may have an event loop of its own.
         pool.submit(asyncio.run, _ask_until_answered(home)).result()
@@ -201,13 +208,16 @@ def _await_ready(home: Home, hub: HubSettings, warnings: list[str]) -> Running:
 async def _ask_until_answered(home: Home) -> None:
     link, deadline = Link(home), time.monotonic() + _READY_PATIENCE_S
     failing = {name: set[int]() for name in _HUB_PROCESSES}
+    said = {name: Daemon(home, name).log_size() for name in _HUB_PROCESSES}
     try:
         while time.monotonic() < deadline and all(len(pids) < 4 for pids in failing.values()):
             try:
                 await link.call(names.DEFAULT_TEAM, c.ListTeams(), patience_s=1)
             except Unreachable:
                 for name, pids in failing.items():
-                    pids.add(Daemon(home, name).pid() or -len(pids))
+                    daemon = Daemon(home, name)
+                    if daemon.log_size() != said[name]:  # One that has said nothing may only be slow to start.
+                        pids.add(daemon.pid() or -len(pids))
             else:
                 return
     finally:

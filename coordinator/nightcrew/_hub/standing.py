@@ -4,6 +4,8 @@ from nightcrew._daemon import Daemon, python_module
 from nightcrew._home import Credentials, Home
 from nightcrew._protocol.refusals import Unreachable
 
+_BOOT_S_MAX = 15.0
+
 
 def check_standing(home: Home) -> Credentials:
     """This machine's credentials, unless it is already plain that no hub will answer."""
@@ -17,8 +19,13 @@ def check_standing(home: Home) -> Credentials:
     return credentials
 
 
-def bring_back(home: Home) -> bool:
-    """On the hub's machine, start the supervisor if it has died. Says whether the hub is now starting."""
+def bring_back(home: Home) -> float:
+    """On the hub's machine, start the supervisor if it has died.
+
+    Returns the seconds for which the hub may still be starting, whoever started it.
+    """
     if not home.hub.exists() or home.stopped_marker.exists():
-        return False
-    return Daemon(home, "supervisor").start(python_module("nightcrew._hub.supervisor")) is not None
+        return 0
+    supervisor = Daemon(home, "supervisor")
+    supervisor.start(python_module("nightcrew._hub.supervisor"))
+    return max(_BOOT_S_MAX - supervisor.age_s(), 0)

@@ -13,6 +13,7 @@ from nightcrew._home import Home
 from nightcrew._hub import config
 from nightcrew._hub.binary import find_broker
 from nightcrew._hub.settings import HubSettings, load_settings, save_settings
+from nightcrew._protocol.refusals import Refused
 
 _LOOK_EVERY_S = 0.2
 _SETTLED_S = 10.0  # A process that has lived this long was not failing to start.
@@ -59,7 +60,8 @@ def supervise(home: Home, stop: threading.Event) -> None:
     broker = _Child(Daemon(home, "broker"), lambda: _broker_command(home))
     coordinator = _Child(Daemon(home, "coordinator"), lambda: python_module("nightcrew._service"))
     checked_at = time.time()
-    while not stop.is_set() and (home.hub / "hub.json").exists():
+    # The marker stops a supervisor that some command was starting while `down` ran.
+    while not stop.is_set() and (home.hub / "hub.json").exists() and not home.stopped_marker.exists():
         try:
             broker.keep_running()
             coordinator.keep_running()
@@ -67,7 +69,7 @@ def supervise(home: Home, stop: threading.Event) -> None:
                 checked_at = time.time()
                 if config.renew_certificate(home, _settings(home)):
                     broker.daemon.signal(signal.SIGHUP)
-        except OSError:  # A full disk, say. What is running should go on.
+        except (OSError, Refused):  # A full disk, say. What is running should go on.
             _log.exception("Something could not be started.")
             stop.wait(_SLOW_RESTART_S)
         stop.wait(_LOOK_EVERY_S)

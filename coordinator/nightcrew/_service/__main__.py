@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import gc
+import itertools
 import logging
 import signal
 
@@ -12,11 +13,26 @@ from nightcrew._connection import Login
 from nightcrew._core.hub import HubState
 from nightcrew._home import Home
 from nightcrew._hub import config
-from nightcrew._hub.settings import load_settings
+from nightcrew._hub.settings import Address, load_settings
 from nightcrew._protocol import commands as c
 from nightcrew._service.coordinator import Coordinator
+from nightcrew._tasks import run_together
 
 _log = logging.getLogger("nightcrew")
+
+
+async def _serve_metrics(coordinator: Coordinator, address: Address) -> None:
+    """A port that is taken costs the metrics alone, and only for as long as it is."""
+    for attempt in itertools.count():
+        try:
+            server = await asyncio.start_server(coordinator.metrics.serve_one, address.host, address.port)
+        except OSError as error:
+            if not attempt:
+                _log.warning("Metrics are not served on %s: %s", address, error)
+            await asyncio.sleep(1)
+        else:
+            with contextlib.closing(server):
+                await asyncio.Future()
 
 
 async def main(home: Home) -> None:
@@ -34,11 +50,7 @@ async def main(home: Home) -> None:
         founding=c.FoundHub(hub.founder.host, hub.founder.person, hub.founder.nkey),
         admit=admit,
     )
-    try:
-        await asyncio.start_server(coordinator.metrics.serve_one, hub.metrics.host, hub.metrics.port)
-    except OSError as error:
-        _log.warning("Metrics are not served on %s: %s", hub.metrics, error)
-    running = asyncio.create_task(coordinator.run())
+    running = asyncio.create_task(run_together(_serve_metrics(coordinator, hub.metrics), coordinator.run()))
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, running.cancel)
     gc.freeze()
     with contextlib.suppress(asyncio.CancelledError):

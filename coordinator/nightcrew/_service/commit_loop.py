@@ -8,7 +8,7 @@ import logging
 import os
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Generic, NamedTuple, TypeVar
 
 from nightcrew._core.ledger import Batch, CorruptState, Ledger, Outcome, Submission
@@ -25,6 +25,8 @@ _BATCH_S_MAX = 0.1  # of deciding, after which heartbeats and the term get their
 _QUEUE_MAX = 20_000
 _STALE_S = 8.0  # By now its client has sent it again, or has given up.
 _FOLLOW_EVERY_S = 0.5
+_FAULT_PAUSE_S = 1.0
+_UNREADABLE_PAUSE_S = 30.0
 _log = logging.getLogger(__name__)
 
 
@@ -36,6 +38,12 @@ class _Job(NamedTuple):
     submission: Submission
     outcome: asyncio.Future[Outcome]
     queued_at: float
+
+
+def _abandon(jobs: Iterable[_Job]) -> None:
+    for job in jobs:
+        if not job.outcome.done():
+            job.outcome.set_exception(Unanswerable())
 
 
 def internal_error() -> Refused:
@@ -57,17 +65,18 @@ class CommitLoop(Generic[S]):
         self._new_ledger = new_ledger
         self.ledger = new_ledger()
         self.logged = 0  # the time of the newest entry that is known to be in the log
-        self.broken: UnreadableLog | None = None
+        self.broken: Refused | None = None
         self._generation = 0  # of the term in which the ledger was last brought up to date
         self._queue: deque[_Job] = deque()
         self._work = asyncio.Event()
+        self._ended = False
 
     @property
     def serving(self) -> bool:
         return self._generation == self.term.generation and self.term.held()
 
     async def submit(self, submission: Submission) -> Outcome:
-        if len(self._queue) >= _QUEUE_MAX:
+        if self._ended or len(self._queue) >= _QUEUE_MAX:
             raise Unanswerable
         job = _Job(submission, asyncio.get_running_loop().create_future(), time.monotonic())
         self._queue.append(job)
@@ -86,18 +95,26 @@ class CommitLoop(Generic[S]):
     async def committed(self, batch: Batch[S], entry: Entry | None) -> None:
         """A batch is final, and its answers are about to be given. With no entry, it only read."""
 
+    def may_decide(self, submission: Submission) -> bool:
+        """Asked at the last moment, since a submission may have waited through a pause."""
+        return True
+
     async def run(self) -> None:
+        """Whatever goes wrong here stops this log alone, and only until it can be read again."""
         try:
             while True:
                 try:
                     await self._turn()
                 except UnreadableLog as error:
-                    if str(error) != str(self.broken):
+                    if not self.broken or str(error) not in self.broken.message:
                         _log.error("%s is stopped. %s", self.name, error)
-                    self.broken = error
-                    await self._refuse_while_broken(error)
+                    await self._refuse_for(_UNREADABLE_PAUSE_S, unreadable(error, self.name))
+                except Exception:
+                    _log.exception("%s: dropping the state, to follow the log again", self.name)
                     self._start_over()
+                    await asyncio.sleep(_FAULT_PAUSE_S)
         finally:
+            self._ended = True
             self._drop(len(self._queue))
 
     async def _turn(self) -> None:
@@ -128,7 +145,9 @@ class CommitLoop(Generic[S]):
         async for seq, entry in self.log.read(self.ledger.seq, await self.log.last_seq()):
             try:
                 self.ledger.fold(seq, entry)
-            except (LookupError, AssertionError) as error:
+            except UnreadableLog:
+                raise
+            except Exception as error:
                 raise UnreadableLog(f"Entry {seq} does not fit those before it: {error!r}.") from error
             if seq % 200 == 0:
                 await asyncio.sleep(0)
@@ -157,8 +176,13 @@ class CommitLoop(Generic[S]):
             self._answer([(job, refusal) for job, _ in decided if job.submission.command.topic])
             self._start_over()
             return
-        await self.committed(batch, entry)
-        self._answer(decided)
+        except BaseException:
+            _abandon(job for job, _ in decided)
+            raise
+        try:
+            await self.committed(batch, entry)
+        finally:
+            self._answer(decided)
         if entry is None and self._queue:
             await asyncio.sleep(0)
 
@@ -166,7 +190,7 @@ class CommitLoop(Generic[S]):
         started = time.monotonic()
         while self._queue and len(decided) < _BATCH_MAX and time.monotonic() - started < _BATCH_S_MAX:
             job = self._queue[0]
-            if started - job.queued_at > _STALE_S:
+            if started - job.queued_at > _STALE_S or not self.may_decide(job.submission):
                 self._drop(1)
                 continue
             try:
@@ -192,17 +216,15 @@ class CommitLoop(Generic[S]):
                 job.outcome.set_exception(Unanswerable())
 
     def _drop(self, count: int) -> None:
-        for job in [self._queue.popleft() for _ in range(count)]:
-            if not job.outcome.done():
-                job.outcome.set_exception(Unanswerable())
+        _abandon([self._queue.popleft() for _ in range(count)])
 
     def _start_over(self) -> None:
         self.ledger, self._generation = self._new_ledger(), 0
 
-    async def _refuse_while_broken(self, error: UnreadableLog) -> None:
-        """Read it again after a while, in case somebody has put the log right."""
-        refusal = unreadable(error, self.name)
-        until = time.monotonic() + 30
+    async def _refuse_for(self, seconds: float, refusal: Refused) -> None:
+        """The log is read again afterwards, in case somebody has put it right."""
+        self.broken, until = refusal, time.monotonic() + seconds
+        self._start_over()
         while (left_s := until - time.monotonic()) > 0:
             self._answer([(self._queue.popleft(), refusal) for _ in range(len(self._queue))])
             await self._await_work(left_s)

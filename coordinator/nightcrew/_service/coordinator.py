@@ -27,6 +27,7 @@ from nightcrew._service.metrics import Metrics
 from nightcrew._service.surroundings import TICK_S, Surroundings
 from nightcrew._service.team import TeamLoop, own_submission
 from nightcrew._store.term import RENEW_EVERY_S, Term
+from nightcrew._tasks import run_together
 
 _log = logging.getLogger(__name__)
 
@@ -61,9 +62,8 @@ class Coordinator:
     async def run(self) -> None:
         around = self._around
         try:
-            async with self._group as group:
-                for work in (self._hold_term(), self.hub.run(), self._tick()):
-                    group.create_task(work)
+            async with self._group:
+                await run_together(self._hold_term(), self.hub.run(), self._tick())
         finally:
             await around.term.resign()
             await asyncio.gather(around.front.close(), around.store.close())
@@ -133,14 +133,14 @@ class Coordinator:
         except Exception as error:
             refusal = _as_refusal(error)
             self.metrics.refused(refusal.code)
-            reply = encode(Reply(loop.logged if loop else 0, error=Failure.of(refusal)))
+            reply = _encode_refusal(refusal, loop.logged if loop else 0)
         await self._around.front.publish(reply_to, reply)
         self.metrics.answered(time.perf_counter() - started)
 
     def _submission(self, scope: str, host: str, data: bytes) -> tuple[CommitLoop[Any], Submission]:
         request, hub = decode_request(data), self.hub.settled
         if self.hub.broken:
-            raise self.hub.broken
+            raise self.hub.broken.with_traceback(None)
         caller = hub.caller(host, request.actor)
         loop = self.hub if scope == subjects.HUB else self.hub.teams[hub.team_for(host, scope).name]
         command = decode_args(request.op, request.args, loop.ledger.machine.commands)
@@ -150,7 +150,7 @@ class Coordinator:
         command = submission.command
         outcome: Outcome = await (loop.carry_out if isinstance(loop, TeamLoop) else loop.submit)(submission)
         if isinstance(outcome, Refused):
-            raise outcome
+            raise outcome.with_traceback(None)  # A stopped team gives everyone the same refusal.
         if isinstance(outcome, Repeat):
             entry = await loop.log.get(outcome.seq)
             if entry is None:
@@ -161,6 +161,15 @@ class Coordinator:
             board, now = loop.ledger.state.board, loop.clock.now()
             return msgspec.json.encode(await loop.recall.complete(command, outcome.result, board, now))
         return outcome.encoded or msgspec.json.encode(outcome.result)
+
+
+def _encode_refusal(refusal: Refused, logged: int) -> bytes:
+    """A refusal may quote its request, and so be too large to send."""
+    try:
+        return encode(Reply(logged, error=Failure.of(refusal)))
+    except (Refused, TypeError):
+        message, hint = (text[:1000].encode(errors="replace").decode() for text in (refusal.message, refusal.hint))
+        return encode(Reply(logged, error=Failure(refusal.code, message, hint)))
 
 
 def _as_refusal(error: Exception) -> Refused:

@@ -26,6 +26,7 @@ from nightcrew._service.surroundings import Surroundings
 from nightcrew._store.history import History
 from nightcrew._store.log import Log
 from nightcrew._store.signs import Signs
+from nightcrew._tasks import run_together
 
 # A gap in hearing shorter than this is a hiccup, and not worth giving every lease its full time again.
 _DEAF_MS_MIN, _DEAF_MS_MAX = 750, 5000
@@ -49,9 +50,10 @@ class TeamLoop(CommitLoop[State]):
         self._ticked, self._swept_at = asyncio.Event(), 0.0
 
     async def serve(self) -> None:
-        async with asyncio.TaskGroup() as group:
-            for work in (self.run(), self.recall.history.run(), self._keep_house()):
-                group.create_task(work)
+        await run_together(self.run(), self.recall.history.run(), self._keep_house())
+
+    def may_decide(self, submission: Submission) -> bool:
+        return self._around.hearing() or not isinstance(submission.command, c.Sweep)
 
     async def followed(self) -> None:
         self.recall.history.note(self.ledger.seq)

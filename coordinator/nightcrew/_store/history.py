@@ -6,8 +6,11 @@ import logging
 import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
+
+import msgspec
 
 from nightcrew._connection import BROKER_TROUBLE
 from nightcrew._protocol.events import Entry, UnreadableLog
@@ -34,6 +37,7 @@ class History:
         self._path, self._source = path, log
         self._thread = ThreadPoolExecutor(1, "history")
         self._index: Index | None = None
+        self._damage: Exception | None = None
         self._indexed = self._logged = 0
         self._fresh: dict[int, Entry] = {}  # just committed, and so not worth reading back
         self._wanted, self._progress = asyncio.Event(), asyncio.Condition()
@@ -46,21 +50,24 @@ class History:
     async def ask(self, query: Callable[[Index], T]) -> T:
         """Run a query on an index that has everything logged so far. It is never silently out of date."""
         needed = self._logged
-        try:
-            async with asyncio.timeout(_CATCH_UP_S_MAX), self._progress:
-                while self._index is None or self._indexed < needed:
-                    self._wanted.set()
-                    await self._progress.wait()
-                index = self._index
-            return await self._in_thread(lambda: query(index))
-        except sqlite3.Error as error:
-            await self._discard(error)
-        except TimeoutError:
-            pass
+        for _ in range(2):  # The second time, on an index that has been rebuilt.
+            try:
+                async with asyncio.timeout(_CATCH_UP_S_MAX), self._progress:
+                    while self._index is None or self._damage or self._indexed < needed:
+                        self._wanted.set()
+                        await self._progress.wait()
+                    index = self._index
+                return await self._in_thread(partial(query, index))
+            except (sqlite3.Error, msgspec.DecodeError) as error:
+                if index is self._index:
+                    self._damage = error
+            except TimeoutError:
+                break
         message = f"The history index is catching up: it has {self._indexed:,} of {needed:,} entries."
         raise Refused("busy", message, "Try again in a moment.")
 
     async def run(self) -> None:
+        """Only this opens, fills and discards the index. No fault in it may reach the commit loop."""
         try:
             while True:
                 with contextlib.suppress(TimeoutError):
@@ -68,13 +75,16 @@ class History:
                         await self._wanted.wait()
                 self._wanted.clear()
                 try:
+                    if self._damage:
+                        await self._discard()
                     await self._catch_up()
-                except sqlite3.Error as error:
-                    await self._discard(error)
-                    await asyncio.sleep(_IDLE_S / 2)
                 except (UnreadableLog, *BROKER_TROUBLE) as error:
                     _log.warning("%s cannot catch up: %s", self._path.name, error)
                     await asyncio.sleep(_IDLE_S)
+                except Exception as error:
+                    self._damage = error
+                    await asyncio.sleep(_IDLE_S / 2)
+                    self._wanted.set()
         finally:
             if self._index:
                 self._thread.submit(self._index.close)
@@ -115,12 +125,13 @@ class History:
             self._progress.notify_all()
         return index
 
-    async def _discard(self, error: sqlite3.Error) -> None:
-        _log.warning("Rebuilding %s: %s", self._path.name, error)
+    async def _discard(self) -> None:
+        _log.warning("Rebuilding %s: %r", self._path.name, self._damage)
         index, self._index, self._indexed = self._index, None, 0
         if index:
             await self._in_thread(index.close)
         delete_index(self._path)
+        self._damage = None
 
     async def _in_thread(self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)

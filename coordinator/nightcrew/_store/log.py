@@ -20,7 +20,15 @@ from nats.js.errors import NotFoundError
 from nightcrew._connection import BROKER_TROUBLE, Connection, NoAnswer
 from nightcrew._protocol import subjects
 from nightcrew._protocol.events import Entry, UnreadableLog, decode_entry
-from nightcrew._store.streams import API_TIMEOUT_S, RETRY_PAUSE_S, ensure_stream, jetstream, persistently, scan
+from nightcrew._store.streams import (
+    API_TIMEOUT_S,
+    RETRY_PAUSE_S,
+    ensure_stream,
+    jetstream,
+    persistently,
+    scan,
+    stream_description,
+)
 
 _WRONG_LAST_SEQUENCE = (10071, 10164)
 _OUT_OF_ROOM = (10002, 10023, 10047, 10077)
@@ -29,6 +37,10 @@ _READ_SINGLY_MAX = 8  # A shorter tail is fetched faster than a consumer is made
 
 class FenceLost(Exception):
     """Another coordinator wrote this entry's place. Ours was not stored."""
+
+
+class StreamTaken(Exception):
+    """The team was deleted and made again, and either this log or the stream is the old team's."""
 
 
 class NotStored(Exception):
@@ -62,6 +74,8 @@ class Log:
             discard=api.DiscardPolicy.NEW,
         )
         await persistently(self._connection, lambda js: ensure_stream(js, config))
+        if await persistently(self._connection, lambda js: stream_description(js, self._stream)) != self._uid:
+            raise StreamTaken(f"The stream {self._stream} belongs to another team of this name.")
 
     async def append(self, seq: int, topic: str, entry: Entry) -> None:
         """Store `entry` as number `seq`. This keeps trying until it knows what happened."""

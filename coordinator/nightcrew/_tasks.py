@@ -1,0 +1,24 @@
+"""Ending tasks for certain.
+
+In Python 3.11 `asyncio.wait_for`, which nats-py uses throughout, swallows a cancellation that arrives together with
+its result. A loop that is cancelled only once, as by a TaskGroup, may therefore run on for ever.
+"""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any
+
+
+async def stop(*tasks: asyncio.Task[Any]) -> None:
+    while running := [task for task in tasks if task.cancel()]:
+        await asyncio.wait(running, timeout=1)
+
+
+async def run_together(*loops: Coroutine[Any, Any, None]) -> None:
+    """Run loops that should never end. If one does, the others are stopped and this raises."""
+    tasks = [asyncio.create_task(loop) for loop in loops]
+    try:
+        ended = (await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED))[0].pop()
+        raise RuntimeError(f"{ended.get_coro()} ended.") from (None if ended.cancelled() else ended.exception())
+    finally:
+        await stop(*tasks)
