@@ -22,6 +22,7 @@ from nightcrew._protocol.subjects import CERTIFICATE_NAME
 from nightcrew._tasks import stop
 
 _DIAL_TIMEOUT_S = 4.0
+_LOOK_EVERY_S = 0.25
 _PAUSE_S_MIN, _PAUSE_S_MAX = 0.05, 2.0
 _log = logging.getLogger(__name__)
 
@@ -48,6 +49,15 @@ class NoAnswer(Exception):
 
 # What any call to the broker may raise when the broker, or the way to it, is having trouble.
 BROKER_TROUBLE = (NotDelivered, NoAnswer, NatsError, TimeoutError, OSError)
+
+
+async def _until_lost(client: Client, lost: asyncio.Event) -> None:
+    """nats-py never calls `closed_cb` if the socket fails while it has data unsent, so its status is watched too."""
+    while client.is_connected:
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LOOK_EVERY_S):
+                await lost.wait()
+                return
 
 
 class Connection:
@@ -143,7 +153,7 @@ class Connection:
                 self.generation += 1
                 self._up.set()
                 self._on_connect()
-                await lost.wait()
+                await _until_lost(client, lost)
             except NoServersError:
                 pass  # `note` has been told why.
             except Exception as error:
