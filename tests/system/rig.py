@@ -1,0 +1,133 @@
+"""Ways into a test's own hub, at each level from the adapter down to the streams."""
+
+import asyncio
+import contextlib
+import json
+import os
+import signal
+import time
+import urllib.error
+import urllib.request
+
+import pytest
+
+from nightcrew import Refused, connect
+from nightcrew._connection import Connection, Login
+from nightcrew._hub import config
+from nightcrew._hub.settings import load_settings
+from nightcrew._link import Link
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import subjects
+from nightcrew._store.streams import jetstream, persistently, read_all
+from nightcrew_agents._adapter.door import Door
+from nightcrew_agents._adapter.wire import Who
+
+
+def team_of(machine):
+    return machine.team or "default"
+
+
+def client(machine, cwd=None):
+    return connect(team_of(machine), home=machine.home.root, cwd=cwd or machine.folder)
+
+
+def door(machine, acting_as=None, team=None):
+    who = Who(os.getpid(), str(machine.folder), acting_as)
+    return contextlib.closing(Door(machine.home, team or team_of(machine), who))
+
+
+def call(machine, command, acting_as=None, team=None, **options):
+    with door(machine, acting_as, team) as opened:
+        return opened.call(command, **options)
+
+
+def join(machine, name, pid=None):
+    with door(machine) as opened:
+        return opened.join(c.Join(name), pid=pid)
+
+
+def member(machine, name):
+    return next(agent for agent in call(machine, c.ListAgents()).items if agent.name == name)
+
+
+def set_thresholds(machine, stale, offline):
+    for key, value in (("stale_after", stale), ("offline_after", offline), ("reclaim_after", offline)):
+        call(machine, c.SetSetting(key, value))
+
+
+def link(machine):
+    return _closing(Link(machine.home))
+
+
+@contextlib.asynccontextmanager
+async def _closing(opened):
+    try:
+        yield opened
+    finally:
+        await opened.close()
+
+
+def store(machine):
+    """A connection in the coordinator's own account."""
+    hub = load_settings(machine.home)
+    login = Login([hub.listen.local_url], hub.ca, hub.store_seed, config.COORDINATOR_INBOX)
+    return _closing(Connection(lambda: login))
+
+
+async def stored(machine, stream, subject=">"):
+    """Each message of a stream, as its subject and its JSON."""
+    async with store(machine) as connection:
+        await connection.wait_until_up(30)
+        messages = await persistently(connection, lambda js: read_all(js, stream, subject))
+    return [(message.subject, json.loads(message.data)) for message in messages]
+
+
+async def append(machine, subject, entry):
+    async with store(machine) as connection:
+        await connection.wait_until_up(30)
+        return (await jetstream(connection).publish(subject, json.dumps(entry).encode())).seq
+
+
+async def logged(machine, kind):
+    """Events of one kind, read from the stream itself."""
+    entries = await stored(machine, subjects.log_stream(team_of(machine)))
+    events = (event for _, entry in entries for record in entry["commands"] for event in record["events"])
+    return [event for event in events if event["type"] == kind]
+
+
+async def eventually(condition, timeout=30):
+    """`until`, for a condition that is awaited."""
+    deadline = time.monotonic() + timeout
+    while not (value := await condition()):
+        assert time.monotonic() < deadline, f"still not true after {timeout} s: {condition}"
+        await asyncio.sleep(0.03)
+    return value
+
+
+@contextlib.contextmanager
+def refused(code):
+    with pytest.raises(Refused) as caught:
+        yield caught
+    assert caught.value.code == code, caught.value.message
+
+
+@contextlib.contextmanager
+def frozen(*pids):
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+
+
+def page(machine, path):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        with opener.open(f"http://{load_settings(machine.home).metrics}{path}", timeout=10) as response:
+            return response.status, response.read().decode()
+    except urllib.error.HTTPError as error:
+        return error.code, ""
+    except OSError:
+        return None, ""
