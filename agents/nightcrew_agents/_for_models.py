@@ -105,7 +105,7 @@ def task_line(task: views.Task) -> str:
         "in_progress": f"held by {task.holder}",
         "completed": f"done by {task.finished_by}",
     }.get(task.status, f"{task.status}: {quote(task.reason, 160)}" if task.reason else task.status)
-    files = task.touched or task.files
+    files = task.files + task.touched
     last_note = task.notes[-1] if task.notes and not task.summary else None
     facts = [
         f"{task.id} {quote(task.title, 80)} {state}",

@@ -72,3 +72,9 @@ def lease_end(lease: views.Lease, now: datetime, tz: tzinfo | None = None) -> st
     if lease.expires_at:
         return clock(lease.expires_at, now, tz)
     return f"{lease.task} ends" if lease.task else "its turn ends"
+
+
+def recipient_line(recipient: views.Recipient) -> str:
+    """Who a message is for, and when they will see it."""
+    when = {"waking": "being woken", "this_turn": "reads it in this turn", "next_turn": "reads it at its next turn"}
+    return f"{recipient.name} ({when[recipient.delivery]})" if recipient.delivery in when else recipient.name

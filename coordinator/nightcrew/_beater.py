@@ -52,7 +52,7 @@ class Beater:
             _log.debug("beat for %s: %s", self._team, error.message)
             if error.code == "unknown_team":
                 for pulse in pulses:
-                    self._heard(pulse, views.Standing(pulse.name, "ended"))
+                    self._heard(pulse, views.Standing(pulse.name, "replaced"))
             return
         self._interval_s = reply.interval_ms / 1000
         for pulse, standing in zip(pulses, reply.agents, strict=True):

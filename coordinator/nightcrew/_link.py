@@ -30,7 +30,7 @@ Listener = Callable[[Notice], None]
 class Link:
     def __init__(self, home: Home) -> None:
         self.home = home
-        self.credentials = check_standing(home)
+        self.credentials = home.credentials() or check_standing(home)
         self.listeners: defaultdict[str, set[Listener]] = defaultdict(set)
         self._seen: dict[str, int] = {}
         self._booting_until = 0.0

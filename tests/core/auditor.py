@@ -23,6 +23,7 @@ class Auditor:
         self.results = {}  # by request id
         self.sessions = {}  # name: its latest incarnation
         self.gone = set()
+        self.aliases = {}
         self.holders = {}  # task: (name, incarnation)
         self.epochs = Counter()
         self.creators = {}
@@ -65,7 +66,10 @@ class Auditor:
 
     def _fold(self, event, notices):
         kind, name, task = event["type"], event.get("name"), event.get("task")
+        if kind == "agent_renamed":
+            self._rename(name, event["to"])
         if kind == "agent_joined":
+            self.aliases.pop(name, None)
             self.sessions[name] = event["incarnation"]
         if kind in ("agent_joined", "agent_revived"):
             self.gone.discard(name)
@@ -83,6 +87,21 @@ class Auditor:
             self.holders.pop(task, None)
         self._fold_leases(kind, event)
         self._fold_mail(kind, event, notices)
+
+    def _rename(self, old, new):
+        def renamed(name):
+            return new if name == old else name
+
+        assert all(holder != new for holder, _ in self.holders.values()), "a claim passed to another session"
+        self.sessions[new], self.sessions[old] = self.sessions[old], None
+        self.gone.discard(new)
+        self.aliases = {name: renamed(now) for name, now in self.aliases.items() if name != new} | {old: new}
+        self.holders = {task: (renamed(name), session) for task, (name, session) in self.holders.items()}
+        self.creators = {task: renamed(name) for task, name in self.creators.items()}
+        self.unread[new] |= self.unread.pop(old, set())
+        self.untold[new] |= self.untold.pop(old, {})
+        for grant in self.leases.values():
+            grant["holder"] = renamed(grant["holder"])
 
     def _fold_leases(self, kind, event):
         if grant := event.get("lease"):
@@ -110,7 +129,8 @@ class Auditor:
                 self.untold[name].pop(id, None)
         elif kind == "senders_told":
             told = [to for notice in notices if "mail unread" in notice["subject"] for to in notice["to"]]
-            assert sorted(told) == sorted(set(self.untold.pop(name, {}).values())), "senders were not told once each"
+            senders = {self.aliases.get(sender, sender) for sender in self.untold.pop(name, {}).values()}
+            assert sorted(told) == sorted(senders - {name}), "senders were not told once each"
 
     def _check_departure(self, event, held_before, notices):
         name, died = event["name"], event["type"] == "agent_died"

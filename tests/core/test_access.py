@@ -20,7 +20,14 @@ ALLOWED = {
     For.COORDINATOR: set(),
 }
 GUARDED = {
-    For.AGENT: [c.Leave(), c.AnswerShutdown(True)],
+    For.AGENT: [
+        c.Leave(),
+        c.AnswerShutdown(True),
+        c.Rename("new"),
+        c.GuardEdit("r", ("a",)),
+        c.EndTurn(),
+        c.EndRally(),
+    ],
     For.HOLDER: [c.CompleteTask("T1"), c.ReleaseTask("T1"), c.FailTask("T1", "no")],
     For.OWNER: [c.EditTask("T1"), c.CancelTask("T1"), c.RetryTask("T1"), c.HoldTask("T1"), c.UnholdTask("T1")],
     For.LEAD: [

@@ -69,7 +69,7 @@ def test_a_frozen_holder_wakes_to_find_every_write_refused(world, pat, ada):
         ada.refused("claim_lost", command)
     for command in (c.NoteTask("T1", "late"), c.Send(("pat",), "hi"), c.ReleaseLeases(), c.Leave(), c.CancelTask("1")):
         ada.refused("session_ended", command)
-    assert ada.beat().status == "ended"
+    assert ada.beat().status == "replaced"
     assert ada(c.ShowTask("T1")) == before
     assert world.leases() == [("ada", ["a.py"])]
 
@@ -77,7 +77,7 @@ def test_a_frozen_holder_wakes_to_find_every_write_refused(world, pat, ada):
 def test_a_host_speaks_only_for_its_own_agents(world, ada):
     elsewhere = Session(world, Caller("laptop", PERSON, ada.caller.actor))
     elsewhere.refused("session_ended", c.Leave())
-    assert elsewhere.beat().status == "ended"
+    assert elsewhere.beat().status == "replaced"
 
 
 def test_a_death_with_no_lead_reopens_frees_and_tells_once(world, pat, ada, bob):

@@ -1,6 +1,7 @@
 """Random commands and faults from a seed, with the promises checked after every step."""
 
 from collections import Counter
+from dataclasses import replace
 from functools import cache
 from random import Random
 
@@ -38,7 +39,7 @@ class Simulation:
 
     def caller(self):
         members = self.world.state.members
-        current = [s for s in self.sessions if members[s.name].incarnation == s.actor.incarnation]
+        current = [s for s in self.sessions if s.name in members and members[s.name].incarnation == s.actor.incarnation]
         if not current or self.chance(0.25):
             return Caller(self.random.choice(HOSTS), PERSON)
         return self.random.choice(self.sessions if self.chance(0.15) else current)
@@ -46,14 +47,17 @@ class Simulation:
     def command(self, caller):
         pick, chance, state = self.random.choice, self.chance, self.world.state
         name, id = pick(NAMES), f"T{self.random.randint(1, len(state.board.tasks) + 1)}"
-        other, member = f"T{self.random.randint(1, len(state.board.tasks) + 1)}", state.members[caller.name]
+        other, member = (
+            f"T{self.random.randint(1, len(state.board.tasks) + 1)}",
+            state.members[state.current_name(caller.name)],
+        )
         mine = pick([*member.claims] * 4 + [id])
         epoch = pick([None, None, 1, 2])
         files = tuple(self.random.sample(sorted(COVERS), pick([1, 1, 2])))
         lease, message = pick([*state.leases.live, "L999"]), pick([*member.unread, "M1"])
         to, some_files = pick([name, name, name, PERSON, "@all", "@lead", "@dev"]), files if chance(0.5) else ()
         edges = {"after": (id,) if chance(0.2) else (), "parent": other if chance(0.15) else None}
-        pulses = [c.Pulse(s.name, s.actor.incarnation) for s in self.sessions[-4:]]
+        pulses = [c.Pulse(s.name, s.actor.incarnation, reach="turn") for s in self.sessions[-4:]]
         # fmt: off
         weighted = [
             (8, c.Join(name, roles=pick([(), ("dev",)]))), (2, c.Leave(crashed=chance(0.6))), (1, c.MarkDead(name)),
@@ -67,11 +71,13 @@ class Simulation:
             (9, c.ClaimTask()), (3, c.ClaimTask(id)), (3, c.NoteTask(mine, f"note {len(self.sent)}")),
             (4, c.CompleteTask(mine, epoch=epoch)), (2, c.ReleaseTask(mine, "note", epoch)),
             (2, c.FailTask(mine, "no", chance(0.5), epoch)), (1, c.ReclaimTask(id)), (1, c.CancelTask(id)),
-            (2, c.RetryTask(id)), (1, c.HoldTask(id)), (2, c.UnholdTask(id)),
+            (2, c.RetryTask(id)), (2, c.HoldTask(id)), (3, c.UnholdTask(id)),
             (5, c.TakeLease(REPO, files, chance(0.3), pick([5000, 600_000]))), (1, c.RenewLeases()),
             (3, c.ReleaseLeases(REPO, some_files[:1])), (1, c.BreakLease(lease)),
             (2, pick([c.GetBrief(limit=2), c.ListTasks("blocked"), c.ListAgents(), c.ListLeases(), c.ShowTask(id)])),
             (1, pick([c.ShowTeam(), c.ListConcerns(), c.Watch(), c.ReadLog(), c.Search("hi")])),
+            (3, c.GuardEdit(REPO, ("src/a.py",))), (2, c.EndTurn(remind=chance(0.5))), (1, c.Rename(name)),
+            (1, pick([c.FindConflicts(REPO, files), c.ShowTime()])), (3, c.EndRally()),
             (1, pick([c.ShowMessage(message), c.ReadThread(message), c.EnrollPeople((PERSON,))])),
         ]
         # fmt: on
@@ -82,7 +88,9 @@ class Simulation:
         if self.retries and self.chance(0.5):
             return self.retries.pop(self.random.randrange(len(self.retries)))
         if self.sent and self.chance(0.08):  # a duplicate, however long delayed
-            return self.random.choice(list(self.sent.values()))
+            again = self.random.choice(list(self.sent.values()))
+            if again.caller is not COORDINATOR:  # Its own never cross a network.
+                return again
         caller = COORDINATOR if self.chance(0.12) else self.caller()
         command = c.Sweep() if caller is COORDINATOR else self.command(caller)
         submission = self.world.submission(caller, command)
@@ -139,6 +147,10 @@ class Simulation:
             assert submission.id in logged, "an acknowledged write is not in the log"
         if self.chance(0.05):  # The reply is lost.
             self.retries.append(submission)
+        elif isinstance(submission.command, c.Rename):
+            self.sessions.append(
+                replace(submission.caller, actor=Actor(answer.name, submission.caller.actor.incarnation))
+            )
         elif isinstance(submission.command, c.Join):
             self.sessions.append(Caller(submission.caller.host, PERSON, Actor(answer.agent.name, answer.incarnation)))
 
@@ -161,6 +173,7 @@ def check_indexes(state):
     assert sum(map(len, board.by_status.values())) == len(tasks)
     for name, member in state.members.items():
         assert set(member.claims) == {task.id for task in tasks if task.holder == name}
+        assert member.waking == sum(envelope.wakes for envelope in member.unread.values())
         assert member.untold == sum(not envelope.sender_told for envelope in member.unread.values())
     for index, field in ((book.by_holder, "holder"), (book.by_task, "task")):
         pairs = {(getattr(lease.grant, field), id) for id, lease in book.live.items() if getattr(lease.grant, field)}

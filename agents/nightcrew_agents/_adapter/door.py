@@ -79,6 +79,10 @@ class Door:
         """Return once the team may have changed since this was last called, or after `wait_ms`."""
         self._ask("await_change", wait_ms=wait_ms)
 
+    def await_wake(self, wait_ms: int) -> bool:
+        """Return True once this session is idle with mail that is worth waking it for."""
+        return self._ask("await_wake", wait_ms=wait_ms) == b"true"
+
     def tell(self, verb: str) -> None:
         self._ask(verb)
 

@@ -8,19 +8,12 @@ from nightcrew._protocol import commands as c
 from nightcrew._protocol import names
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.wire import Actor, Command
-from nightcrew_agents._adapter.sessions import Session, Sessions, key_of
+from nightcrew_agents._adapter.calls import Calls
+from nightcrew_agents._adapter.session import Session, key_of
+from nightcrew_agents._adapter.sessions import Sessions
 from nightcrew_agents._adapter.wire import Origin, Who
 from nightcrew_agents._processes import ancestors
 from nightcrew_agents._runtimes.known import RUNTIMES
-
-
-def origin_of(who: Who) -> Origin | None:
-    """One CLI may be running inside another's shell, and then the innermost is the caller."""
-    if who.origin or not who.variables:
-        return who.origin
-    found = [origin for runtime in RUNTIMES.values() if (origin := runtime.origin_of_shell(who.pid, who.variables))]
-    depth = {process.pid: rank for rank, process in enumerate(ancestors(who.pid))} if len(found) > 1 else {}
-    return min(found, key=lambda origin: depth.get(origin.pids[0], 999) if origin.pids else 999, default=None)
 
 
 def _impersonal(command: Command[Any] | None) -> bool:
@@ -32,12 +25,24 @@ def _impersonal(command: Command[Any] | None) -> bool:
 class Identities:
     def __init__(self, sessions: Sessions, person: str) -> None:
         self._sessions, self._person = sessions, person
+        self.calls = Calls()
+
+    def origin_of(self, who: Who) -> Origin | None:
+        """One CLI may be running inside another's shell, and then the innermost is the caller."""
+        if who.origin:
+            return self.calls.behind_mcp_call(who.origin)
+        runtimes = RUNTIMES.values() if who.variables else ()
+        found = [origin for runtime in runtimes if (origin := runtime.origin_of_shell(who.pid, who.variables))]
+        if len(found) > 1:
+            depth = {process.pid: rank for rank, process in enumerate(ancestors(who.pid))}
+            found.sort(key=lambda origin: min((depth.get(pid, len(depth)) for pid in origin.pids), default=len(depth)))
+        return self.calls.behind_shell(found[0], who.pid) if found else None
 
     async def actor(self, team: str, who: Who, command: Command[Any] | None) -> Actor | None:
         """None is this machine's person."""
         if who.incarnation and who.agent and who.acting_as in (None, who.agent):
             return Actor(names.name(who.agent), who.incarnation)
-        origin = origin_of(who)
+        origin = self.origin_of(who)
         own = self._sessions.find(team, key_of(origin)) if origin else None
         if own and (who.acting_as is None or names.name(who.acting_as) == own.name):
             own.orderly = False
@@ -57,11 +62,11 @@ class Identities:
             return (await self.session(team, who, origin)).actor
         raise _not_joined(team, name)
 
-    async def session(self, team: str, who: Who, origin: Origin, *, afresh: bool = False) -> Session:
-        """The coding session's own, joining it if this is its first call."""
+    async def session(self, team: str, who: Who, origin: Origin, *, prefer: str | None = None) -> Session:
+        """The coding session's own, joining it if this is its first call or its name has been taken."""
         async with self._sessions.joining:
             found = self._sessions.find(team, key_of(origin))
-            if found and not afresh:
+            if found and found.shut_out != "replaced":
                 return found
             if not origin.pids or not (who.origin or who.agent or find_project(Path(who.cwd))):
                 raise _not_joined(team, None)
@@ -72,8 +77,12 @@ class Identities:
             if found:
                 command = c.Join(None, origin.runtime, prefer=found.name)
             else:
-                command = c.Join(None, origin.runtime, prefer=wanted) if shared else c.Join(wanted, origin.runtime)
-            return (await self._sessions.join(team, command, key_of(origin), origin.pids))[0]
+                command = (
+                    c.Join(None, origin.runtime, prefer=wanted or prefer)
+                    if shared
+                    else c.Join(wanted, origin.runtime, prefer=prefer)
+                )
+            return (await self._sessions.join(team, command, key_of(origin), origin.pids, who.cwd))[0]
 
 
 def _not_joined(team: str, name: str | None) -> Refused:

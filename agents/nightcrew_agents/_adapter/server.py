@@ -13,12 +13,15 @@ from nightcrew._protocol import limits
 from nightcrew._protocol.refusals import Refused, Unreachable
 from nightcrew._protocol.wire import Failure
 from nightcrew._version import VERSION
+from nightcrew_agents._adapter.hooks import Hooks
+from nightcrew_agents._adapter.identity import Identities
 from nightcrew_agents._adapter.sessions import Sessions
 from nightcrew_agents._adapter.visit import Visit
 from nightcrew_agents._adapter.wire import Ask, Outage, Told
+from nightcrew_agents._hooks.launcher import silence_marker
 
 _IDLE_S_MAX = 1800.0
-_LOOK_AROUND_EVERY_S = 2.0
+_LOOK_AROUND_EVERY_S = 0.5
 _log = logging.getLogger(__name__)
 _asks = msgspec.json.Decoder(Ask)
 
@@ -31,6 +34,8 @@ class Adapter:
     def __init__(self, home: Home) -> None:
         self._home, self._link = home, Link(home)
         self._sessions = Sessions(self._link)
+        self._identities = Identities(self._sessions, self._link.credentials.person)
+        self._hooks = Hooks(self._link, self._sessions, self._identities)
         self._callers, self._used_at = 0, time.monotonic()
         self.stop = asyncio.Event()
 
@@ -41,10 +46,13 @@ class Adapter:
         server = await asyncio.start_unix_server(self._serve, path, limit=2 * limits.WIRE_BYTES_MAX, backlog=1024)
         watching = asyncio.create_task(self._sessions.watch())
         while not self.stop.is_set() and not watching.done() and self._wanted():
+            silence_marker(self._home).unlink(missing_ok=True)  # A hook gave up on an adapter that is now answering.
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self.stop.wait(), _LOOK_AROUND_EVERY_S)
         server.close()
         path.unlink(missing_ok=True)
+        if self._home.credentials_file.exists():
+            self._sessions.save()
         if watching.done():
             watching.result()
 
@@ -58,10 +66,13 @@ class Adapter:
         self._callers, self._used_at = self._callers + 1, time.monotonic()
         answering: asyncio.Task[None] | None = None
         try:
-            with contextlib.ExitStack() as held, contextlib.suppress(OSError, ValueError):
-                visit = Visit(self._link, self._sessions, held)
+            with contextlib.ExitStack() as held, contextlib.suppress(OSError, EOFError, ValueError):
+                visit = Visit(self._link, self._sessions, self._identities, held)
                 try:
                     while (line := await reader.readline()).endswith(b"\n"):
+                        if line.startswith(b"hook "):
+                            await self._hooks.serve(line, reader, writer)
+                            break
                         answering = asyncio.create_task(self._answer(visit, line, writer))
                 finally:  # A caller that has gone must not go on to claim a task or take mail.
                     if answering and answering.cancel():

@@ -3,50 +3,48 @@
 import asyncio
 import contextlib
 import logging
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from pathlib import Path
 
 from msgspec import Struct
 
 from nightcrew._beater import Beater
 from nightcrew._home import read_json, write_json
 from nightcrew._link import Link
+from nightcrew._project import find_project
 from nightcrew._protocol import commands as c
-from nightcrew._protocol import views
+from nightcrew._protocol import limits, views
 from nightcrew._protocol.refusals import Refused, Unreachable
-from nightcrew._protocol.wire import Actor
-from nightcrew_agents._adapter.wire import Origin
+from nightcrew._protocol.wire import Actor, Notice
+from nightcrew_agents._adapter.session import Session
+from nightcrew_agents._adapter.waker import Waker
 from nightcrew_agents._processes import Watched
 
 _WATCH_EVERY_S = 0.25
+_NAMES_REMEMBERED_MAX = 200
 _log = logging.getLogger(__name__)
 
 
-class Session(Struct, omit_defaults=True):
-    team: str
-    key: str  # RUNTIME:KEY for a coding session, and the name itself after `agent join`
-    name: str
-    incarnation: str
-    watched: list[Watched] = []
-    orderly: bool = False  # it has said goodbye, so the end of its process is no crash
-    over: bool = False  # the hub has refused it for good; it is kept so that its late writes are refused too
-
-    @property
-    def actor(self) -> Actor:
-        return Actor(self.name, self.incarnation)
+class Stored(Struct):
+    sessions: list[Session] = []
+    names: dict[str, str] = {}  # by team and vendor's session id: the name to take again when it is resumed
 
 
-def key_of(origin: Origin) -> str:
-    return f"{origin.runtime}:{origin.key}"
+def read_stored(home_root: Path) -> Stored:
+    return read_json(home_root / "sessions.json", Stored) or Stored()
 
 
 class Sessions:
     def __init__(self, link: Link) -> None:
-        self._link, self._file = link, link.home.root / "sessions.json"
-        self._all = {(s.team, s.key): s for s in read_json(self._file, list[Session]) or []}
+        self._link, stored = link, read_stored(link.home.root)
+        self._all, self._names = {(s.team, s.key): s for s in stored.sessions}, stored.names
+        self._unsaved = False
         self._beaters: dict[str, Beater] = {}
         self._visiting: Counter[str] = Counter()  # by incarnation: callers that are waiting right now
         self._reaping = asyncio.Lock()
+        self.waker = Waker()
         self.joining = asyncio.Lock()  # A session's hook and its MCP call may both be its first.
         self.mail_locks: defaultdict[tuple[str, str], asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -54,26 +52,51 @@ class Sessions:
         return iter(list(self._all.values()))
 
     def find(self, team: str, key: str) -> Session | None:
-        return self._all.get((team, key))
+        session = self._all.get((team, key))
+        return None if session is None or session.ended else session
+
+    def of(self, actor: Actor | None) -> Session | None:
+        return next((s for s in self._all.values() if s.incarnation == actor.incarnation), None) if actor else None
+
+    def name_last_used(self, team: str, session_id: str) -> str | None:
+        return self._names.get(f"{team} {session_id}")
+
+    def changed(self) -> None:
+        """For what can wait a moment to be saved."""
+        self._unsaved = True
 
     def save(self) -> None:
-        write_json(self._file, list(self._all.values()))
+        write_json(self._link.home.root / "sessions.json", Stored(list(self._all.values()), self._names))
+        self._unsaved = False
 
     async def join(
-        self, team: str, command: c.Join, key: str | None, pids: list[int], request_id: str | None = None
+        self, team: str, command: c.Join, key: str | None, pids: list[int], cwd: str, request_id: str | None = None
     ) -> tuple[Session, views.Agent]:
         watched = [Watched.of(pid) for pid in pids]
         if None in watched:
             missing = pids[watched.index(None)]
             raise Refused("no_such_process", f"No process {missing} is running here.", "Give a live process's id.")
+        project = find_project(Path(cwd))
         await self.reap()  # The name may belong to a process that died a moment ago.
         joined = await self._link.call(team, command, request_id=request_id)
-        name = joined.agent.name
-        session = Session(team, key or name, name, joined.incarnation, [w for w in watched if w])
+        agent = joined.agent
+        session = Session(
+            team, key or agent.name, agent.name, joined.incarnation, agent.runtime, [w for w in watched if w]
+        )
+        session.checkout = str(project.root) if project else None
         self._all[team, session.key] = session
         self.save()
-        self._beater(team).bell.ring()
-        return session, joined.agent
+        self.beat_now(team)
+        return session, agent
+
+    async def rename(self, session: Session, command: c.Rename, request_id: str | None) -> views.Agent:
+        agent = await self._link.call(session.team, command, session.actor, request_id=request_id)
+        if session.key == session.name:
+            self._all[session.team, agent.name] = self._all.pop((session.team, session.key))
+            session.key = agent.name
+        session.name, session.shut_out = agent.name, None  # A beat under the old name may have been refused meanwhile.
+        self.save()
+        return agent
 
     async def stands(self, session: Session) -> bool:
         """Whether the hub still takes this session's word."""
@@ -85,57 +108,103 @@ class Sessions:
             return False
         return True
 
+    def report(self, session: Session, activity: c.Activity) -> None:
+        if activity != session.activity:
+            session.activity = activity
+            self.beat_now(session.team)
+        self.changed()
+
+    async def end_turn(self, session: Session, *, remind: bool = False) -> str:
+        reminder = await self._link.call(session.team, c.EndTurn(remind), session.actor)
+        session.turn_has_leases = session.turn_has_leases and bool(reminder)
+        return reminder
+
+    def end(self, session: Session) -> None:
+        """With it end the agents that run inside it."""
+        for each in self._all.values():
+            if each is session or each.key.startswith(f"{session.key}/"):
+                each.orderly = each.ended = True
+        self.changed()
+
     @contextlib.contextmanager
     def visited(self, team: str, actor: Actor | None) -> Iterator[None]:
         """An agent with no process to watch is alive for as long as one of its commands waits."""
         incarnation = actor.incarnation if actor else ""
         self._visiting[incarnation] += 1
-        self._beater(team).bell.ring()
+        self.beat_now(team)
         try:
             yield
         finally:
             self._visiting -= Counter([incarnation])
 
-    def _beater(self, team: str) -> Beater:
+    def beat_now(self, team: str) -> None:
+        def concerns_a_sleeper(notice: Notice) -> bool:
+            return any(
+                s.team == team and s.name in notice.members and (s.hooked or self.waker.can_wake(s)) for s in self
+            )
+
         if team not in self._beaters:
             self._beaters[team] = Beater(
-                self._link, team, "adapter", lambda: self._pulses(team), lambda p, s: self._heard(team, p, s)
+                self._link, team, "adapter", lambda: self._pulses(team), self._heard, concerns_a_sleeper
             )
-        return self._beaters[team]
+        self._beaters[team].bell.ring()
 
     def _pulses(self, team: str) -> list[c.Pulse]:
-        here = (s for s in self._all.values() if s.team == team and not s.over)
-        alive = (s for s in here if self._visiting[s.incarnation] or (s.watched and not _vanished(s)))
-        return [c.Pulse(session.name, session.incarnation) for session in alive]
+        here = (s for s in self._all.values() if s.team == team and s.shut_out in (None, "dead"))
+        return [self._pulse(s) for s in here if self._visiting[s.incarnation] or (s.watched and not s.vanished)]
 
-    def _heard(self, team: str, pulse: c.Pulse, standing: views.Standing) -> None:
-        if standing.status == "ended":
-            for session in self._all.values():
-                session.over = session.over or session.incarnation == pulse.incarnation
+    def _pulse(self, session: Session) -> c.Pulse:
+        pulse = c.Pulse(session.name, session.incarnation, session.activity, session.limited_until)
+        if session.progress_at:
+            pulse.progress_ago_ms = min(max(0, int((time.time() - session.progress_at) * 1000)), limits.DURATION_MS_MAX)
+        pulse.reach = "wake" if self.waker.can_wake(session) else "turn" if session.hooked else None
+        return pulse
+
+    def _heard(self, pulse: c.Pulse, standing: views.Standing) -> None:
+        session = self.of(Actor(pulse.name, pulse.incarnation))
+        if session is None or session.name != pulse.name:
+            return
+        session.shut_out, session.in_rally = None if standing.status == "ok" else standing.status, standing.in_rally
+        if not self.mail_locks[session.team, session.name].locked():
+            self.waker.consider(session, standing.waking)
 
     async def watch(self) -> None:
         for session in self:
-            self._beater(session.team)
+            self.beat_now(session.team)
         while True:
             try:
+                if self._unsaved:
+                    self.save()
                 await self.reap()
+                await self._end_missed_turns()
             except (Unreachable, OSError) as error:
-                _log.debug("A death is not reported yet: %s", error)
+                _log.debug("The hub has not been told yet: %s", error)
             await asyncio.sleep(_WATCH_EVERY_S)
+
+    async def _end_missed_turns(self) -> None:
+        """A turn that ended while the hub was out of reach still has its leases."""
+        for session in self:
+            if session.turn_has_leases and session.activity == "idle" and time.time() - session.progress_at > 2:
+                with contextlib.suppress(Refused):
+                    await self.end_turn(session)
+                session.turn_has_leases = False
 
     async def reap(self) -> None:
         """Tell the hub of each session whose process has ended. It stays on disk until the hub has heard."""
-        if not any(map(_vanished, self)):
+        if not any(session.vanished for session in self):
             return
         async with self._reaping:
-            for session in filter(_vanished, self):
+            for session in [session for session in self if session.vanished]:
                 with contextlib.suppress(Refused):
                     await self._link.call(session.team, c.Leave(crashed=not session.orderly), session.actor)
-                session.watched = []
-                if session.key != session.name and self.find(session.team, session.key) is session:
-                    del self._all[session.team, session.key]  # A joined name stays: `revive` lets --as use it again.
-                self.save()
+                self._forget(session)
 
-
-def _vanished(session: Session) -> bool:
-    return not all(process.alive() for process in session.watched)
+    def _forget(self, session: Session) -> None:
+        session.watched, session.ended = [], False
+        if session.key != session.name and self._all.get((session.team, session.key)) is session:
+            del self._all[session.team, session.key]  # A joined name stays: `revive` lets --as use it again.
+        if session.session_id:
+            self._names[f"{session.team} {session.session_id}"] = session.name
+            self._names = dict(list(self._names.items())[-_NAMES_REMEMBERED_MAX:])
+        self.waker.mail_was_read(session)
+        self.save()

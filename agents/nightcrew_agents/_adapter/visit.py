@@ -1,16 +1,21 @@
 """One caller's connection to the adapter, and what it may ask."""
 
+import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from nightcrew._link import Link
+from nightcrew._project import find_project
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import limits
+from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.wire import Command, decode_args
 from nightcrew._waiting import Bell, await_claim, await_mail
 from nightcrew_agents._adapter.identity import Identities
-from nightcrew_agents._adapter.sessions import Sessions, key_of
+from nightcrew_agents._adapter.session import key_of
+from nightcrew_agents._adapter.sessions import Sessions
 from nightcrew_agents._adapter.wire import Ask
 
 C = TypeVar("C", bound=Command[Any])
@@ -21,18 +26,32 @@ _COMMANDS = {kind.op: kind for kind in Command.__subclasses__()}
 class Visit:
     """What it holds (a reader's turn at an inbox, a bell) is let go when the connection ends."""
 
-    def __init__(self, link: Link, sessions: Sessions, held: contextlib.ExitStack) -> None:
+    def __init__(self, link: Link, sessions: Sessions, identities: Identities, held: contextlib.ExitStack) -> None:
         self._link, self._sessions, self._held = link, sessions, held
-        self._identities = Identities(sessions, link.credentials.person)
+        self._identities = identities
         self._bell: Bell | None = None
         self.verbs: dict[str, Callable[[Ask], Awaitable[object]]] = {
             verb.__name__: verb
-            for verb in (self.call, self.join, self.rejoin, self.read, self.await_change, self.farewell)
+            for verb in (
+                self.call,
+                self.join,
+                self.rejoin,
+                self.read,
+                self.await_change,
+                self.await_wake,
+                self.farewell,
+            )
         }
 
     async def call(self, ask: Ask) -> object:
         command = decode_args(ask.op, ask.args, _COMMANDS)
         actor = await self._identities.actor(ask.team, ask.who, command)
+        session = self._sessions.of(actor) if isinstance(command, c.Rename | c.TakeLease | c.ClaimTask) else None
+        if session and isinstance(command, c.Rename):
+            return await self._sessions.rename(session, command, ask.request_id)
+        if session and (project := find_project(Path(ask.who.cwd))):
+            session.checkout = str(project.root)
+            self._sessions.changed()
         if ask.wait_ms and isinstance(command, c.ClaimTask):
             with self._sessions.visited(ask.team, actor):
                 return await await_claim(self._link, ask.team, actor, command, ask.wait_ms, ask.request_id)
@@ -42,18 +61,22 @@ class Visit:
 
     async def join(self, ask: Ask) -> object:
         pids = [] if ask.pid is None else [ask.pid]
-        return (await self._sessions.join(ask.team, _args(ask, c.Join), None, pids, ask.request_id))[1]
+        return (await self._sessions.join(ask.team, _args(ask, c.Join), None, pids, ask.who.cwd, ask.request_id))[1]
 
     async def rejoin(self, ask: Ask) -> None:
         """Give a coding session that has been shut out a new incarnation."""
-        if origin := ask.who.origin:
-            found = self._sessions.find(ask.team, key_of(origin))
-            afresh = found is not None and not await self._sessions.stands(found)
-            await self._identities.session(ask.team, ask.who, origin, afresh=afresh)
+        origin = self._identities.origin_of(ask.who)
+        found = origin and self._sessions.find(ask.team, key_of(origin))
+        if origin and found and not await self._sessions.stands(found):
+            found.shut_out = "replaced"
+            await self._identities.session(ask.team, ask.who, origin)
 
     async def read(self, ask: Ask) -> object:
         query = _args(ask, c.PeekInbox)
         actor = await self._identities.actor(ask.team, ask.who, query)
+        origin = self._identities.origin_of(ask.who)
+        if origin and origin.subagent and not ask.who.acting_as:
+            raise Refused("forbidden", "This mail is for the session that started you.", "Leave it for that session.")
         lock = self._sessions.mail_locks[ask.team, actor.name if actor else ""]
         with self._sessions.visited(ask.team, actor) if ask.wait_ms else contextlib.nullcontext():
             page = await await_mail(self._link, ask.team, actor, query, ask.wait_ms, lock)
@@ -67,11 +90,23 @@ class Visit:
         if not first:
             await self._bell.wait(min(ask.wait_ms / 1000, limits.LOOK_AGAIN_S))
 
+    async def await_wake(self, ask: Ask) -> bool:
+        """Whether the caller's session came to need waking in time."""
+        actor = await self._identities.actor(ask.team, ask.who, c.PeekInbox())
+        session = self._sessions.of(actor)
+        if session is None:
+            raise Refused("forbidden", "Only an agent's session can be woken.", "For a person, use `inbox --wait`.")
+        with self._sessions.waker.waiter(session) as woken, self._sessions.visited(ask.team, actor):
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(woken.wait(), ask.wait_ms / 1000)
+            return woken.is_set()
+
     async def farewell(self, ask: Ask) -> None:
         """The session's CLI is closing down in good order."""
-        if ask.who.origin and (session := self._sessions.find(ask.team, key_of(ask.who.origin))):
-            session.orderly = True
-            self._sessions.save()
+        key = key_of(ask.who.origin) if ask.who.origin else None
+        for session in self._sessions:
+            session.orderly |= session.key.partition("/")[0] == key
+        self._sessions.save()
 
 
 def _args(ask: Ask, kind: type[C]) -> C:

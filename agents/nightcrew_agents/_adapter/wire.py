@@ -11,6 +11,8 @@ class Origin(Struct, omit_defaults=True):
     runtime: str
     key: str  # what tells this session from others of its runtime
     pids: list[int]  # it lives while all of these do
+    subagent: bool = False  # it acts as its session, but does not take the session's mail
+    call_id: str = ""
 
 
 class Who(Struct, omit_defaults=True):

@@ -8,10 +8,13 @@ from nightcrew._protocol import commands as c
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._cli.inputs import words
 from nightcrew_agents._cli.run import TABLE_ROWS, Group, Run, Write
+from nightcrew_agents._runtimes import WAKE_LINE
 from nightcrew_agents._text import agent_line, several
 
 Name = Annotated[str, Argument(metavar="NAME", help="The agent's name.")]
 Reason = Annotated[str, Option(metavar="TEXT", help="Why, for the record.", show_default=False)]
+
+_WAIT_MS = 3_600_000
 
 
 def join(
@@ -71,6 +74,19 @@ def roles(
     run.out.answer(agent, f"Roles of {agent.name}: {several(agent.roles, 32) or 'none'}.")
 
 
+def rename(run: Write, name: Name) -> None:
+    """Take another name, keeping your tasks, leases and mail."""
+    agent = run.write(c.Rename(name))
+    run.out.answer(agent, f"You are now {agent.name}.")
+
+
+def wait(run: Run) -> None:
+    """End when this session is idle and has mail. Gemini runs it in the background, to be woken."""
+    while not run.door.await_wake(_WAIT_MS):
+        pass
+    run.out.answer({"woken": True}, WAKE_LINE)
+
+
 def mark_dead(run: Write, name: Name, reason: Reason = "") -> None:
     """Declare an agent dead, which frees its tasks and leases."""
     agent = run.write(c.MarkDead(name, reason))
@@ -109,6 +125,8 @@ GROUP = Group(
         "leave": leave,
         "heartbeat": heartbeat,
         "roles": roles,
+        "rename": rename,
+        "wait": wait,
         "mark-dead": mark_dead,
         "revive": revive,
         "shutdown": shutdown,

@@ -11,7 +11,7 @@ from nightcrew._protocol.refusals import Refused, Unreachable
 from nightcrew_agents._cli.inputs import duration, text_or_stdin, words
 from nightcrew_agents._cli.output import say
 from nightcrew_agents._cli.run import TABLE_ROWS, Run, Write
-from nightcrew_agents._text import several
+from nightcrew_agents._text import recipient_line, several
 
 _IDS_IN_ONE_CALL = 1000
 
@@ -34,7 +34,7 @@ def send(
     sent = run.write(
         c.Send(words([to]), text_or_stdin(body), subject, words(cc), reply_to, ack, urgent, quiet, allow_dead)
     )
-    text = f"Sent {sent.id} to {several([recipient.name for recipient in sent.recipients], 10)}."
+    text = f"Sent {sent.id} to {several([recipient_line(recipient) for recipient in sent.recipients], 10)}."
     run.out.answer(sent, "\n".join([text, *sent.warnings]))
 
 

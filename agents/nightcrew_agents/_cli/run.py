@@ -1,7 +1,7 @@
 """One run of a command: who asks, in which team and folder, and where the answer goes."""
 
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -11,6 +11,7 @@ from nightcrew._project import Project, chosen_team, find_project, resolve_patte
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import limits, names
 from nightcrew._protocol.refusals import Refused
+from nightcrew._protocol.times import instant
 from nightcrew._protocol.wire import Command
 from nightcrew_agents._adapter.door import Door, who_am_i
 from nightcrew_agents._cli.output import Output
@@ -72,12 +73,7 @@ class Run:
     @cached_property
     def now(self) -> datetime:
         """The hub's time, so that a machine whose clock is off shows the same ages as any other."""
-        try:
-            return self.door.call(c.GetBrief(within_ms=0, limit=1)).made_at
-        except Refused as refusal:
-            if refusal.code != "busy":  # A brief waits for the history index, and a table need not.
-                raise
-            return datetime.now(UTC)
+        return instant(self.door.call(c.ShowTime()))
 
     def patterns(self, typed: Sequence[str] | None) -> tuple[str, ...]:
         return tuple(resolve_patterns(self.project, self.cwd, typed or ()))

@@ -83,5 +83,7 @@ def _plain(field: dict[str, Any]) -> dict[str, Any]:
     if len(options) > 1 and "default" not in field:  # Gemini checks arguments itself, so a required one stays lenient.
         return {"anyOf": options}
     plain = {key: value for key, value in field.items() if key not in ("default", "anyOf")}
-    chosen: dict[str, Any] = next((option for option in options if option.get("type") == "array"), options[0] if options else {})
+    chosen: dict[str, Any] = next(
+        (option for option in options if option.get("type") == "array"), options[0] if options else {}
+    )
     return plain | chosen | ({"type": "string"} if "enum" in plain else {})

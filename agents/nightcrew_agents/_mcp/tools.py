@@ -11,7 +11,7 @@ from nightcrew._protocol.times import parse_duration
 from nightcrew_agents import _for_models as text
 from nightcrew_agents._mcp.tool import REPLY_BYTES_MAX as ROOM
 from nightcrew_agents._mcp.tool import Call, Tool, Words, needed, wait_ms, words
-from nightcrew_agents._text import counted, several
+from nightcrew_agents._text import counted, recipient_line, several
 
 _LISTED_MAX = 100
 
@@ -43,7 +43,9 @@ class Send(Tool):
         flags = (self.ack, self.urgent, self.quiet, self.allow_dead)
         command = c.Send(words(self.to), self.body, self.subject, words(self.cc), self.reply_to or None, *flags)
         sent = call.door.call(command)
-        return " ".join([f"Sent {sent.id} to {several([r.name for r in sent.recipients], 10)}.", *sent.warnings])
+        return " ".join(
+            [f"Sent {sent.id} to {several([recipient_line(r) for r in sent.recipients], 10)}.", *sent.warnings]
+        )
 
 
 class Inbox(Tool):
@@ -216,10 +218,11 @@ class Lease(Tool):
 
 
 class Agent(Tool):
-    """About yourself: set your `roles`; approve_shutdown or reject_shutdown (with `reason`); leave the team; rejoin
-    it after your session was shut out."""
+    """About yourself: rename yourself `to`; set your `roles`; approve_shutdown or reject_shutdown (with `reason`);
+    leave the team; rejoin it after your session was shut out."""
 
-    action: Literal["roles", "approve_shutdown", "reject_shutdown", "leave", "rejoin"]
+    action: Literal["rename", "roles", "approve_shutdown", "reject_shutdown", "leave", "rejoin"]
+    to: str = ""
     roles: Words = []
     reason: str = ""
 
@@ -227,6 +230,7 @@ class Agent(Tool):
         if self.action == "rejoin":
             call.door.tell("rejoin")
         command = {
+            "rename": c.Rename(self.to),
             "roles": c.SetRoles(words(self.roles)),
             "approve_shutdown": c.AnswerShutdown(True, self.reason),
             "reject_shutdown": c.AnswerShutdown(False, self.reason),

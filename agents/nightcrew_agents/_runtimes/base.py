@@ -1,9 +1,47 @@
 """What nightcrew needs to know about one vendor's CLI."""
 
 from collections.abc import Mapping
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
+from msgspec import Struct
+
+from nightcrew._home import Home
 from nightcrew_agents._adapter.wire import Origin
+
+Moment = Literal["start", "prompt", "before_tool", "after_tool", "permission", "stop", "halt", "compact", "end"]
+
+
+class HookSpec(NamedTuple):
+    """One hook to install."""
+
+    event: str
+    matcher: str | None = None
+
+
+class Hook(Struct, kw_only=True):
+    """One firing of a hook, in nightcrew's terms. `halt` is a turn that was cut short, and cannot be continued."""
+
+    event: str  # the vendor's own name for it
+    moment: Moment
+    origin: Origin
+    cwd: str
+    session_id: str = ""  # the vendor's, by which a resumed session gets its name back
+    own_name: str | None = None  # what the vendor calls this agent
+    carries_context: bool = False  # whether text in the answer reaches the model as data
+    prompt: str = ""
+    edits: list[Path] = []
+    maybe_edits: list[Path] = []  # other files that the CLI might take a loose path to mean
+    call_id: str = ""
+    shell_command: str = ""
+    limited: bool = False
+    wake: dict[str, str] = {}  # all that `Runtime.wake` needs, if this session can be woken
+
+
+class HookAnswer(NamedTuple):
+    context: str = ""
+    deny: str = ""  # why the edit is refused
+    go_on: str = ""  # why the turn should not end; in nightcrew's own words alone
 
 
 class Runtime:
@@ -12,6 +50,10 @@ class Runtime:
     name: str
     mcp_client: str  # what the CLI calls itself to an MCP server
     shares_environment = False  # whether several sessions may see the variables of the one that started first
+    hooks: tuple[HookSpec, ...] = ()
+    hook_variables: tuple[str, ...] = ()  # what `parse_hook` needs from the hook's environment
+    rewake_after_s = 5.0  # a wake-up that has had no effect by then is taken to be lost
+    wakes_when_busy = False  # whether a wake-up is harmless to a session that turns out to be working
 
     def by_process(self, pid: int) -> Origin:
         return Origin(self.name, str(pid), [pid])
@@ -23,3 +65,26 @@ class Runtime:
     def origin_of_shell(self, pid: int, variables: Mapping[str, str]) -> Origin | None:
         """The session of this runtime, if any, in whose shell the process `pid` runs."""
         raise NotImplementedError
+
+    def parse_hook(self, payload: bytes, cli_pid: int, variables: Mapping[str, str]) -> Hook | None:
+        """None for a hook that is of no interest. Malformed input may raise anything."""
+        raise NotImplementedError
+
+    def answer_hook(self, hook: Hook, answer: HookAnswer) -> dict[str, Any]:
+        """Exactly the shape that the CLI documents: Codex ignores a refusal that has one key too many."""
+        if answer.deny:
+            verdict = {"permissionDecision": "deny", "permissionDecisionReason": answer.deny}
+            return {"hookSpecificOutput": {"hookEventName": hook.event, **verdict}}
+        if answer.go_on:
+            return {"decision": "block", "reason": answer.go_on}
+        if answer.context:
+            return {"hookSpecificOutput": {"hookEventName": hook.event, "additionalContext": answer.context}}
+        return {}
+
+    async def wake(self, how: Mapping[str, str], line: str) -> None:
+        """Start a turn in an idle session, without touching its terminal."""
+        raise NotImplementedError
+
+    def advice(self, home: Home) -> str:
+        """Anything more that a session of this CLI should be told when it starts."""
+        return ""

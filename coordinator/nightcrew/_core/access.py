@@ -25,13 +25,13 @@ class For(Enum):
 _COMMANDS: dict[For, tuple[type[Command[Any]], ...]] = {
     For.READER: (
         *(c.ShowTeam, c.ListAgents, c.GetBrief, c.ListConcerns, c.Watch, c.ShowMessage, c.ReadThread),
-        *(c.ShowTask, c.ListTasks, c.ListLeases, c.ReadLog, c.Search, c.ListTeams),
+        *(c.ShowTask, c.ListTasks, c.ListLeases, c.ReadLog, c.Search, c.ListTeams, c.FindConflicts, c.ShowTime),
     ),
     For.ANYONE: (
         *(c.Join, c.Beat, c.Heartbeat, c.SetRoles, c.AckBrief, c.Send, c.PeekInbox, c.MarkRead, c.Ack),
         *(c.AddTask, c.NoteTask, c.ClaimTask, c.TakeLease, c.RenewLeases, c.ReleaseLeases, c.CreateTeam),
     ),
-    For.AGENT: (c.Leave, c.AnswerShutdown),
+    For.AGENT: (c.Leave, c.AnswerShutdown, c.Rename, c.GuardEdit, c.EndTurn, c.EndRally),
     For.HOLDER: (c.CompleteTask, c.ReleaseTask, c.FailTask),
     For.OWNER: (c.EditTask, c.CancelTask, c.RetryTask, c.HoldTask, c.UnholdTask),
     For.LEAD: (c.MarkDead, c.Revive, c.RequestShutdown, c.SetLead, c.SetPaused, c.ReclaimTask, c.BreakLease),
@@ -59,10 +59,10 @@ def check_caller(caller: Caller, command: Command[Any]) -> None:
 
 
 def session_status(state: State, host: str, actor: Actor) -> str:
-    """ok, dead or ended. The host is the unit of trust, so it speaks only for sessions that joined from it."""
+    """ok, dead, left or replaced. The host is the unit of trust, so it speaks only for sessions that joined from it."""
     member = state.members.get(actor.name)
     if member is None or member.incarnation != actor.incarnation or member.host != host:
-        return "ended"
+        return "left" if member and member.lifecycle == "left" else "replaced"
     return "ok" if member.lifecycle == "active" else "dead"
 
 
@@ -97,7 +97,7 @@ def check_member(d: TeamDecision, command: Command[Any]) -> bool:
 def _shut_out(member: Member, status: str, *, lost_claim: bool) -> Refused:
     if status == "dead":
         why = f"{member.name} is dead ({member.cause})"
-    elif member.lifecycle == "left":
+    elif status == "left":
         why = f"{member.name} has left the team"
     else:
         why = f"Another session has taken the name {member.name}"

@@ -5,7 +5,7 @@ from msgspec.structs import asdict, replace
 
 from nightcrew._core.board import Task
 from nightcrew._core.decision import Handlers
-from nightcrew._core.state import Envelope, Member, State
+from nightcrew._core.state import Claim, Envelope, Member, State
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import names
 from nightcrew._protocol.times import instant
@@ -37,6 +37,7 @@ def apply_sign(state: State, sign: ev.Sign) -> None:
         member.progress_at = max(member.progress_at, sign.progress_at or 0)
         if sign.activity:
             member.activity, member.limited_until = sign.activity, sign.limited_until
+        member.reach = sign.reach or member.reach
 
 
 # Roster
@@ -50,6 +51,9 @@ def _person_enrolled(state: State, event: ev.PersonEnrolled, at: int) -> None:
 @_fold(ev.AgentJoined)
 def _agent_joined(state: State, event: ev.AgentJoined, at: int) -> None:
     member = state.members.setdefault(event.name, Member(event.name, event.runtime))
+    state.renamed.pop(event.name, None)
+    member.away_since = member.ended_at or member.last_seen
+    member.reach, member.rally, member.reminded_through = None, 0, 0
     member.incarnation, member.host, member.runtime = event.incarnation, event.host, event.runtime
     member.roles, member.lifecycle, member.logged_presence = event.roles, "active", "alive"
     member.revived_at = member.shutdown_by = member.ended_at = member.activity = member.limited_until = None
@@ -81,6 +85,32 @@ def _presence_changed(state: State, event: ev.PresenceChanged, at: int) -> None:
     member = state.members[event.name]
     member.logged_presence = event.presence
     member.last_seen = max(member.last_seen or 0, event.last_seen or 0) or None
+
+
+@_fold(ev.AgentRenamed)
+def _agent_renamed(state: State, event: ev.AgentRenamed, at: int) -> None:
+    old, new = event.name, event.to
+    member = state.members.pop(old)
+    if earlier := state.members.get(new):  # Mail that waited for the name goes to whoever takes it.
+        member.unread = earlier.unread | member.unread
+        member.owes_ack |= earlier.owes_ack
+        member.untold = sum(not envelope.sender_told for envelope in member.unread.values())
+        member.waking = sum(envelope.wakes for envelope in member.unread.values())
+    member.name, state.members[new] = new, member
+    state.renamed = {name: new if now == old else now for name, now in state.renamed.items() if name != new}
+    state.renamed[old] = new
+    state.lead = new if state.lead == old else state.lead
+    state.leases.rename(old, new)
+    state.board.rename(old, new)
+
+
+@_fold(ev.Reminded)
+def _reminded(state: State, event: ev.Reminded, at: int) -> None:
+    member = state.members[event.name]
+    for id in event.tasks:
+        member.claims[id].reminded = True
+    if event.as_lead:
+        member.reminded_through = len(state.board.tasks)
 
 
 @_fold(ev.RolesSet)
@@ -125,11 +155,19 @@ def _brief_acked(state: State, event: ev.BriefAcked, at: int) -> None:
 
 @_fold(ev.MessageSent)
 def _message_sent(state: State, event: ev.MessageSent, at: int) -> None:
+    sender, wakes = state.members.get(event.sender), not (event.quiet or event.braked)
+    if sender and event.rally:
+        sender.rally, sender.rallied_at, sender.answering = event.rally, at, False
     for name in event.to + event.cc:
         member = state.members[name]
+        if sender and event.kind == "mail" and (event.rally or sender.is_person):
+            member.rally, member.rallied_at = event.rally, at
+        if sender and event.kind == "mail" and not sender.is_person:
+            member.answering = True
+        member.waking += wakes
         told = event.kind != "mail" or name in event.known_dead
         member.unread[event.id] = Envelope(
-            event.id, event.sender, event.kind, event.urgent, event.quiet, at, event.task, told
+            event.id, event.sender, event.kind, event.urgent, event.quiet, at, event.task, told, wakes
         )
         member.untold += not told
         if event.ack:
@@ -139,6 +177,12 @@ def _message_sent(state: State, event: ev.MessageSent, at: int) -> None:
 def _take_unread(member: Member, id: str) -> None:
     if envelope := member.unread.pop(id, None):
         member.untold -= not envelope.sender_told
+        member.waking -= envelope.wakes
+
+
+@_fold(ev.RallyEnded)
+def _rally_ended(state: State, event: ev.RallyEnded, at: int) -> None:
+    state.members[event.name].rally = 0
 
 
 @_fold(ev.MailRead)
@@ -172,6 +216,7 @@ def _senders_told(state: State, event: ev.SendersTold, at: int) -> None:
 @_fold(ev.LeaseTaken)
 def _lease_taken(state: State, event: ev.LeaseTaken, at: int) -> None:
     state.leases.add(event.lease, at)
+    state.members[event.lease.holder].rally = 0
 
 
 @_fold(ev.LeaseNarrowed)
@@ -216,7 +261,8 @@ def _task_noted(state: State, event: ev.TaskNoted, at: int) -> None:
 def _task_claimed(state: State, event: ev.TaskClaimed, at: int) -> None:
     task = state.board.tasks[event.task]
     task.holder, task.runtime, task.epoch, task.claimed_at = event.name, event.runtime, event.epoch, at
-    state.members[event.name].claims[task.id] = None
+    state.members[event.name].claims[task.id] = Claim()
+    state.members[event.name].rally = 0
     state.board.move(task, event)
     if event.lease:
         state.leases.add(event.lease, at)
@@ -237,6 +283,12 @@ def _task_completed(state: State, event: ev.TaskCompleted, at: int) -> None:
     task = _let_go(state, event.task, event)
     task.finished_at, task.finished_by, task.touched, task.reason = at, event.name, event.touched, ""
     task.summary = event.summary
+    state.members[event.name].rally = 0
+
+
+@_fold(ev.TaskStalled)
+def _task_stalled(state: State, event: ev.TaskStalled, at: int) -> None:
+    state.members[event.name].claims[event.task].stalled = True
 
 
 @_fold(ev.TaskReleased)

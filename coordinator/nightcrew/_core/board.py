@@ -116,6 +116,14 @@ class Board:
         if task.status == "completed":
             self._retire(task)
 
+    def rename(self, old: str, new: str) -> None:
+        """Finished tasks keep the name under which they were done."""
+        for status, tasks in self.by_status.items():
+            for task in tasks.values() if status != "completed" else ():
+                task.holder, task.to = (new if name == old else name for name in (task.holder, task.to))
+                task.created_by = new if task.created_by == old else task.created_by
+                task.past_holders = tuple(new if name == old else name for name in task.past_holders)
+
     def requeue(self, task: Task) -> None:
         self._dequeue(task)
         if task.status == "pending" and not task.holds and not self.awaited(task):

@@ -102,6 +102,8 @@ def get_brief(d: TeamDecision, command: c.GetBrief) -> Answer[views.Brief]:
     """The service adds who died, which is history rather than state."""
     state, now, limit = d.state, d.now, command.limit
     since = me(d).brief_through if command.since is None else command.since
+    if command.since_away:
+        since = me(d).away_since
     if command.within_ms is not None:
         since = max(0, now - command.within_ms)
 

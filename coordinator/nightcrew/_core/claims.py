@@ -16,7 +16,7 @@ from nightcrew._protocol import limits, views
 from nightcrew._protocol.refusals import Refused
 
 # These keep a completion within one entry.
-_TOUCHED_MAX = 200
+_TOUCHED_MAX = 100
 _UNBLOCKED_TOLD_MAX = 200
 
 

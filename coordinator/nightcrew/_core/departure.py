@@ -30,6 +30,19 @@ def free_holdings(d: TeamDecision, member: Member, what_happened: str, *, crashe
             notify(d, [creator], f"{member.name} {what_happened}", "\n".join(lines))
 
 
+def tell_of_losses(d: TeamDecision, member: Member) -> None:
+    """A session that was only asleep will come back, believing that it still holds all this."""
+    files = [clip(lease.grant.patterns[0], 100) for lease in d.state.leases.held_by(member.name)]
+    lost = [f"your claim on {some(list(member.claims))}"] * bool(member.claims)
+    lost += [f"your leases on {some(files)}"] * bool(files)
+    if lost:
+        body = (
+            f"You were out of reach for too long, and lost {' and '.join(lost)}. "
+            "Someone else may have taken over. Claim or lease again before you go on."
+        )
+        notify(d, [member.name], "You lost what you held", body, quiet=True, urgent=True)
+
+
 def withdraw_shutdown(d: TeamDecision, member: Member) -> None:
     """A request to shut down was meant for one session, and must not greet the next."""
     for envelope in member.unread.values():
@@ -55,8 +68,9 @@ def tell_senders(d: TeamDecision, member: Member, what_happened: str) -> None:
         return
     by_sender: defaultdict[str, list[str]] = defaultdict(list)
     for envelope in member.unread.values():
-        if not envelope.sender_told and envelope.sender != member.name:
-            by_sender[envelope.sender].append(envelope.id)
+        sender = d.state.current_name(envelope.sender)
+        if not envelope.sender_told and sender != member.name:
+            by_sender[sender].append(envelope.id)
     if len(by_sender) > _SENDERS_TOLD_SINGLY and d.events:
         return  # So many need an entry of their own, which the next sweep writes.
     d.emit(ev.SendersTold(member.name))

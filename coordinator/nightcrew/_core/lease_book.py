@@ -4,6 +4,8 @@ from bisect import bisect_left, insort
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from nightcrew._core.pattern_index import Budget, Conflict, PatternIndex
 from nightcrew._protocol.events import Grant
 
@@ -63,6 +65,11 @@ class LeaseBook:
         self.live[grant.id].grant = grant
         self._by_repo[grant.repo].remove(grant.id)
         self._by_repo[grant.repo].add(grant.id, grant.patterns)
+
+    def rename(self, old: str, new: str) -> None:
+        for id, lease in self.by_holder.pop(old, {}).items():
+            lease.grant = replace(lease.grant, holder=new)
+            self.by_holder.setdefault(new, {})[id] = lease
 
     def remove(self, id: str) -> None:
         lease = self.live.pop(id)

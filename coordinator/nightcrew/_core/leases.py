@@ -9,7 +9,7 @@ from nightcrew._core.board import Task
 from nightcrew._core.decision import Answer, at_most, clip, page, some, within
 from nightcrew._core.lease_book import Lease
 from nightcrew._core.mail import notify
-from nightcrew._core.pattern_index import Budget
+from nightcrew._core.pattern_index import Budget, Conflict
 from nightcrew._core.state import State, TeamDecision, rule
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
@@ -59,8 +59,11 @@ def end_task_leases(d: TeamDecision, task: Task) -> None:
 
 def refuse_conflict(d: TeamDecision, repo: str, wanted: Sequence[str], *, shared: bool = False) -> None:
     conflict = next(d.state.leases.conflicts(repo, wanted, Budget(), holder=d.caller.name, shared=shared), None)
-    if conflict is None:
-        return
+    if conflict:
+        raise conflict_refusal(d, conflict)
+
+
+def conflict_refusal(d: TeamDecision, conflict: Conflict) -> Refused:
     lease = d.state.leases.live[conflict.key]
     grant = lease.grant
     if lease.expires_at is not None:
@@ -69,7 +72,7 @@ def refuse_conflict(d: TeamDecision, repo: str, wanted: Sequence[str], *, shared
         ends = f"until {grant.task} ends" if grant.task else "until its turn ends"
     reason = grant.reason or (d.state.board.tasks[grant.task].title if grant.task else "")
     through = "" if conflict.held == conflict.path else f", through {conflict.held}"
-    raise Refused(
+    return Refused(
         "lease_conflict",
         f"{conflict.path} is leased by {grant.holder} {ends} ({grant.id}{through})."
         + (f" Reason: {names.shown(reason)}." if reason else ""),

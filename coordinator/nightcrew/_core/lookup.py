@@ -16,7 +16,7 @@ def me(d: TeamDecision) -> Member:
 def find_member(state: State, text: str) -> Member:
     if text.lower() in names.RESERVED:
         raise Refused("invalid_name", f"{text!r} is not a member's name.", f"For the group, write @{text.lower()}.")
-    name = names.name(text)
+    name = state.current_name(names.name(text))
     if member := state.members.get(name):
         return member
     near = get_close_matches(name, state.members, n=3, cutoff=0.5)

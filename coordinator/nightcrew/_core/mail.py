@@ -6,6 +6,7 @@ from nightcrew._core.decision import Answer, at_most, clip, page, required, some
 from nightcrew._core.lookup import find_member, group_name, in_group, me
 from nightcrew._core.presence import presence
 from nightcrew._core.state import Envelope, Member, TeamDecision, rule
+from nightcrew._core.waking import BRAKED, delivery, rally_length
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, names, views
@@ -31,7 +32,9 @@ def notify(
     about: ev.MessageSent | None = None,
 ) -> None:
     """Mail that the coordinator writes, in its own name or on behalf of `sender`. It never bounces."""
-    recipients = tuple(name for name in dict.fromkeys(to) if name != sender and name in d.state.members)
+    recipients = tuple(
+        name for name in dict.fromkeys(map(d.state.current_name, to)) if name != sender and name in d.state.members
+    )
     if recipients:
         id = next_message_id(d)
         thread, reply_to = (about.thread, about.id) if about else (id, None)
@@ -78,6 +81,8 @@ def send(d: TeamDecision, command: c.Send) -> Answer[views.Sent]:
     subject = command.subject or (parent.subject if parent else "")
     dead = tuple(member.name for member in everyone if member.lifecycle == "dead")
     thread = parent.thread if parent else id
+    rally = 0 if command.quiet else rally_length(d, everyone)
+    braked = rally > limits.RALLY_MAX
     d.emit(
         ev.MessageSent(
             *(id, d.caller.name, tuple(to), command.body, thread, subject, tuple(cc), parent.id if parent else None),
@@ -85,10 +90,20 @@ def send(d: TeamDecision, command: c.Send) -> Answer[views.Sent]:
             urgent=command.urgent,
             quiet=command.quiet,
             known_dead=dead,
+            rally=rally,
+            braked=braked,
         )
     )
-    recipients = [views.Recipient(m.name, presence(d.state, m, d.now), m.lifecycle) for m in everyone]
-    return lambda: views.Sent(id, thread, recipients, list(skipped), _warnings(d, recipients, list(skipped)))
+    if braked:
+        newly = [member.name for member in (me(d), *everyone) if member.reach and member.rally <= limits.RALLY_MAX]
+        notify(d, newly, "Wake-ups are braked", BRAKED, quiet=True)
+    wakes = not (command.quiet or braked)
+    recipients = [
+        views.Recipient(m.name, presence(d.state, m, d.now), m.lifecycle, delivery(d.state, m, d.now, wakes=wakes))
+        for m in everyone
+    ]
+    warnings = _warnings(d, recipients, list(skipped)) + [BRAKED] * braked
+    return lambda: views.Sent(id, thread, recipients, list(skipped), warnings)
 
 
 def _reply_address(d: TeamDecision, parent: ev.MessageSent | None) -> tuple[str, ...]:
@@ -103,7 +118,8 @@ def _resolve(
     found: dict[str, Member] = {}
     for address in dict.fromkeys(address.strip() for address in addresses):
         if not address.startswith("@"):
-            member = found[address.lower()] = find_member(d.state, address)
+            member = find_member(d.state, address)
+            found[member.name] = member
             if member.lifecycle == "dead" and not allow_dead:
                 raise _bounce([member.name], f" ({member.cause})")
             continue
@@ -174,7 +190,8 @@ def mark_read(d: TeamDecision, command: c.MarkRead) -> Answer[list[str]]:
 @rule(c.Ack)
 def ack(d: TeamDecision, command: c.Ack) -> Answer[str]:
     message, reader = referred(d, command.id), me(d)
-    if reader.name not in message.to + message.cc:
+    sent_to = message.to + message.cc
+    if reader.name not in sent_to and reader.name not in map(d.state.current_name, sent_to):
         raise Refused("forbidden", f"{message.id} was not sent to you.", "Only a recipient can acknowledge mail.")
     if message.id in reader.owes_ack or message.id in reader.unread:
         d.emit(ev.MailAcked(reader.name, message.id, message.thread))

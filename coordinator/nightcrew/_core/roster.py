@@ -98,9 +98,13 @@ def beat(d: TeamDecision, command: c.Beat) -> Answer[views.BeatReply]:
             standings.append(views.Standing(pulse.name, status))
             continue
         progress_at = None if pulse.progress_ago_ms is None else d.now - pulse.progress_ago_ms
-        d.signs.append(ev.Heard(pulse.name, pulse.incarnation, d.now, pulse.activity, pulse.limited_until, progress_at))
+        d.signs.append(
+            ev.Heard(
+                pulse.name, pulse.incarnation, d.now, pulse.activity, pulse.limited_until, progress_at, pulse.reach
+            )
+        )
         member = d.state.members[pulse.name]
-        standings.append(views.Standing(pulse.name, status, len(member.unread), list(member.claims)))
+        standings.append(views.Standing(pulse.name, status, len(member.unread), member.waking, member.rally > 0))
     return lambda: views.BeatReply(beat_interval_ms(d.state), standings)
 
 
@@ -127,6 +131,18 @@ def set_roles(d: TeamDecision, command: c.SetRoles) -> Answer[views.Agent]:
         raise forbidden(For.LEAD, d.caller)
     d.emit(ev.RolesSet(member.name, _roles(command.roles)))
     return shown(d, member.name)
+
+
+@rule(c.Rename)
+def rename(d: TeamDecision, command: c.Rename) -> Answer[views.Agent]:
+    name = names.member_name(command.name)
+    if name != d.caller.name:
+        if refusal := name_refusal(d, name):
+            raise refusal
+        if earlier := d.state.members.get(name):
+            departure.free_holdings(d, earlier, "was replaced by a new session", crashed=False)
+        d.emit(ev.AgentRenamed(d.caller.name, name))
+    return shown(d, name)
 
 
 @rule(c.RequestShutdown)

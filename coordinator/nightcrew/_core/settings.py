@@ -30,6 +30,12 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _switch(text: str) -> bool:
+    if text.lower() not in ("on", "off", "true", "false"):
+        raise Refused("bad_usage", f"{names.shown(text)} is neither on nor off.", "Give on or off.")
+    return text.lower() in ("on", "true")
+
+
 class _Kind(NamedTuple):
     parse: Callable[[str], Any]
     show: Callable[[Any], Any] = lambda value: value
@@ -41,6 +47,7 @@ _KINDS = {
     "reclaim_after": _Kind(_threshold, format_duration),
     "stuck_after": _Kind(_threshold, format_duration),
     "max_attempts": _Kind(_count),
+    "delegate": _Kind(_switch),
 }
 
 
@@ -52,6 +59,11 @@ def show_team(state: State) -> views.Team:
 @rule(c.ShowTeam)
 def get_team(d: TeamDecision, command: c.ShowTeam) -> Answer[views.Team]:
     return lambda: show_team(d.state)
+
+
+@rule(c.ShowTime)
+def get_time(d: TeamDecision, command: c.ShowTime) -> Answer[int]:
+    return lambda: d.now
 
 
 @rule(c.SetSetting)

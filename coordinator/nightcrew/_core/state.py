@@ -24,6 +24,15 @@ class Envelope:
     sent_at: int
     task: str | None
     sender_told: bool
+    wakes: bool
+
+
+@dataclass(slots=True)
+class Claim:
+    """What has been said once about a claim, and so is not said again."""
+
+    reminded: bool = False
+    stalled: bool = False
 
 
 @dataclass(slots=True)
@@ -44,7 +53,14 @@ class Member:
     unread: dict[str, Envelope] = field(default_factory=dict)
     untold: int = 0  # unread mail whose sender has not heard that this member is gone
     owes_ack: set[str] = field(default_factory=set)
-    claims: dict[str, None] = field(default_factory=dict)  # a set that keeps its order
+    claims: dict[str, Claim] = field(default_factory=dict)
+    waking: int = 0  # unread mail that is worth waking it for
+    rally: int = 0
+    rallied_at: int = 0
+    answering: bool = False  # another agent has written to it since it last wrote
+    reminded_through: int = 0  # how many tasks there were when it was last reminded as the lead
+    away_since: int | None = field(default=None, compare=False)  # when the session before this one was last there
+    reach: str | None = field(default=None, compare=False)
     last_seen: int | None = field(default=None, compare=False)
     activity: str | None = field(default=None, compare=False)
     limited_until: int | None = field(default=None, compare=False)
@@ -69,6 +85,7 @@ class Settings:
     reclaim_after: int = 300_000
     stuck_after: int = 900_000
     max_attempts: int = 3
+    delegate: bool = False
 
 
 @dataclass(slots=True)
@@ -76,12 +93,16 @@ class State:
     name: str
     uid: str
     members: dict[str, Member] = field(default_factory=dict)
+    renamed: dict[str, str] = field(default_factory=dict)  # a name that nobody has now: who last had it
     lead: str | None = None
     paused: bool = False
     settings: Settings = field(default_factory=Settings)
     board: Board = field(default_factory=Board)
     leases: LeaseBook = field(default_factory=LeaseBook)
     listening_since: int = field(default=0, compare=False)  # silence before this is not held against anyone
+
+    def current_name(self, name: str) -> str:
+        return self.renamed.get(name, name)
 
 
 TeamDecision = Decision[State]

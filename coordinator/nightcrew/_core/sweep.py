@@ -4,13 +4,16 @@ from collections import defaultdict
 from itertools import takewhile
 
 from nightcrew._core import departure
-from nightcrew._core.decision import Answer
+from nightcrew._core.decision import Answer, some
 from nightcrew._core.lease_book import Lease
 from nightcrew._core.leases import end_leases
-from nightcrew._core.presence import overdue, presence
+from nightcrew._core.lookup import in_group
+from nightcrew._core.mail import notify
+from nightcrew._core.presence import activity, overdue, presence
 from nightcrew._core.state import TeamDecision, rule
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
+from nightcrew._protocol.times import roughly
 
 _CHANGES_MAX = 1000
 
@@ -18,7 +21,7 @@ _CHANGES_MAX = 1000
 @rule(c.Sweep)
 def sweep(d: TeamDecision, command: c.Sweep) -> Answer[bool]:
     """Does one kind of thing, so that no lease is ended twice and the entry stays small. Says if it did anything."""
-    for step in (_expire_leases, _log_presence, _reclaim_from_one):
+    for step in (_expire_leases, _log_presence, _reclaim_from_one, _report_one_stuck):
         step(d)
         if d.events:
             break
@@ -53,5 +56,25 @@ def _reclaim_from_one(d: TeamDecision) -> None:
             and overdue(d.state, member, d.now)
         ):
             departure.free_holdings(d, member, "went offline", crashed=False)
+            departure.tell_of_losses(d, member)
             departure.tell_senders(d, member, "went offline")
+            return
+
+
+def _report_one_stuck(d: TeamDecision) -> None:
+    """The lead is told once for each claim. When the lead is the one, or is gone, the people are."""
+    state = d.state
+    for member in state.members.values():
+        stalled = [id for id, claim in member.claims.items() if not claim.stalled]
+        if stalled and activity(state, member, d.now) == "stuck" and presence(state, member, d.now) != "offline":
+            for id in stalled:
+                d.emit(ev.TaskStalled(id, member.name))
+            leads = [m for m in state.members.values() if in_group(state, m, "lead") and m is not member]
+            told = [m for m in leads if m.lifecycle == "active"] or [m for m in state.members.values() if m.is_person]
+            idle = roughly(d.now - member.progress_at)
+            body = (
+                f"{member.name} holds {some(stalled)} and has made no progress for {idle}. "
+                f"Ask it, or take the task back with `task release {stalled[0]} --force`."
+            )
+            notify(d, [m.name for m in told], f"{member.name} is stuck", body, task=stalled[0])
             return

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nightcrew._core import access, apply, brief, claims, leases, mail, roster, settings, sweep, tasks
+from nightcrew._core import access, apply, brief, claims, leases, mail, roster, settings, sweep, tasks, turns, waking
 from nightcrew._core.decision import Answer
 from nightcrew._core.ledger import Machine
 from nightcrew._core.lookup import find_task, me
@@ -11,7 +11,18 @@ from nightcrew._protocol import commands as c
 from nightcrew._protocol.events import Heard
 from nightcrew._protocol.wire import Command
 
-_RULE_MODULES = (brief, claims, leases, mail, roster, settings, sweep, tasks)  # Importing one registers its rules.
+_RULE_MODULES = (
+    brief,
+    claims,
+    leases,
+    mail,
+    roster,
+    settings,
+    sweep,
+    tasks,
+    turns,
+    waking,
+)  # Each registers its rules.
 
 # A host sends these on its agents' behalf, which says nothing of whether its person is there.
 _IMPERSONAL = (c.Beat, c.Join, c.Watch)

@@ -44,6 +44,7 @@ class Pulse(Struct, forbid_unknown_fields=True, omit_defaults=True):
     activity: Activity | None = None
     limited_until: InstantMs | None = None
     progress_ago_ms: DurationMs | None = None
+    reach: Literal["wake", "turn"] | None = None  # whether mail can start its turn, or only join one
 
 
 class Beat(Command[views.BeatReply]):
@@ -70,6 +71,13 @@ class SetRoles(Command[views.Agent]):
     name: str | None = None  # the actor, unless the lead or a person names another
 
 
+class Rename(Command[views.Agent]):
+    """The actor keeps its incarnation, claims, leases and mail. Mail to its old name follows it."""
+
+    topic = "roster"
+    name: str
+
+
 class RequestShutdown(Command[views.Agent]):
     topic = "roster"
     name: str
@@ -94,6 +102,10 @@ class ShowTeam(Command[views.Team]):
     pass
 
 
+class ShowTime(Command[InstantMs]):
+    """The coordinator's clock."""
+
+
 class SetLead(Command[views.Team]):
     topic = "roster"
     name: str
@@ -116,6 +128,7 @@ class GetBrief(Command[views.Brief]):
     since: InstantMs | None = None
     within_ms: DurationMs | None = None
     limit: Annotated[int, Meta(ge=1, le=25)] = 20
+    since_away: bool = False  # from when the last session with the reader's name ended
 
 
 class ListConcerns(Command[Page[views.Concern]]):
@@ -341,6 +354,39 @@ class BreakLease(Command[views.Lease]):
 class ListLeases(Command[Page[views.Lease]]):
     cursor: Token | None = None
     limit: Limit = 1000
+
+
+# A coding session's turn
+
+
+class GuardEdit(Command[None]):
+    """Allow an edit and lease its files, or refuse it. `candidates` are files that a loose path might also mean."""
+
+    topic = "leases"
+    repo: Token
+    paths: tuple[str, ...]
+    candidates: Annotated[tuple[Annotated[str, Meta(max_length=1024)], ...], Meta(max_length=100)] = ()
+
+
+class FindConflicts(Command[list[views.Conflict]]):
+    """Which of these files are leased by someone other than the actor and `ignoring`. The first 50."""
+
+    repo: Token
+    paths: tuple[str, ...]
+    ignoring: tuple[Token, ...] = ()
+
+
+class EndTurn(Command[str]):
+    """End the turn's leases; or, if `remind` and there is work left open, answer once with a reminder instead."""
+
+    topic = "leases"
+    remind: bool = False
+
+
+class EndRally(Command[None]):
+    """A person has prompted this session, so whatever mail it has been trading may wake it again."""
+
+    topic = "mail"
 
 
 # History

@@ -59,6 +59,17 @@ class PresenceChanged(Event, tag="presence_changed"):
     last_seen: int | None = None
 
 
+class AgentRenamed(Event, tag="agent_renamed"):
+    name: str
+    to: str
+
+
+class Reminded(Event, tag="reminded"):
+    name: str
+    tasks: tuple[str, ...] = ()
+    as_lead: bool = False
+
+
 class RolesSet(Event, tag="roles_set"):
     name: str
     roles: tuple[str, ...]
@@ -112,6 +123,12 @@ class MessageSent(Event, tag="message_sent"):
     quiet: bool = False
     task: str | None = None
     known_dead: tuple[str, ...] = ()  # recipients whose death the sender already knew of
+    rally: int = 0  # its place in a run of mail between agents with no work done
+    braked: bool = False  # that run is too long, so this wakes nobody
+
+
+class RallyEnded(Event, tag="rally_ended"):
+    name: str
 
 
 class MailRead(Event, tag="mail_read"):
@@ -251,6 +268,13 @@ class TaskFailed(Event, tag="task_failed"):
     reason: str
 
 
+class TaskStalled(Event, tag="task_stalled"):
+    """Its holder has made no progress for too long, and the lead has been told."""
+
+    task: str
+    name: str
+
+
 class TaskCancelled(Event, tag="task_cancelled"):
     task: str
     by: str
@@ -364,6 +388,7 @@ class Heard(Struct, omit_defaults=True, frozen=True):
     activity: str | None = None
     limited_until: int | None = None
     progress_at: int | None = None
+    reach: str | None = None
 
 
 class Renewed(Struct, frozen=True):

@@ -37,6 +37,10 @@ DEPENDENCIES_MAX = 1000
 CLAIMS_MAX = 200
 LEASES_MAX = 10_000
 
+# Mail stops waking agents after this many messages back and forth with no work done, until a pause this long.
+RALLY_MAX = 12
+RALLY_PAUSE_MS = 3600 * 1000
+
 DURATION_MS_MAX = 366 * 24 * 3600 * 1000
 LEASE_TTL_MS_DEFAULT = 30 * 60 * 1000
 

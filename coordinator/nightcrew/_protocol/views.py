@@ -44,9 +44,10 @@ class Standing(Struct):
     """What waits for one agent, as told in the reply to a beat."""
 
     name: str
-    status: str  # ok; dead, which `revive` can undo; or ended, for good
+    status: str  # ok; dead, which `revive` can undo; left; or replaced by another session
     unread: int = 0
-    claims: list[str] = []
+    waking: int = 0  # how many of those are worth waking it for
+    in_rally: bool = False
 
 
 class BeatReply(Struct):
@@ -55,9 +56,12 @@ class BeatReply(Struct):
 
 
 class Recipient(Struct):
+    """`delivery` says when it will see the message: waking, this_turn, next_turn, or stored until it looks."""
+
     name: str
     presence: str
     lifecycle: str
+    delivery: str = "stored"
 
 
 class Sent(Struct):
@@ -86,6 +90,7 @@ class Message(Struct, kw_only=True):
     ack: bool = False
     urgent: bool = False
     quiet: bool = False
+    wakes: bool = False  # neither quiet nor braked
     task: str | None = None
     acked_by: list[str] = []  # filled in by `thread`
 
@@ -159,6 +164,16 @@ class Lease(Struct, kw_only=True):
     taken_at: datetime
     reason: str = ""
     task: str | None = None
+
+
+class Conflict(Struct):
+    """A file that somebody else has leased."""
+
+    path: str
+    holder: str
+    lease: str
+    message: str
+    hint: str
 
 
 class Team(Struct, kw_only=True):

@@ -121,7 +121,7 @@ class TeamLoop(CommitLoop[State]):
     async def _keep_beat(self, host: str, beat: c.Beat) -> None:
         members = self.ledger.state.members
         heard = [
-            ev.Heard(m.name, m.incarnation, m.last_seen, m.activity, m.limited_until, m.progress_at)
+            ev.Heard(m.name, m.incarnation, m.last_seen, m.activity, m.limited_until, m.progress_at, m.reach)
             for pulse in beat.agents
             if (m := members.get(pulse.name)) and m.host == host and m.last_seen and m.lifecycle == "active"
         ]

@@ -229,5 +229,6 @@ def show_message(sent: ev.MessageSent, at: int) -> views.Message:
         ack=sent.ack,
         urgent=sent.urgent,
         quiet=sent.quiet,
+        wakes=not (sent.quiet or sent.braked),
         task=sent.task,
     )

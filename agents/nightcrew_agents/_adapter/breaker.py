@@ -1,0 +1,58 @@
+"""Keeps a hub that is down from slowing a person's session: after one timeout, hooks stop asking until it is back."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from nightcrew._link import Link
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import names
+from nightcrew._protocol.refusals import Refused, Unreachable
+
+T = TypeVar("T")
+
+_PROBE_EVERY_S = 0.25
+
+
+class HubIsDown(Exception):
+    pass
+
+
+class Breaker:
+    def __init__(self, link: Link) -> None:
+        self._link = link
+        self._probe: asyncio.Task[None] | None = None
+        self._late: set[asyncio.Task[Any]] = set()
+        self.told: set[str] = set()  # the sessions that have heard of this outage
+
+    async def within(
+        self, patience_s: float, work: Callable[[], Coroutine[Any, Any, T]], undo: Callable[[], None]
+    ) -> T:
+        """Work that runs late is left to finish, since a join cut short would leave a member with no session."""
+        if self._probe:
+            raise HubIsDown
+        task = asyncio.create_task(work())
+        await asyncio.wait([task], timeout=patience_s)
+        if task.done() and not isinstance(task.exception(), Unreachable):
+            return task.result()
+        self._late.add(task)
+        task.add_done_callback(lambda _: self._finished(task, undo))
+        self._probe = self._probe or asyncio.create_task(self._await_hub())
+        raise HubIsDown
+
+    def _finished(self, task: asyncio.Task[Any], undo: Callable[[], None]) -> None:
+        self._late.discard(task)
+        if not task.cancelled():
+            task.exception()
+        undo()
+
+    async def _await_hub(self) -> None:
+        while True:
+            with contextlib.suppress(Unreachable):
+                with contextlib.suppress(Refused):
+                    await self._link.call(names.DEFAULT_TEAM, c.ListTeams(), patience_s=2)
+                self._probe = None
+                self.told.clear()
+                return
+            await asyncio.sleep(_PROBE_EVERY_S)

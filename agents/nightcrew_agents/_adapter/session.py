@@ -1,0 +1,46 @@
+"""What the adapter knows of one agent's session. It is kept on disk, so that a new adapter can pick it up."""
+
+from msgspec import Struct
+
+from nightcrew._protocol.commands import Activity
+from nightcrew._protocol.wire import Actor
+from nightcrew_agents._adapter.wire import Origin
+from nightcrew_agents._processes import Watched
+
+
+class Session(Struct, omit_defaults=True):
+    team: str
+    key: str  # RUNTIME:KEY for a coding session, and the name itself after `agent join`
+    name: str
+    incarnation: str
+    runtime: str
+    watched: list[Watched] = []
+    checkout: str | None = None
+    orderly: bool = False  # it has said goodbye, so the end of its process is no crash
+    ended: bool = False  # and it is over, though its process may go on
+    shut_out: str | None = None  # dead, left or replaced; it is kept so that its late writes are refused too
+
+    hooked: bool = False
+    session_id: str = ""
+    wake: dict[str, str] = {}
+    activity: Activity | None = None
+    limited_until: int | None = None
+    progress_at: float = 0.0
+    introduced: bool = False
+    turn_has_leases: bool = False
+    held_up_for: str = ""  # the newest message for which a turn was kept from ending
+    continued: bool = False  # a hook has just kept its turn going
+    prompted_by_person: bool = False
+    in_rally: bool = False
+
+    @property
+    def actor(self) -> Actor:
+        return Actor(self.name, self.incarnation)
+
+    @property
+    def vanished(self) -> bool:
+        return self.ended or not all(process.alive() for process in self.watched)
+
+
+def key_of(origin: Origin) -> str:
+    return f"{origin.runtime}:{origin.key}"

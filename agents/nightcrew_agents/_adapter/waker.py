@@ -1,0 +1,78 @@
+"""Starts a turn in an idle session that has mail worth waking for. The hub decides which mail that is."""
+
+import asyncio
+import logging
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from nightcrew_agents._adapter.session import Session
+from nightcrew_agents._runtimes import WAKE_LINE
+from nightcrew_agents._runtimes.known import RUNTIMES
+
+_SILENT_S = 60.0  # A working session that fires no hook for this long may have been interrupted.
+_LIMITED_S = 900.0  # No hook says when a usage limit ends, so a limited session is tried this often.
+_PAUSE_S_MAX = 900.0
+_log = logging.getLogger(__name__)
+
+
+class _Tried(NamedTuple):
+    again_at: float
+    pause_s: float
+
+
+class Waker:
+    def __init__(self) -> None:
+        self._tried: dict[str, _Tried] = {}  # by incarnation, until its mail has been read
+        self._waiters: dict[str, asyncio.Event] = {}
+        self._running: set[asyncio.Task[None]] = set()
+
+    def can_wake(self, session: Session) -> bool:
+        return bool(session.wake) or session.incarnation in self._waiters
+
+    @contextmanager
+    def waiter(self, session: Session) -> Iterator[asyncio.Event]:
+        """For a CLI that wakes when a background command ends. The event is set when it should."""
+        event = self._waiters[session.incarnation] = asyncio.Event()
+        try:
+            yield event
+        finally:
+            if self._waiters.get(session.incarnation) is event:
+                del self._waiters[session.incarnation]
+
+    def mail_was_read(self, session: Session) -> None:
+        self._tried.pop(session.incarnation, None)
+
+    def consider(self, session: Session, waking: int) -> None:
+        """Called with every beat's reply, so a wake-up that was lost is made again, after ever longer pauses."""
+        if not waking:
+            self.mail_was_read(session)
+            return
+        tried = self._tried.get(session.incarnation)
+        if not (self.can_wake(session) and _at_rest(session)) or (tried and time.monotonic() < tried.again_at):
+            return
+        if waiter := self._waiters.get(session.incarnation):
+            waiter.set()
+            return
+        pause_s = min(2 * tried.pause_s, _PAUSE_S_MAX) if tried else RUNTIMES[session.runtime].rewake_after_s
+        self._tried[session.incarnation] = _Tried(time.monotonic() + pause_s, pause_s)
+        task = asyncio.create_task(_wake(session))
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+
+
+def _at_rest(session: Session) -> bool:
+    silent_s = time.time() - session.progress_at
+    if session.activity == "working":
+        return silent_s > _SILENT_S and session.runtime in RUNTIMES and RUNTIMES[session.runtime].wakes_when_busy
+    return session.activity in ("idle", None) or (session.activity == "limited" and silent_s > _LIMITED_S)
+
+
+async def _wake(session: Session) -> None:
+    line = f"{WAKE_LINE} [{os.urandom(3).hex()}]"  # Claude drops a line that it has seen before.
+    try:
+        await asyncio.wait_for(RUNTIMES[session.runtime].wake(session.wake, line), 15)
+    except OSError as error:
+        _log.info("%s could not be woken: %r", session.name, error)

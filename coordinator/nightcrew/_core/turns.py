@@ -1,0 +1,90 @@
+"""What happens within a coding session's turn: its edits, its commits, and its ending."""
+
+from nightcrew._core import patterns
+from nightcrew._core.decision import Answer, at_most, clip, some
+from nightcrew._core.leases import conflict_refusal, end_leases, next_lease_id, refuse_conflict
+from nightcrew._core.lookup import me
+from nightcrew._core.pattern_index import Budget
+from nightcrew._core.state import Member, TeamDecision, rule
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import events as ev
+from nightcrew._protocol import limits, views
+from nightcrew._protocol.refusals import Refused
+
+_CONFLICTS_SHOWN_MAX = 50
+
+
+@rule(c.GuardEdit)
+def guard_edit(d: TeamDecision, command: c.GuardEdit) -> Answer[None]:
+    editor, book, repo = me(d), d.state.leases, command.repo
+    if d.state.settings.delegate and d.state.lead == editor.name:
+        raise Refused(
+            "forbidden",
+            f"You lead {d.state.name}, which has `delegate` on, so you do not edit files yourself.",
+            "Add a task for it with task_add, and assign it to a teammate.",
+        )
+    patterns.check(command.paths)
+    refuse_conflict(d, repo, (*command.paths, *command.candidates))
+    met = book.own(repo, command.paths, Budget(), holder=editor.name)
+    covered = {conflict.wanted for conflict in met if not book.live[conflict.key].grant.shared}
+    if wanted := tuple(path for path in dict.fromkeys(command.paths) if path not in covered):
+        at_most(len(book.by_holder.get(editor.name, ())) + 1, limits.LEASES_MAX, "leases at once")
+        task = next((id for id in reversed(editor.claims) if d.state.board.tasks[id].repo in (repo, None)), None)
+        until, reason = ("task", "") if task else ("turn", "editing")
+        d.emit(ev.LeaseTaken(ev.Grant(next_lease_id(d), editor.name, repo, wanted, until, task=task, reason=reason)))
+    return lambda: None
+
+
+@rule(c.FindConflicts)
+def find_conflicts(d: TeamDecision, command: c.FindConflicts) -> Answer[list[views.Conflict]]:
+    patterns.check(command.paths)
+    book, ignoring = d.state.leases, set(command.ignoring)
+    found: dict[str, views.Conflict] = {}
+    for conflict in book.conflicts(command.repo, command.paths, Budget(), holder=d.caller.name):
+        holder = book.live[conflict.key].grant.holder
+        if holder not in ignoring and conflict.path not in found:
+            refusal = conflict_refusal(d, conflict)
+            found[conflict.path] = views.Conflict(conflict.path, holder, conflict.key, refusal.message, refusal.hint)
+            if len(found) == _CONFLICTS_SHOWN_MAX:
+                break
+    return lambda: list(found.values())
+
+
+@rule(c.EndTurn)
+def end_turn(d: TeamDecision, command: c.EndTurn) -> Answer[str]:
+    """A reminder keeps the turn going, and so the turn's leases stay."""
+    member = me(d)
+    reminder = (_remind_holder(d, member) or _remind_lead(d, member)) if command.remind else ""
+    if not reminder:
+        end_leases(
+            d, [held for held in d.state.leases.held_by(member.name) if held.grant.until == "turn"], "turn_ended"
+        )
+    return lambda: reminder
+
+
+def _remind_holder(d: TeamDecision, member: Member) -> str:
+    """Once for each claim."""
+    open_tasks = tuple(id for id, claim in member.claims.items() if not claim.reminded)
+    if not open_tasks:
+        return ""
+    d.emit(ev.Reminded(member.name, open_tasks))
+    return (
+        f"You are stopping while you still hold {some(open_tasks)}. If it is finished, mark it done with a summary. "
+        "If not, note how far you got, and release it unless you will go on with it. This is said only once."
+    )
+
+
+def _remind_lead(d: TeamDecision, member: Member) -> str:
+    """Once, and again only if a task that was added since is open."""
+    if d.state.lead != member.name:
+        return ""
+    by_status = d.state.board.by_status
+    open_tasks = [task for status in ("in_progress", "pending") for task in by_status[status].values()]
+    if not any(task.number > member.reminded_through and task.holder != member.name for task in open_tasks):
+        return ""
+    d.emit(ev.Reminded(member.name, as_lead=True))
+    ids = clip(some([task.id for task in open_tasks], 10), 300)
+    return (
+        f"You lead this team, and its tasks are not all finished: {ids}. Before you stop, see that each has "
+        "somebody to do it, or tell the user what is left. This is said only once."
+    )
