@@ -10,14 +10,13 @@ import itertools
 import logging
 import os
 import ssl
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import NamedTuple
 
-from nats.aio.client import Client
-from nats.aio.msg import Msg
 from nats.errors import Error as NatsError
 from nats.errors import NoServersError
 
+from nightcrew._direct import DirectClient, Handler
 from nightcrew._protocol.subjects import CERTIFICATE_NAME
 from nightcrew._tasks import stop
 
@@ -28,8 +27,6 @@ _log = logging.getLogger(__name__)
 
 # Python 3.11 warns of this whenever a stream that was upgraded to TLS ends, and it means nothing.
 logging.getLogger("asyncio").addFilter(lambda record: "eof_received() has no effect" not in str(record.msg))
-
-Handler = Callable[[Msg], Awaitable[None]]
 
 
 class Login(NamedTuple):
@@ -51,7 +48,7 @@ class NoAnswer(Exception):
 BROKER_TROUBLE = (NotDelivered, NoAnswer, NatsError, TimeoutError, OSError)
 
 
-async def _until_lost(client: Client, lost: asyncio.Event) -> None:
+async def _until_lost(client: DirectClient, lost: asyncio.Event) -> None:
     """nats-py never calls `closed_cb` if the socket fails while it has data unsent, so its status is watched too."""
     while client.is_connected:
         with contextlib.suppress(TimeoutError):
@@ -63,12 +60,12 @@ async def _until_lost(client: Client, lost: asyncio.Event) -> None:
 class Connection:
     def __init__(self, login: Callable[[], Login], *, on_connect: Callable[[], None] = lambda: None) -> None:
         self._login, self._on_connect = login, on_connect
-        self._client: Client | None = None
+        self._client: DirectClient | None = None
         self._up, self._hurry = asyncio.Event(), asyncio.Event()
         self._subscriptions: dict[str, Handler] = {}
-        self._waiting: dict[str, asyncio.Future[bytes]] = {}
+        self._waiting: dict[bytes, asyncio.Future[bytes]] = {}
         self._tokens = itertools.count()
-        self._replies = self._complaint = ""
+        self._replies, self._complaint = b"", ""
         self.generation = 0  # how many times it has connected
         self.trouble: Exception | None = None  # why the latest attempt failed
         self._task = asyncio.create_task(self._keep_up())
@@ -78,7 +75,7 @@ class Connection:
         return self._client is not None and self._client.is_connected
 
     @property
-    def client(self) -> Client:
+    def client(self) -> DirectClient:
         if self._client is None or not self._client.is_connected:
             raise NotDelivered("Not connected to the broker.")
         return self._client
@@ -96,25 +93,23 @@ class Connection:
                     await self._up.wait()
         return self.connected
 
-    async def publish(self, subject: str, data: bytes) -> None:
+    def publish(self, subject: str, data: bytes) -> None:
         """For what may be lost without harm."""
-        with contextlib.suppress(*BROKER_TROUBLE):
-            await self.client.publish(subject, data)
+        if self._client:
+            self._client.send(subject.encode(), data)
 
     async def request(
         self, subject: str, data: bytes, timeout_s: float, headers: dict[str, str] | None = None
     ) -> bytes:
         """Unlike nats-py's, this ends as soon as the connection does."""
         client, loop = self.client, asyncio.get_running_loop()
-        reply = f"{self._replies}.{next(self._tokens)}"
+        reply = b"%s.%d" % (self._replies, next(self._tokens))
         future: asyncio.Future[bytes] = loop.create_future()
         self._waiting[reply] = future
         timer = loop.call_later(timeout_s, self._give_up, reply)
         try:
-            await client.publish(subject, data, reply, headers)
+            client.send(subject.encode(), data, reply, headers)
             return await future
-        except (NatsError, OSError) as error:
-            raise NoAnswer(str(error)) from error
         finally:
             timer.cancel()
             self._waiting.pop(reply, None)
@@ -128,24 +123,24 @@ class Connection:
     async def close(self) -> None:
         await stop(self._task)
 
-    def _give_up(self, reply: str) -> None:
+    def _give_up(self, reply: bytes) -> None:
         future = self._waiting.get(reply)
         if future and not future.done():
             future.set_exception(NoAnswer("No answer came in time."))
 
-    async def _take_reply(self, message: Msg) -> None:
-        future = self._waiting.get(message.subject)
+    def _take_reply(self, subject: bytes, reply: bytes, data: bytes, headers: bytes | None) -> None:
+        future = self._waiting.get(subject)
         if future is None or future.done():
             return
-        if message.headers and message.headers.get("Status") == "503":
+        if headers and headers.startswith(b"NATS/1.0 503"):
             future.set_exception(NotDelivered("Nothing is listening."))
         else:
-            future.set_result(message.data)
+            future.set_result(data)
 
     async def _keep_up(self) -> None:
         pause = _PAUSE_S_MIN
         while True:
-            client, lost = Client(), asyncio.Event()
+            client, lost = DirectClient(), asyncio.Event()
             try:
                 async with asyncio.timeout(_DIAL_TIMEOUT_S):
                     await self._dial(client, lost)
@@ -171,7 +166,7 @@ class Connection:
             self._hurry.clear()
             pause = min(pause * 1.3, _PAUSE_S_MAX)
 
-    async def _dial(self, client: Client, lost: asyncio.Event) -> None:
+    async def _dial(self, client: DirectClient, lost: asyncio.Event) -> None:
         async def note(error: Exception) -> None:
             self.trouble = error
             _log.debug("broker connection: %r", error)
@@ -197,6 +192,7 @@ class Connection:
             error_cb=note,
             closed_cb=closed,
         )
-        self._replies = f"{login.inbox}.{os.urandom(8).hex()}"
-        for subject, handler in {f"{self._replies}.*": self._take_reply, **self._subscriptions}.items():
-            await client.subscribe(subject, cb=handler)
+        replies = f"{login.inbox}.{os.urandom(8).hex()}"
+        self._replies = replies.encode()
+        for subject, handler in {f"{replies}.*": self._take_reply, **self._subscriptions}.items():
+            await client.listen(subject, handler)

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
-from nats.aio.msg import Msg
 
 from nightcrew._connection import Connection, Login, NoAnswer, NotDelivered
 from nightcrew._home import Home
@@ -130,10 +129,10 @@ class Link:
         for team in list(self.listeners):
             self._tell(team, Notice(topics=[MISSED]))
 
-    async def _take_notice(self, message: Msg) -> None:
-        team = message.subject.split(".")[1]
+    def _take_notice(self, subject: bytes, reply: bytes, data: bytes, headers: bytes | None) -> None:
+        team = subject.split(b".")[1].decode()
         if self.listeners.get(team):
-            self._tell(team, msgspec.json.decode(message.data, type=Notice))
+            self._tell(team, msgspec.json.decode(data, type=Notice))
 
     def _tell(self, team: str, notice: Notice) -> None:
         for listener in list(self.listeners[team]):

@@ -163,7 +163,7 @@ def test_a_crashed_process_is_restarted_with_no_command(own):
 async def test_a_connection_that_is_reset_with_data_unsent_comes_back(own):
     async def chatter():
         while True:
-            await connection.publish("unheard", b"x")
+            await connection.client.publish("unheard", b"x")
             await asyncio.sleep(0)
 
     async def back():

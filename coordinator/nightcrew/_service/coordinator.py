@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from nats.aio.msg import Msg
 from nats.aio.subscription import Subscription
 
 from nightcrew._connection import BROKER_TROUBLE, Connection, Login
@@ -112,15 +111,14 @@ class Coordinator:
                 await self.hub.submit(own_submission(self._founding))
             self._subscribed_in, client = front.generation, front.client
             self._subscriptions = [
-                await client.subscribe(subject, cb=self._take)
-                for subject in (subjects.ALL_COMMANDS, subjects.ALL_BEATS)
+                await client.listen(subject, self._take) for subject in (subjects.ALL_COMMANDS, subjects.ALL_BEATS)
             ]
 
-    async def _take(self, message: Msg) -> None:
-        _, scope, _, host = message.subject.split(".")
+    def _take(self, subject: bytes, reply: bytes, data: bytes, headers: bytes | None) -> None:
+        (_, scope, _, host), reply_to = subject.decode(errors="replace").split("."), reply.decode(errors="replace")
         # Permissions do not cover reply subjects, so a host is answered only in its own inbox.
-        if message.reply.startswith(subjects.inbox(host) + ".") and len(message.reply) < 200:
-            self._group.create_task(self._answer(scope, host, message.data, message.reply))
+        if reply_to.startswith(subjects.inbox(host) + ".") and len(reply) < 200:
+            self._group.create_task(self._answer(scope, host, data, reply_to))
 
     async def _answer(self, scope: str, host: str, data: bytes, reply_to: str) -> None:
         started, loop = time.perf_counter(), None
@@ -134,7 +132,7 @@ class Coordinator:
             refusal = _as_refusal(error)
             self.metrics.refused(refusal.code)
             reply = _encode_refusal(refusal, loop.logged if loop else 0)
-        await self._around.front.publish(reply_to, reply)
+        self._around.front.publish(reply_to, reply)
         self.metrics.answered(time.perf_counter() - started)
 
     def _submission(self, scope: str, host: str, data: bytes) -> tuple[CommitLoop[Any], Submission]:

@@ -64,7 +64,7 @@ class TeamLoop(CommitLoop[State]):
         for sign in await self.signs.load(state.leases):
             apply_sign(state, sign)
         self._listen_afresh()
-        await self._send({host: Notice(topics=[MISSED]) for host in self._around.hosts_of(self.team)})
+        self._send({host: Notice(topics=[MISSED]) for host in self._around.hosts_of(self.team)})
 
     def _listen_afresh(self) -> None:
         state = self.ledger.state
@@ -113,19 +113,19 @@ class TeamLoop(CommitLoop[State]):
             if isinstance(command, c.Watch):
                 self._watchers[caller.host] = time.monotonic() + limits.WATCH_MS / 1000
             elif isinstance(command, c.Beat):
-                await self._keep_beat(caller.host, command)
+                self._keep_beat(caller.host, command)
             elif isinstance(command, c.TakeLease | c.RenewLeases) and outcome.encoded is None:
                 await self.signs.flush()  # A renewal is written to the bucket alone.
         return outcome
 
-    async def _keep_beat(self, host: str, beat: c.Beat) -> None:
+    def _keep_beat(self, host: str, beat: c.Beat) -> None:
         members = self.ledger.state.members
         heard = [
             ev.Heard(m.name, m.incarnation, m.last_seen, m.activity, m.limited_until, m.progress_at, m.reach)
             for pulse in beat.agents
             if (m := members.get(pulse.name)) and m.host == host and m.last_seen and m.lifecycle == "active"
         ]
-        await self.signs.keep_beat(host, beat.beater, heard)
+        self.signs.keep_beat(host, beat.beater, heard)
 
     async def committed(self, batch: Batch[State], entry: ev.Entry | None) -> None:
         live = self.ledger.state.leases.live
@@ -135,12 +135,13 @@ class TeamLoop(CommitLoop[State]):
             self.recall.remember(batch.events, batch.at)
             self.recall.history.note(batch.seq, entry)
             self._around.on_commit(self.team, batch)
-            await self._send(self._notices(batch.events))
+            # After the answers, so that they share a write.
+            asyncio.get_running_loop().call_soon(self._send, self._notices(batch.events))
 
     def _notices(self, events: list[ev.Event]) -> dict[str, Notice]:
         notices: defaultdict[str, Notice] = defaultdict(Notice)
         members = self.ledger.state.members
-        for name in dict.fromkeys(name for event in events for name in _concerned(event)):
+        for name in dict.fromkeys(name for event in events for name in _concerned(event) if name in members):
             host = members[name].host
             for each in [host] if host else self._around.hosts_of(self.team, person=name):
                 notices[each].members.append(name)
@@ -155,9 +156,9 @@ class TeamLoop(CommitLoop[State]):
                 notices[host].topics.append("settings")
         return notices
 
-    async def _send(self, notices: dict[str, Notice]) -> None:
+    def _send(self, notices: dict[str, Notice]) -> None:
         for host, notice in notices.items():
-            await self._around.front.publish(subjects.notice(self.team, host), msgspec.json.encode(notice))
+            self._around.front.publish(subjects.notice(self.team, host), msgspec.json.encode(notice))
 
 
 def _leases_touched(batch: Batch[State]) -> list[str]:

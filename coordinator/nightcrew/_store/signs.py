@@ -78,8 +78,8 @@ class Signs:
                         del self._unwritten[id]
         return signs
 
-    async def keep_beat(self, host: str, beater: str, heard: list[Heard]) -> None:
-        await self._connection.publish(subjects.presence(self._team, host, beater), msgspec.json.encode(heard))
+    def keep_beat(self, host: str, beater: str, heard: list[Heard]) -> None:
+        self._connection.publish(subjects.presence(self._team, host, beater), msgspec.json.encode(heard))
 
     def note_lease(self, id: str, lease: Lease | None) -> None:
         self._unwritten[id] = _encode(lease) if lease else None
