@@ -28,10 +28,10 @@ def size(text: str) -> int:
 
 
 def quote(text: str, width: int = 100) -> str:
-    return json.dumps(_no_tags(one_line(text, width)), ensure_ascii=False)
+    return json.dumps(no_tags(one_line(text, width)), ensure_ascii=False)
 
 
-def _no_tags(text: str) -> str:
+def no_tags(text: str) -> str:
     """Vendors wrap context in tags of their own, which a teammate's text must not be able to close or imitate."""
     return _VENDOR_TAG.sub("&lt;", text)
 
@@ -40,7 +40,7 @@ def block(text: str, room: int) -> tuple[str, int]:
     """As much of `text` as fits, quoted, and how many of its characters that is."""
     length = min(len(text), room)
     while True:
-        quoted = "\n".join(f"> {line}" for line in _no_tags(printable(text[:length])).split("\n"))
+        quoted = "\n".join(f"> {line}" for line in no_tags(printable(text[:length])).split("\n"))
         if size(quoted) <= room or length == 0:
             return quoted, length
         length = min(length - 1, length * room // size(quoted))

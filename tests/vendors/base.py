@@ -96,7 +96,7 @@ class Rig:
 
     def __init__(self, stub, env=None, home=None):
         self.stub = stub
-        self.runs = []
+        self.runs, self.terminals = [], []
         # Not pytest's tmp_path: the CLIs make unix sockets here, and those need a short path.
         self.root = Path(tempfile.mkdtemp(prefix="rig")).resolve()
         self.home = Path(home or self.root / "home")
@@ -167,7 +167,7 @@ class Rig:
         self.runs[-1].kill()
 
     def close(self):
-        for run in self.runs:
+        for run in (*self.runs, *self.terminals):
             run.close()
         self.stub.close()
         shutil.rmtree(self.root, ignore_errors=True)

@@ -107,3 +107,7 @@ class Claude(Rig):
 
     def trust(self, folder):
         merge_json(self.home / ".claude.json", {"projects": {str(folder): {"hasTrustDialogAccepted": True}}})
+
+    def allow_shell(self):
+        """For an interactive session and the teammates that it starts."""
+        merge_json(self.home / ".claude/settings.json", {"permissions": {"allow": ["Bash"]}})

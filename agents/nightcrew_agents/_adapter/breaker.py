@@ -13,6 +13,7 @@ from nightcrew._protocol.refusals import Refused, Unreachable
 T = TypeVar("T")
 
 _PROBE_EVERY_S = 0.25
+_FAIR_PATIENCE_S = 0.5  # A hook that has less, having waited for the adapter to start, proves nothing about the hub.
 
 
 class HubIsDown(Exception):
@@ -24,11 +25,8 @@ class Breaker:
         self._link = link
         self._probe: asyncio.Task[None] | None = None
         self._late: set[asyncio.Task[Any]] = set()
-        self.told: set[str] = set()  # the sessions that have heard of this outage
 
-    async def within(
-        self, patience_s: float, work: Callable[[], Coroutine[Any, Any, T]], undo: Callable[[], None]
-    ) -> T:
+    async def within(self, patience_s: float, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
         """Work that runs late is left to finish, since a join cut short would leave a member with no session."""
         if self._probe:
             raise HubIsDown
@@ -37,15 +35,16 @@ class Breaker:
         if task.done() and not isinstance(task.exception(), Unreachable):
             return task.result()
         self._late.add(task)
-        task.add_done_callback(lambda _: self._finished(task, undo))
+        task.add_done_callback(self._finished)
+        if patience_s < _FAIR_PATIENCE_S and not task.done():
+            raise TimeoutError
         self._probe = self._probe or asyncio.create_task(self._await_hub())
         raise HubIsDown
 
-    def _finished(self, task: asyncio.Task[Any], undo: Callable[[], None]) -> None:
+    def _finished(self, task: asyncio.Task[Any]) -> None:
         self._late.discard(task)
         if not task.cancelled():
             task.exception()
-        undo()
 
     async def _await_hub(self) -> None:
         while True:
@@ -53,6 +52,5 @@ class Breaker:
                 with contextlib.suppress(Refused):
                     await self._link.call(names.DEFAULT_TEAM, c.ListTeams(), patience_s=2)
                 self._probe = None
-                self.told.clear()
                 return
             await asyncio.sleep(_PROBE_EVERY_S)

@@ -32,10 +32,10 @@ class Calls:
         return self._running.get(origin.call_id, (origin, ""))[0]
 
     def behind_shell(self, origin: Origin, pid: int) -> Origin:
-        """The newest call whose command is the one that this process's shell was given."""
+        """The call whose command this process's shell was given. A short one may be part of any, so the longest."""
         calls = [call for call in reversed(self._running.values()) if call[0].pids == origin.pids and call[1]]
         if all(caller == origin for caller, _ in calls):
             return origin
         shells = takewhile(lambda process: process.pid not in origin.pids, ancestors(pid))
         lines = _letters(" ".join(word for process in shells for word in command_line(process)))
-        return next((caller for caller, command in calls if command in lines), origin)
+        return max((call for call in calls if call[1] in lines), key=lambda call: len(call[1]), default=(origin, ""))[0]

@@ -1,11 +1,23 @@
 """What the adapter knows of one agent's session. It is kept on disk, so that a new adapter can pick it up."""
 
+import time
+
 from msgspec import Struct
 
 from nightcrew._protocol.commands import Activity
 from nightcrew._protocol.wire import Actor
 from nightcrew_agents._adapter.wire import Origin
 from nightcrew_agents._processes import Watched
+from nightcrew_agents._runtimes.base import Hook
+
+_ACTIVITY: dict[str, Activity] = {
+    "prompt": "working",
+    "before_tool": "working",
+    "after_tool": "working",
+    "permission": "waiting",
+    "stop": "idle",
+    "halt": "idle",
+}
 
 
 class Session(Struct, omit_defaults=True):
@@ -23,10 +35,12 @@ class Session(Struct, omit_defaults=True):
     hooked: bool = False
     session_id: str = ""
     wake: dict[str, str] = {}
+    listing: dict[str, str] = {}
     activity: Activity | None = None
     limited_until: int | None = None
     progress_at: float = 0.0
     introduced: bool = False
+    compacted_at: int = 0
     turn_has_leases: bool = False
     held_up_for: str = ""  # the newest message for which a turn was kept from ending
     continued: bool = False  # a hook has just kept its turn going
@@ -40,6 +54,25 @@ class Session(Struct, omit_defaults=True):
     @property
     def vanished(self) -> bool:
         return self.ended or not all(process.alive() for process in self.watched)
+
+    def observe(self, hook: Hook, *, attached: bool) -> None:
+        self.progress_at, self.hooked, self.orderly = time.time(), True, False
+        if hook.origin.subagent:
+            return
+        if hook.moment == "prompt":
+            self.prompted_by_person = hook.by_person and not self.continued
+        if hook.moment == "start" or hook.compacted_at not in (0, self.compacted_at):
+            self.introduced, self.compacted_at = False, hook.compacted_at
+        self.continued = False
+        if not attached:
+            self.wake, self.listing = hook.wake or self.wake, hook.listing
+            self.session_id = hook.session_id or self.session_id
+
+    def activity_after(self, hook: Hook) -> Activity:
+        before = self.activity or "idle"
+        after = "limited" if hook.limited else _ACTIVITY.get(hook.moment, before)
+        # A subagent may work on in the background of an idle session, and the end of its turn is not the session's.
+        return before if hook.origin.subagent and "idle" in (before, after) and after != "waiting" else after
 
 
 def key_of(origin: Origin) -> str:

@@ -1,26 +1,28 @@
-"""The sessions of this machine's agents: joined, kept on disk, beaten for, and reported when their process ends."""
+"""The sessions of this machine's agents: joined, kept on disk, and reported when their process ends."""
 
 import asyncio
 import contextlib
 import logging
 import time
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
 
-from nightcrew._beater import Beater
 from nightcrew._home import read_json, write_json
 from nightcrew._link import Link
 from nightcrew._project import find_project
 from nightcrew._protocol import commands as c
-from nightcrew._protocol import limits, views
+from nightcrew._protocol import views
 from nightcrew._protocol.refusals import Refused, Unreachable
-from nightcrew._protocol.wire import Actor, Notice
+from nightcrew._protocol.wire import Actor
+from nightcrew_agents._adapter.beats import Beats
 from nightcrew_agents._adapter.session import Session
 from nightcrew_agents._adapter.waker import Waker
 from nightcrew_agents._processes import Watched
+from nightcrew_agents._runtimes.base import Hook
+from nightcrew_agents._runtimes.known import RUNTIMES
 
 _WATCH_EVERY_S = 0.25
 _NAMES_REMEMBERED_MAX = 200
@@ -41,25 +43,33 @@ class Sessions:
         self._link, stored = link, read_stored(link.home.root)
         self._all, self._names = {(s.team, s.key): s for s in stored.sessions}, stored.names
         self._unsaved = False
-        self._beaters: dict[str, Beater] = {}
-        self._visiting: Counter[str] = Counter()  # by incarnation: callers that are waiting right now
         self._reaping = asyncio.Lock()
         self.waker = Waker()
         self.joining = asyncio.Lock()  # A session's hook and its MCP call may both be its first.
         self.mail_locks: defaultdict[tuple[str, str], asyncio.Lock] = defaultdict(asyncio.Lock)
+        beats = Beats(link, self, self.waker, lambda session: self.mail_locks[session.team, session.name].locked())
+        self.beat_now, self.visited = beats.now, beats.visited
 
     def __iter__(self) -> Iterator[Session]:
         return iter(list(self._all.values()))
 
     def find(self, team: str, key: str) -> Session | None:
         session = self._all.get((team, key))
-        return None if session is None or session.ended else session
+        over = session is None or session.ended or (session.key != session.name and session.vanished)
+        return None if over else session
+
+    def behind_hook(self, key: str, attached_to: str | None) -> Session | None:
+        """In whichever team it joined first, since its folder may have changed."""
+        if attached_to:
+            return next((s for s in self if s.incarnation == attached_to), None)
+        return next((s for s in self if s.key == key and not s.vanished), None)
 
     def of(self, actor: Actor | None) -> Session | None:
         return next((s for s in self._all.values() if s.incarnation == actor.incarnation), None) if actor else None
 
     def name_last_used(self, team: str, session_id: str) -> str | None:
-        return self._names.get(f"{team} {session_id}")
+        unreaped = (s.name for s in self if session_id and (s.team, s.session_id) == (team, session_id))
+        return next(unreaped, self._names.get(f"{team} {session_id}"))
 
     def changed(self) -> None:
         """For what can wait a moment to be saved."""
@@ -108,6 +118,14 @@ class Sessions:
             return False
         return True
 
+    def observe(self, session: Session, hook: Hook, *, attached: bool) -> None:
+        """All that a hook tells of its session, which needs no hub."""
+        if hook.moment != "end":
+            session.observe(hook, attached=attached)
+            self.report(session, session.activity_after(hook))
+        elif not attached:
+            self.end(session)
+
     def report(self, session: Session, activity: c.Activity) -> None:
         if activity != session.activity:
             session.activity = activity
@@ -122,57 +140,16 @@ class Sessions:
     def end(self, session: Session) -> None:
         """With it end the agents that run inside it."""
         for each in self._all.values():
-            if each is session or each.key.startswith(f"{session.key}/"):
+            if each.key == session.key or each.key.startswith(f"{session.key}/"):
                 each.orderly = each.ended = True
         self.changed()
-
-    @contextlib.contextmanager
-    def visited(self, team: str, actor: Actor | None) -> Iterator[None]:
-        """An agent with no process to watch is alive for as long as one of its commands waits."""
-        incarnation = actor.incarnation if actor else ""
-        self._visiting[incarnation] += 1
-        self.beat_now(team)
-        try:
-            yield
-        finally:
-            self._visiting -= Counter([incarnation])
-
-    def beat_now(self, team: str) -> None:
-        def concerns_a_sleeper(notice: Notice) -> bool:
-            return any(
-                s.team == team and s.name in notice.members and (s.hooked or self.waker.can_wake(s)) for s in self
-            )
-
-        if team not in self._beaters:
-            self._beaters[team] = Beater(
-                self._link, team, "adapter", lambda: self._pulses(team), self._heard, concerns_a_sleeper
-            )
-        self._beaters[team].bell.ring()
-
-    def _pulses(self, team: str) -> list[c.Pulse]:
-        here = (s for s in self._all.values() if s.team == team and s.shut_out in (None, "dead"))
-        return [self._pulse(s) for s in here if self._visiting[s.incarnation] or (s.watched and not s.vanished)]
-
-    def _pulse(self, session: Session) -> c.Pulse:
-        pulse = c.Pulse(session.name, session.incarnation, session.activity, session.limited_until)
-        if session.progress_at:
-            pulse.progress_ago_ms = min(max(0, int((time.time() - session.progress_at) * 1000)), limits.DURATION_MS_MAX)
-        pulse.reach = "wake" if self.waker.can_wake(session) else "turn" if session.hooked else None
-        return pulse
-
-    def _heard(self, pulse: c.Pulse, standing: views.Standing) -> None:
-        session = self.of(Actor(pulse.name, pulse.incarnation))
-        if session is None or session.name != pulse.name:
-            return
-        session.shut_out, session.in_rally = None if standing.status == "ok" else standing.status, standing.in_rally
-        if not self.mail_locks[session.team, session.name].locked():
-            self.waker.consider(session, standing.waking)
 
     async def watch(self) -> None:
         for session in self:
             self.beat_now(session.team)
         while True:
             try:
+                self._end_the_departed()
                 if self._unsaved:
                     self.save()
                 await self.reap()
@@ -181,13 +158,19 @@ class Sessions:
                 _log.debug("The hub has not been told yet: %s", error)
             await asyncio.sleep(_WATCH_EVERY_S)
 
+    def _end_the_departed(self) -> None:
+        for session in self:
+            if session.listing and RUNTIMES[session.runtime].has_gone(session.listing):
+                self.end(session)
+
     async def _end_missed_turns(self) -> None:
         """A turn that ended while the hub was out of reach still has its leases."""
         for session in self:
             if session.turn_has_leases and session.activity == "idle" and time.time() - session.progress_at > 2:
-                with contextlib.suppress(Refused):
+                try:
                     await self.end_turn(session)
-                session.turn_has_leases = False
+                except Refused:
+                    session.turn_has_leases = False
 
     async def reap(self) -> None:
         """Tell the hub of each session whose process has ended. It stays on disk until the hub has heard."""

@@ -12,7 +12,7 @@ from nightcrew_agents._adapter.session import Session
 from nightcrew_agents._runtimes import WAKE_LINE
 from nightcrew_agents._runtimes.known import RUNTIMES
 
-_SILENT_S = 60.0  # A working session that fires no hook for this long may have been interrupted.
+_SILENT_S = 60.0  # A busy session that fires no hook for this long may have been interrupted.
 _LIMITED_S = 900.0  # No hook says when a usage limit ends, so a limited session is tried this often.
 _PAUSE_S_MAX = 900.0
 _log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ class Waker:
 
 def _at_rest(session: Session) -> bool:
     silent_s = time.time() - session.progress_at
-    if session.activity == "working":
+    if session.activity in ("working", "waiting"):
         return silent_s > _SILENT_S and session.runtime in RUNTIMES and RUNTIMES[session.runtime].wakes_when_busy
     return session.activity in ("idle", None) or (session.activity == "limited" and silent_s > _LIMITED_S)
 

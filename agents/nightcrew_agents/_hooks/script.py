@@ -1,4 +1,4 @@
-"""The body of the hook launcher. `launcher.install` copies it into the home, with SETTINGS filled in.
+"""The body of the hook launcher. `launcher.write_launcher` copies it into the home, with SETTINGS filled in.
 
 It runs as `python -IS` at every tool call, so it imports only what is built in: json and socket alone would more
 than double its time. It understands nothing of what it carries, and whatever goes wrong it gives the neutral answer.

@@ -1,15 +1,22 @@
 """What nightcrew needs to know about one vendor's CLI."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
-from msgspec import Struct
+from msgspec import Struct, convert
 
 from nightcrew._home import Home
 from nightcrew_agents._adapter.wire import Origin
 
-Moment = Literal["start", "prompt", "before_tool", "after_tool", "permission", "stop", "halt", "compact", "end"]
+Moment = Literal["start", "prompt", "before_tool", "after_tool", "permission", "stop", "halt", "end"]
+T = TypeVar("T")
+
+
+def read_payload(payload: bytes, kind: type[T]) -> T:
+    """A tool's text may hold half a surrogate pair, which msgspec's own decoder refuses."""
+    return convert(json.loads(payload.decode(errors="replace")), kind)
 
 
 class HookSpec(NamedTuple):
@@ -29,13 +36,15 @@ class Hook(Struct, kw_only=True):
     session_id: str = ""  # the vendor's, by which a resumed session gets its name back
     own_name: str | None = None  # what the vendor calls this agent
     carries_context: bool = False  # whether text in the answer reaches the model as data
-    prompt: str = ""
+    by_person: bool = False  # whether a person typed this prompt
+    compacted_at: int = 0  # changes with each compaction, for a CLI that starts no session after one
     edits: list[Path] = []
     maybe_edits: list[Path] = []  # other files that the CLI might take a loose path to mean
     call_id: str = ""
     shell_command: str = ""
     limited: bool = False
     wake: dict[str, str] = {}  # all that `Runtime.wake` needs, if this session can be woken
+    listing: dict[str, str] = {}  # all that `Runtime.has_gone` needs, if it can end with no hook and no process ending
 
 
 class HookAnswer(NamedTuple):
@@ -83,6 +92,10 @@ class Runtime:
 
     async def wake(self, how: Mapping[str, str], line: str) -> None:
         """Start a turn in an idle session, without touching its terminal."""
+        raise NotImplementedError
+
+    def has_gone(self, listing: Mapping[str, str]) -> bool:
+        """Whether the CLI has taken an agent off its own list."""
         raise NotImplementedError
 
     def advice(self, home: Home) -> str:

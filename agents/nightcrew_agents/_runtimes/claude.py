@@ -1,14 +1,18 @@
 """Claude Code. Its session id changes at /clear and is stale in the MCP server, so the process is the key."""
 
 import asyncio
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import psutil
 
 from nightcrew_agents._adapter.wire import Origin
-from nightcrew_agents._runtimes.base import Hook, HookSpec, Moment, Runtime
+from nightcrew_agents._processes import command_line
+from nightcrew_agents._runtimes import WAKE_LINE
+from nightcrew_agents._runtimes.base import Hook, HookSpec, Moment, Runtime, read_payload
 
 _EDIT_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _MOMENTS: dict[str, Moment] = {
@@ -21,16 +25,21 @@ _MOMENTS: dict[str, Moment] = {
     "Stop": "stop",
     "StopFailure": "halt",
     "SessionEnd": "end",
+    "SubagentStart": "prompt",  # These two begin and end every turn of an in-process teammate.
+    "SubagentStop": "stop",
 }
 # Bash and our own tools are watched too, since only a hook can tell which of a process's agents made the call.
 _MATCHERS = {"PreToolUse": "|".join((*_EDIT_TOOLS, "Bash", "mcp__nightcrew__.*"))}
 _SOCKET, _TOKEN = "CLAUDE_CODE_MESSAGING_SOCKET", "CLAUDE_CODE_MESSAGING_TOKEN"
+_ENTRYPOINT = "CLAUDE_CODE_ENTRYPOINT"
+_NAMED_AGENT = re.compile(r"a(.+)-[0-9a-f]+")  # An unnamed subagent's id is `a` and digits alone.
 
 
 class _Input(msgspec.Struct):
     hook_event_name: str
     cwd: str
     session_id: str = ""
+    transcript_path: str = ""
     agent_id: str | None = None
     tool_name: str = ""
     tool_input: dict[str, Any] = {}
@@ -41,11 +50,55 @@ class _Input(msgspec.Struct):
     is_interrupt: bool = False
 
 
+class _Team(msgspec.Struct, rename="camel"):
+    """Claude's own record of a native team. It drops a teammate that has shut down or been stopped."""
+
+    lead_process: dict[str, Any] = {}
+    members: list[dict[str, Any]] = []
+
+    def has(self, name: str) -> bool:
+        return any(member.get("name") == name for member in self.members)
+
+
+def _read_team(file: Path) -> _Team | None:
+    """None while it is being written."""
+    try:
+        return msgspec.json.decode(file.read_bytes(), type=_Team)
+    except FileNotFoundError:
+        return _Team()
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+def _teammate_listing(given: _Input, cli_pid: int) -> dict[str, str]:
+    """For an in-process teammate. To a hook, it looks just like a subagent that was given a name."""
+    named = _NAMED_AGENT.fullmatch(given.agent_id or "")
+    if not (named and given.transcript_path):
+        return {}
+    for file in Path(given.transcript_path).parents[2].glob("teams/*/config.json"):
+        team = _read_team(file)
+        if team and team.lead_process.get("pid") == cli_pid and team.has(named[1]):
+            return {"file": str(file), "name": named[1]}
+    return {}
+
+
+def _name_in_tmux(cli_pid: int) -> str | None:
+    """A teammate in a tmux pane is a process of its own, and an ordinary session in all but its name."""
+    words = command_line(psutil.Process(cli_pid))
+    return words[words.index("--agent-name") + 1] if "--agent-name" in words[:-1] else None
+
+
+def _how_to_wake(variables: Mapping[str, str]) -> dict[str, str]:
+    """A wake-up would give `claude -p` a second turn, whose answer would replace the one that a script awaits."""
+    wakeable = _SOCKET in variables and _TOKEN in variables and variables.get(_ENTRYPOINT) != "sdk-cli"
+    return {key: variables[key] for key in (_SOCKET, _TOKEN)} if wakeable else {}
+
+
 class Claude(Runtime):
     name = "claude"
     mcp_client = "claude-code"
     hooks = tuple(HookSpec(event, _MATCHERS.get(event)) for event in _MOMENTS)
-    hook_variables = (_SOCKET, _TOKEN)
+    hook_variables = (_SOCKET, _TOKEN, _ENTRYPOINT)
     wakes_when_busy = True  # which matters because no hook fires when a person presses Esc
 
     def origin_of_call(self, cli_pid: int, meta: Mapping[str, Any]) -> Origin:
@@ -56,29 +109,38 @@ class Claude(Runtime):
         return self.by_process(int(cli_pid)) if cli_pid.isascii() and cli_pid.isdigit() else None
 
     def parse_hook(self, payload: bytes, cli_pid: int, variables: Mapping[str, str]) -> Hook | None:
-        given = msgspec.json.decode(payload, type=_Input)
+        given = read_payload(payload, _Input)
         moment = "halt" if given.is_interrupt else _MOMENTS.get(given.hook_event_name)
         if moment is None or (moment == "end" and given.reason in ("clear", "resume")):
             return None
         origin = self.origin_of_shell(cli_pid, variables) or self.by_process(cli_pid)
-        origin.subagent = given.agent_id is not None
+        editing = moment == "before_tool" and given.tool_name in _EDIT_TOOLS
         path = given.tool_input.get("file_path") or given.tool_input.get("notebook_path")
-        return Hook(
+        hook = Hook(
             event=given.hook_event_name,
             moment=moment,
             origin=origin,
             cwd=given.cwd,
-            session_id=given.session_id,
             carries_context=moment in ("start", "prompt", "after_tool", "stop"),
-            prompt=given.prompt,
-            edits=[Path(given.cwd, path)] if path and given.tool_name in _EDIT_TOOLS else [],
+            edits=[Path(given.cwd, path)] if editing and path else [],
             call_id=given.tool_use_id,
             shell_command=given.tool_input.get("command", "") if given.tool_name == "Bash" else "",
             limited=moment == "halt" and given.error in ("rate_limit", "billing_error"),
-            wake={key: variables[key] for key in (_SOCKET, _TOKEN)}
-            if _SOCKET in variables and _TOKEN in variables
-            else {},
         )
+        if listing := _teammate_listing(given, origin.pids[0]):
+            origin.key += f"/{given.agent_id}"
+            hook.listing, hook.own_name = listing, listing["name"]
+        elif given.agent_id is not None:
+            origin.subagent, hook.carries_context = True, False
+        else:
+            hook.session_id, hook.wake = given.session_id, _how_to_wake(variables)
+            hook.own_name = _name_in_tmux(origin.pids[0])
+            hook.by_person = WAKE_LINE not in given.prompt and not given.prompt.startswith("<task-notification>")
+        return hook
+
+    def has_gone(self, listing: Mapping[str, str]) -> bool:
+        team = _read_team(Path(listing["file"]))
+        return team is not None and not team.has(listing["name"])
 
     async def wake(self, how: Mapping[str, str], line: str) -> None:
         _, writer = await asyncio.open_unix_connection(how[_SOCKET])

@@ -11,7 +11,8 @@ import psutil
 
 from nightcrew_agents._adapter.wire import Origin
 from nightcrew_agents._processes import ancestors, command_line
-from nightcrew_agents._runtimes.base import Hook, HookSpec, Moment, Runtime
+from nightcrew_agents._runtimes import WAKE_LINE
+from nightcrew_agents._runtimes.base import Hook, HookSpec, Moment, Runtime, read_payload
 
 _MOMENTS: dict[str, Moment] = {
     "SessionStart": "start",
@@ -21,7 +22,6 @@ _MOMENTS: dict[str, Moment] = {
     "PermissionRequest": "permission",
     "Stop": "stop",
     "Interrupt": "halt",
-    "PostCompact": "compact",
     "SessionEnd": "end",
 }
 _MATCHERS = {"PreToolUse": "Edit|Write"}  # which is how Codex names apply_patch to a matcher
@@ -63,11 +63,11 @@ class Codex(Runtime):
         return Origin(self.name, session, cli[:1], subagent=thread not in (None, session))
 
     def parse_hook(self, payload: bytes, cli_pid: int, variables: Mapping[str, str]) -> Hook | None:
-        given = msgspec.json.decode(payload, type=_Input)
+        given = read_payload(payload, _Input)
         moment = _MOMENTS.get(given.hook_event_name)
         if moment is None:
             return None
-        patch = given.tool_input["command"] if given.tool_name == "apply_patch" else ""
+        patch = given.tool_input["command"] if (moment, given.tool_name) == ("before_tool", "apply_patch") else ""
         return Hook(
             event=given.hook_event_name,
             moment=moment,
@@ -77,9 +77,9 @@ class Codex(Runtime):
             cwd=given.cwd,
             session_id=given.session_id,
             carries_context=moment in ("start", "prompt", "after_tool"),
-            prompt=given.prompt,
+            by_person=WAKE_LINE not in given.prompt,
             edits=[Path(given.cwd, path) for path in _PATCHED.findall(patch)],
-            wake=self._how_to_wake(given.session_id, cli_pid, variables) if moment in ("start", "prompt") else {},
+            wake=self._how_to_wake(given.session_id, cli_pid, variables) if moment in ("prompt", "stop") else {},
         )
 
     def _how_to_wake(self, session: str, cli_pid: int, variables: Mapping[str, str]) -> dict[str, str]:

@@ -1,5 +1,6 @@
 """Gemini CLI. Its MCP server is told no session id, so the Node process that starts everything is the key."""
 
+import os
 import subprocess
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +12,8 @@ import msgspec
 from nightcrew._home import Home
 from nightcrew_agents._adapter.wire import Origin
 from nightcrew_agents._processes import ancestors, command_line
-from nightcrew_agents._runtimes.base import Hook, HookAnswer, HookSpec, Moment, Runtime
+from nightcrew_agents._runtimes import WAKE_LINE
+from nightcrew_agents._runtimes.base import Hook, HookAnswer, HookSpec, Moment, Runtime, read_payload
 
 _EDIT_TOOLS = ("write_file", "replace")
 _MOMENTS: dict[str, Moment] = {
@@ -21,10 +23,11 @@ _MOMENTS: dict[str, Moment] = {
     "AfterTool": "after_tool",
     "Notification": "permission",
     "AfterAgent": "stop",
-    "PreCompress": "compact",
     "SessionEnd": "end",
 }
 _MATCHERS = {"BeforeTool": f"^({'|'.join(_EDIT_TOOLS)})$"}
+_COMPACTED = b'"content":[{"text":"Got it. Thanks for the additional context!"}]'
+_TRANSCRIPT_TAIL_BYTES = 4_000_000
 _WAITER_ADVICE = (
     "So that mail can wake you, run `nightcrew agent wait` with run_shell_command and is_background true before you "
     "end a turn, unless one is still running."
@@ -35,12 +38,24 @@ class _Input(msgspec.Struct):
     hook_event_name: str
     cwd: str
     session_id: str = ""
+    transcript_path: str = ""
     tool_name: str = ""
     tool_input: dict[str, Any] = {}
     tool_response: dict[str, Any] = {}
     prompt: str = ""
     reason: str = ""
     notification_type: str = "ToolPermission"
+
+
+def _last_compaction(transcript: str) -> int:
+    """Its place in the transcript. PreCompress tells nothing: it fires before every request to the model."""
+    try:
+        with Path(transcript).open("rb") as file:
+            start = file.seek(max(0, file.seek(0, os.SEEK_END) - _TRANSCRIPT_TAIL_BYTES))
+            found = file.read().rfind(_COMPACTED)
+    except OSError:
+        return 0
+    return start + found if found >= 0 else 0
 
 
 def _meant_by(raw: str, tool: str, cwd: Path) -> tuple[list[Path], list[Path]]:
@@ -79,7 +94,7 @@ class Gemini(Runtime):
         return None
 
     def parse_hook(self, payload: bytes, cli_pid: int, variables: Mapping[str, str]) -> Hook | None:
-        given = msgspec.json.decode(payload, type=_Input)
+        given = read_payload(payload, _Input)
         moment = _MOMENTS.get(given.hook_event_name)
         if (
             moment is None
@@ -99,7 +114,8 @@ class Gemini(Runtime):
             session_id=given.session_id,
             # At SessionStart it would expand each @path in the text, and after a failed tool it drops the text.
             carries_context=moment == "prompt" or (moment == "after_tool" and not given.tool_response.get("error")),
-            prompt=given.prompt,
+            by_person=WAKE_LINE not in given.prompt,
+            compacted_at=_last_compaction(given.transcript_path),
             edits=edits,
             maybe_edits=maybe,
         )

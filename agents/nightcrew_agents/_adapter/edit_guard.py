@@ -1,0 +1,63 @@
+"""Whether an edit may go ahead. One that may leases its files."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
+
+from nightcrew._link import Link
+from nightcrew._project import Project, locate_file
+from nightcrew._protocol import commands as c
+from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._adapter.session import Session
+from nightcrew_agents._for_models import no_tags
+from nightcrew_agents._runtimes.base import Hook
+from nightcrew_agents._text import one_line
+
+_PATHS_AT_ONCE = 500
+_CANDIDATES_MAX = 100
+# No pattern may hold these, so a file with one in its name is leased with `?` in its place.
+_UNSPELLABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+async def check_edit(link: Link, session: Session | None, hook: Hook, team_of: Callable[[Project], str]) -> str:
+    """Answers with why not, or with nothing. Where a session is no member, it still keeps off what others hold."""
+    candidates = _by_project(hook.maybe_edits)
+    for project, files in _by_project(hook.edits).items():
+        team, others = team_of(project), tuple(candidates[project][:_CANDIDATES_MAX])
+        for start in range(0, len(files), _PATHS_AT_ONCE):
+            paths = tuple(files[start : start + _PATHS_AT_ONCE])
+            if session and session.team == team and not session.shut_out:
+                denial = await _lease(link, session, c.GuardEdit(project.repo, paths, others))
+            else:
+                denial = await _keep_off(link, team, c.FindConflicts(project.repo, paths + others))
+            if denial:
+                return denial
+    return ""
+
+
+async def _lease(link: Link, session: Session, command: c.GuardEdit) -> str:
+    session.turn_has_leases = True
+    try:
+        await link.call(session.team, command, session.actor)
+    except Refused as refusal:
+        if refusal.code not in ("lease_conflict", "forbidden"):
+            raise
+        return _denial(refusal.message, refusal.hint)
+    return ""
+
+
+async def _keep_off(link: Link, team: str, query: c.FindConflicts) -> str:
+    return next((_denial(conflict.message, conflict.hint) for conflict in await link.call(team, query)), "")
+
+
+def _by_project(files: list[Path]) -> defaultdict[Project, list[str]]:
+    found: defaultdict[Project, list[str]] = defaultdict(list)
+    for project, pattern in filter(None, map(locate_file, files)):
+        found[project].append(_UNSPELLABLE.sub("?", pattern))
+    return found
+
+
+def _denial(message: str, hint: str) -> str:
+    why = no_tags(one_line(message, 600))  # It quotes the holder's reason.
+    return f"nightcrew refused this edit, and nothing was changed. {why} {one_line(hint, 400)}"
