@@ -68,6 +68,9 @@ class Auditor:
         kind, name, task = event["type"], event.get("name"), event.get("task")
         if kind == "agent_renamed":
             self._rename(name, event["to"])
+        if kind == "team_restored":
+            assert all(incarnation is None for _, incarnation in self.holders.values()), "a claim outlived a restore"
+            self.sessions = dict.fromkeys(self.sessions)
         if kind == "agent_joined":
             self.aliases.pop(name, None)
             self.sessions[name] = event["incarnation"]

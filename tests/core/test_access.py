@@ -35,7 +35,7 @@ GUARDED = {
         *(c.SetPaused(True), c.ReclaimTask("T1"), c.BreakLease("L1")),
     ],
     For.PERSON: [c.SetSetting("max_attempts", "2")],
-    For.COORDINATOR: [c.Sweep(), c.EnrollPeople(("sam",))],
+    For.COORDINATOR: [c.Sweep(), c.EndSessions(0), c.EnrollPeople(("sam",)), c.ShutOut(("desk",))],
 }
 
 
@@ -49,7 +49,7 @@ def test_every_command_has_one_rule_and_an_audience():
 
 
 def test_every_event_has_a_fold():
-    assert {*apply._fold.table, *hub._fold.table} == set(ev.Event.__subclasses__())
+    assert {*apply.fold.table, *hub.fold.table} == set(ev.Event.__subclasses__())
 
 
 @pytest.mark.parametrize(("audience", "command"), [(who, command) for who in GUARDED for command in GUARDED[who]])

@@ -93,6 +93,8 @@ class Simulation:
                 return again
         caller = COORDINATOR if self.chance(0.12) else self.caller()
         command = c.Sweep() if caller is COORDINATOR else self.command(caller)
+        if caller is COORDINATOR and len(self.sent) % 40 == 39:
+            command = c.EndSessions(0)
         submission = self.world.submission(caller, command)
         self.reached[command.op] += 1
         self.sent[submission.id] = submission

@@ -4,9 +4,10 @@ from enum import Enum
 from typing import Any
 
 from nightcrew._core.decision import Caller
-from nightcrew._core.lookup import find_task, in_charge, me
+from nightcrew._core.lookup import find_task, in_charge, is_a_run, me
 from nightcrew._core.state import Member, State, TeamDecision
 from nightcrew._protocol import commands as c
+from nightcrew._protocol import work as w
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.wire import Actor, Command
 
@@ -16,27 +17,65 @@ class For(Enum):
     ANYONE = "any member"
     AGENT = "an agent, about itself"
     HOLDER = "the task's holder"
+    WORKER = "a worker"
     OWNER = "the task's creator or holder, the lead or a person"
     LEAD = "the lead or a person"
     PERSON = "a person"
+    INVITED = "a machine with an invitation"
     COORDINATOR = "the coordinator"
 
 
+_LANDING = (w.AskToChangeConfig, w.TakeLandingTurn, w.EndLandingTurn, w.LogLanding)  # for a holder that is a worker
+# A worker's run acts under the worker's name, but the worker alone begins and ends its claims and its session.
+_NOT_FOR_A_RUN = (
+    c.Join,
+    c.Leave,
+    c.Rename,
+    c.AnswerShutdown,
+    c.ClaimTask,
+    c.ReleaseTask,
+    c.EditTask,
+    c.UnholdTask,
+    w.ClearTrouble,
+)
 _COMMANDS: dict[For, tuple[type[Command[Any]], ...]] = {
     For.READER: (
         *(c.ShowTeam, c.ListAgents, c.GetBrief, c.ListConcerns, c.Watch, c.ShowMessage, c.ReadThread),
         *(c.ShowTask, c.ListTasks, c.ListLeases, c.ReadLog, c.Search, c.ListTeams, c.FindConflicts, c.ShowTime),
+        *(c.ListHosts, c.ListAddresses),
+        w.CheckRun,
+        c.ShowRelease,
     ),
     For.ANYONE: (
         *(c.Join, c.Beat, c.Heartbeat, c.SetRoles, c.AckBrief, c.Send, c.PeekInbox, c.MarkRead, c.Ack),
-        *(c.AddTask, c.NoteTask, c.ClaimTask, c.TakeLease, c.RenewLeases, c.ReleaseLeases, c.CreateTeam),
+        *(
+            c.AddTask,
+            c.NoteTask,
+            c.ClaimTask,
+            c.TakeLease,
+            c.RenewLeases,
+            c.ReleaseLeases,
+            c.CreateTeam,
+            w.ClearTrouble,
+        ),
     ),
-    For.AGENT: (c.Leave, c.AnswerShutdown, c.Rename, c.GuardEdit, c.EndTurn, c.EndRally),
-    For.HOLDER: (c.CompleteTask, c.ReleaseTask, c.FailTask),
+    For.AGENT: (c.Leave, c.AnswerShutdown, c.Rename, c.GuardEdit, c.EndTurn, c.EndRally, w.WantFiles),
+    For.HOLDER: (c.CompleteTask, c.ReleaseTask, c.FailTask, w.ProposePlan, w.AskQuestion, *_LANDING),
+    For.WORKER: (w.LookForWork, w.ClaimWork, w.SaveCheckpoint, w.RecordRun, w.SettleLanding, w.ReportTrouble),
     For.OWNER: (c.EditTask, c.CancelTask, c.RetryTask, c.HoldTask, c.UnholdTask),
-    For.LEAD: (c.MarkDead, c.Revive, c.RequestShutdown, c.SetLead, c.SetPaused, c.ReclaimTask, c.BreakLease),
-    For.PERSON: (c.SetSetting, c.DeleteTeam),
-    For.COORDINATOR: (c.Sweep, c.EnrollPeople, c.FoundHub),
+    For.LEAD: (
+        c.MarkDead,
+        c.Revive,
+        c.RequestShutdown,
+        c.SetLead,
+        c.SetPaused,
+        c.ReclaimTask,
+        c.BreakLease,
+        w.ApproveTask,
+        w.RejectTask,
+    ),
+    For.PERSON: (c.SetSetting, w.AnswerQuestion, c.DeleteTeam, c.Invite, c.RevokeHost),
+    For.COORDINATOR: (c.Sweep, c.EndSessions, c.EnrollPeople, c.FoundHub),
 }
 ACCESS = {command: audience for audience, commands in _COMMANDS.items() for command in commands}
 
@@ -53,6 +92,8 @@ def forbidden(audience: For, caller: Caller) -> Refused:
 def check_caller(caller: Caller, command: Command[Any]) -> None:
     """What can be checked without a team's state."""
     audience = ACCESS[type(command)]
+    if caller.is_invited != (audience is For.INVITED):
+        raise Refused("forbidden", "An invitation is for joining, and only it can join.", "Run `nightcrew join TOKEN`.")
     wrong = {For.COORDINATOR: not caller.is_coordinator, For.PERSON: caller.actor, For.AGENT: not caller.actor}
     if wrong.get(audience):
         raise forbidden(audience, caller)
@@ -76,13 +117,19 @@ def check_member(d: TeamDecision, command: Command[Any]) -> bool:
         raise Refused(
             "name_taken",
             f"This machine's person is called {member.name}, and so is an agent of {d.state.name}.",
-            "Invite this machine again under another --person name.",
+            "Revoke this machine, and invite it again under another --person name.",
         )
     status = session_status(d.state, d.caller.host, d.caller.actor) if d.caller.actor else "ok"
     if status != "ok":
         if audience is For.READER:
             return False
         raise _shut_out(member, status, lost_claim=audience is For.HOLDER)
+    attached = is_a_run(d)
+    if (audience is For.WORKER or isinstance(command, _LANDING)) and (attached or not member.worker):
+        raise forbidden(For.WORKER, d.caller)
+    if attached and isinstance(command, _NOT_FOR_A_RUN):
+        hint = "Work on the task that you were given, and end your turn when it is finished. The worker does the rest."
+        raise Refused("forbidden", "A worker's run cannot do that.", hint)
     if audience is For.LEAD and not in_charge(d.state, member):
         raise forbidden(audience, d.caller)
     if audience is For.HOLDER:

@@ -3,19 +3,17 @@
 from msgspec import UNSET
 from msgspec.structs import asdict, replace
 
+from nightcrew._core.apply_work import end_landing_turn, needs_another_run
 from nightcrew._core.board import Task
-from nightcrew._core.decision import Handlers
-from nightcrew._core.state import Claim, Envelope, Member, State
+from nightcrew._core.state import Claim, Envelope, Member, State, fold
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import names
 from nightcrew._protocol.times import instant
 from nightcrew._protocol.views import Note
 
-_fold = Handlers()
-
 
 def apply(state: State, event: ev.Event, at: int) -> None:
-    _fold.table[type(event)](state, event, at)
+    fold.table[type(event)](state, event, at)
 
 
 def acted(state: State, name: str, at: int) -> None:
@@ -43,51 +41,51 @@ def apply_sign(state: State, sign: ev.Sign) -> None:
 # Roster
 
 
-@_fold(ev.PersonEnrolled)
+@fold(ev.PersonEnrolled)
 def _person_enrolled(state: State, event: ev.PersonEnrolled, at: int) -> None:
     state.members[event.name] = Member(event.name, names.PERSON)
 
 
-@_fold(ev.AgentJoined)
+@fold(ev.AgentJoined)
 def _agent_joined(state: State, event: ev.AgentJoined, at: int) -> None:
     member = state.members.setdefault(event.name, Member(event.name, event.runtime))
     state.renamed.pop(event.name, None)
     member.away_since = member.ended_at or member.last_seen
-    member.reach, member.rally, member.reminded_through = None, 0, 0
+    member.reach, member.rally, member.reminded_through, member.repos = None, 0, 0, event.works_in
     member.incarnation, member.host, member.runtime = event.incarnation, event.host, event.runtime
     member.roles, member.lifecycle, member.logged_presence = event.roles, "active", "alive"
     member.revived_at = member.shutdown_by = member.ended_at = member.activity = member.limited_until = None
     member.last_seen = member.progress_at = at
 
 
-@_fold(ev.AgentLeft)
+@fold(ev.AgentLeft)
 def _agent_left(state: State, event: ev.AgentLeft, at: int) -> None:
     member = state.members[event.name]
     member.lifecycle, member.ended_at, member.shutdown_by, member.incarnation = "left", at, None, None
 
 
-@_fold(ev.AgentDied)
+@fold(ev.AgentDied)
 def _agent_died(state: State, event: ev.AgentDied, at: int) -> None:
     member = state.members[event.name]
     member.lifecycle, member.ended_at, member.shutdown_by = "dead", at, None
     member.marked, member.cause, member.last_seen = event.marked, event.cause, event.last_seen
 
 
-@_fold(ev.AgentRevived)
+@fold(ev.AgentRevived)
 def _agent_revived(state: State, event: ev.AgentRevived, at: int) -> None:
     member = state.members[event.name]
     member.lifecycle, member.marked, member.revived_at, member.ended_at = "active", False, at, None
     member.logged_presence = "unknown"
 
 
-@_fold(ev.PresenceChanged)
+@fold(ev.PresenceChanged)
 def _presence_changed(state: State, event: ev.PresenceChanged, at: int) -> None:
     member = state.members[event.name]
     member.logged_presence = event.presence
     member.last_seen = max(member.last_seen or 0, event.last_seen or 0) or None
 
 
-@_fold(ev.AgentRenamed)
+@fold(ev.AgentRenamed)
 def _agent_renamed(state: State, event: ev.AgentRenamed, at: int) -> None:
     old, new = event.name, event.to
     member = state.members.pop(old)
@@ -104,7 +102,7 @@ def _agent_renamed(state: State, event: ev.AgentRenamed, at: int) -> None:
     state.board.rename(old, new)
 
 
-@_fold(ev.Reminded)
+@fold(ev.Reminded)
 def _reminded(state: State, event: ev.Reminded, at: int) -> None:
     member = state.members[event.name]
     for id in event.tasks:
@@ -113,39 +111,51 @@ def _reminded(state: State, event: ev.Reminded, at: int) -> None:
         member.reminded_through = len(state.board.tasks)
 
 
-@_fold(ev.RolesSet)
+@fold(ev.RolesSet)
 def _roles_set(state: State, event: ev.RolesSet, at: int) -> None:
     state.members[event.name].roles = event.roles
 
 
-@_fold(ev.ShutdownRequested)
+@fold(ev.ShutdownRequested)
 def _shutdown_requested(state: State, event: ev.ShutdownRequested, at: int) -> None:
     state.members[event.name].shutdown_by = event.by
 
 
-@_fold(ev.ShutdownAnswered)
+@fold(ev.ShutdownAnswered)
 def _shutdown_answered(state: State, event: ev.ShutdownAnswered, at: int) -> None:
     state.members[event.name].shutdown_by = None
 
 
-@_fold(ev.LeadSet)
+@fold(ev.LeadSet)
 def _lead_set(state: State, event: ev.LeadSet, at: int) -> None:
     state.lead = event.name
 
 
-@_fold(ev.PauseSet)
+@fold(ev.PauseSet)
 def _pause_set(state: State, event: ev.PauseSet, at: int) -> None:
     state.paused = event.paused
 
 
-@_fold(ev.SettingChanged)
+@fold(ev.SettingChanged)
 def _setting_changed(state: State, event: ev.SettingChanged, at: int) -> None:
-    setattr(state.settings, event.key, event.value)
+    if not event.key.startswith("budget_"):
+        setattr(state.settings, event.key, event.value)
+    elif event.value is None:
+        state.settings.budgets.pop(event.key, None)
+    else:
+        state.settings.budgets[event.key] = event.value
     if event.key in ("stale_after", "offline_after"):
         state.listening_since = at  # Nobody has had the chance to beat at the new rate.
 
 
-@_fold(ev.BriefAcked)
+@fold(ev.TeamRestored)
+def _team_restored(state: State, event: ev.TeamRestored, at: int) -> None:
+    for member in state.members.values():
+        if not member.is_person:
+            member.incarnation, member.logged_presence = None, "offline"
+
+
+@fold(ev.BriefAcked)
 def _brief_acked(state: State, event: ev.BriefAcked, at: int) -> None:
     state.members[event.name].brief_through = event.through
 
@@ -153,7 +163,7 @@ def _brief_acked(state: State, event: ev.BriefAcked, at: int) -> None:
 # Mail
 
 
-@_fold(ev.MessageSent)
+@fold(ev.MessageSent)
 def _message_sent(state: State, event: ev.MessageSent, at: int) -> None:
     sender, wakes = state.members.get(event.sender), not (event.quiet or event.braked)
     if sender and event.rally:
@@ -180,29 +190,29 @@ def _take_unread(member: Member, id: str) -> None:
         member.waking -= envelope.wakes
 
 
-@_fold(ev.RallyEnded)
+@fold(ev.RallyEnded)
 def _rally_ended(state: State, event: ev.RallyEnded, at: int) -> None:
     state.members[event.name].rally = 0
 
 
-@_fold(ev.MailRead)
+@fold(ev.MailRead)
 def _mail_read(state: State, event: ev.MailRead, at: int) -> None:
     for id in event.ids:
         _take_unread(state.members[event.name], id)
 
 
-@_fold(ev.MailAcked)
+@fold(ev.MailAcked)
 def _mail_acked(state: State, event: ev.MailAcked, at: int) -> None:
     _take_unread(state.members[event.name], event.id)
     state.members[event.name].owes_ack.discard(event.id)
 
 
-@_fold(ev.MailWithdrawn)
+@fold(ev.MailWithdrawn)
 def _mail_withdrawn(state: State, event: ev.MailWithdrawn, at: int) -> None:
     _take_unread(state.members[event.name], event.id)
 
 
-@_fold(ev.SendersTold)
+@fold(ev.SendersTold)
 def _senders_told(state: State, event: ev.SendersTold, at: int) -> None:
     member = state.members[event.name]
     member.untold = 0
@@ -213,19 +223,19 @@ def _senders_told(state: State, event: ev.SendersTold, at: int) -> None:
 # File leases
 
 
-@_fold(ev.LeaseTaken)
+@fold(ev.LeaseTaken)
 def _lease_taken(state: State, event: ev.LeaseTaken, at: int) -> None:
     state.leases.add(event.lease, at)
     state.members[event.lease.holder].rally = 0
 
 
-@_fold(ev.LeaseNarrowed)
+@fold(ev.LeaseNarrowed)
 def _lease_narrowed(state: State, event: ev.LeaseNarrowed, at: int) -> None:
     grant, dropped = state.leases.live[event.id].grant, set(event.dropped)
     state.leases.amend(replace(grant, patterns=tuple(p for p in grant.patterns if p not in dropped)))
 
 
-@_fold(ev.LeasesEnded)
+@fold(ev.LeasesEnded)
 def _leases_ended(state: State, event: ev.LeasesEnded, at: int) -> None:
     for id in event.ids:
         state.leases.remove(id)
@@ -234,13 +244,13 @@ def _leases_ended(state: State, event: ev.LeasesEnded, at: int) -> None:
 # Tasks
 
 
-@_fold(ev.TaskAdded)
+@fold(ev.TaskAdded)
 def _task_added(state: State, event: ev.TaskAdded, at: int) -> None:
     fields = asdict(event)
     state.board.add(Task(id=fields.pop("task"), created_by=fields.pop("by"), created_at=at, **fields))
 
 
-@_fold(ev.TaskEdited)
+@fold(ev.TaskEdited)
 def _task_edited(state: State, event: ev.TaskEdited, at: int) -> None:
     task = state.board.tasks[event.task]
     state.board.unlink(task)
@@ -248,19 +258,24 @@ def _task_edited(state: State, event: ev.TaskEdited, at: int) -> None:
         if key != "task" and value is not UNSET:
             setattr(task, key, value)
     state.board.link(task)
+    if event.title is not UNSET or event.body is not UNSET:
+        needs_another_run(task)
 
 
-@_fold(ev.TaskNoted)
+@fold(ev.TaskNoted)
 def _task_noted(state: State, event: ev.TaskNoted, at: int) -> None:
     task = state.board.tasks[event.task]
     if not task.stub:
         task.notes += (Note(event.by, event.text, instant(at)),)
 
 
-@_fold(ev.TaskClaimed)
+@fold(ev.TaskClaimed)
 def _task_claimed(state: State, event: ev.TaskClaimed, at: int) -> None:
     task = state.board.tasks[event.task]
     task.holder, task.runtime, task.epoch, task.claimed_at = event.name, event.runtime, event.epoch, at
+    task.gave_up = False
+    if not (task.landing or (task.checkpoint and task.checkpoint.finished)):
+        task.summary = ""
     state.members[event.name].claims[task.id] = Claim()
     state.members[event.name].rally = 0
     state.board.move(task, event)
@@ -274,57 +289,60 @@ def _let_go(state: State, id: str, event: ev.Event) -> Task:
         del state.members[task.holder].claims[id]
         task.past_holders = tuple(dict.fromkeys((*task.past_holders, task.holder)))
         task.holder = None
+        end_landing_turn(state, id)
     state.board.move(task, event)
     return task
 
 
-@_fold(ev.TaskCompleted)
+@fold(ev.TaskCompleted)
 def _task_completed(state: State, event: ev.TaskCompleted, at: int) -> None:
     task = _let_go(state, event.task, event)
     task.finished_at, task.finished_by, task.touched, task.reason = at, event.name, event.touched, ""
     task.summary = event.summary
-    state.members[event.name].rally = 0
+    if finisher := state.members.get(event.name):
+        finisher.rally = 0
 
 
-@_fold(ev.TaskStalled)
+@fold(ev.TaskStalled)
 def _task_stalled(state: State, event: ev.TaskStalled, at: int) -> None:
     state.members[event.name].claims[event.task].stalled = True
 
 
-@_fold(ev.TaskReleased)
-@_fold(ev.TaskReclaimed)
+@fold(ev.TaskReleased)
+@fold(ev.TaskReclaimed)
 def _task_reopened(state: State, event: ev.TaskReleased | ev.TaskReclaimed, at: int) -> None:
     task = _let_go(state, event.task, event)
     task.attempts, task.reason, task.claimed_at = event.attempts, event.reason, None
 
 
-@_fold(ev.TaskFailed)
+@fold(ev.TaskFailed)
 def _task_failed(state: State, event: ev.TaskFailed, at: int) -> None:
     task = _let_go(state, event.task, event)
     task.attempts, task.reason, task.finished_at, task.finished_by = event.attempts, event.reason, at, event.name
 
 
-@_fold(ev.TaskCancelled)
+@fold(ev.TaskCancelled)
 def _task_cancelled(state: State, event: ev.TaskCancelled, at: int) -> None:
     task = _let_go(state, event.task, event)
     task.reason, task.finished_at, task.finished_by = event.reason, at, event.by
 
 
-@_fold(ev.TaskRetried)
+@fold(ev.TaskRetried)
 def _task_retried(state: State, event: ev.TaskRetried, at: int) -> None:
     task = _let_go(state, event.task, event)
     task.attempts = event.attempts
+    needs_another_run(task)
     task.finished_at = task.finished_by = task.claimed_at = None
 
 
-@_fold(ev.HoldPlaced)
+@fold(ev.HoldPlaced)
 def _hold_placed(state: State, event: ev.HoldPlaced, at: int) -> None:
     task = state.board.tasks[event.task]
     task.holds = (*(hold for hold in task.holds if hold.kind != event.hold.kind), event.hold)
     state.board.requeue(task)
 
 
-@_fold(ev.HoldLifted)
+@fold(ev.HoldLifted)
 def _hold_lifted(state: State, event: ev.HoldLifted, at: int) -> None:
     task = state.board.tasks[event.task]
     task.holds = tuple(hold for hold in task.holds if hold.kind != event.kind)

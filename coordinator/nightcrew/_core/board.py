@@ -5,11 +5,12 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from nightcrew._protocol import events as ev
-from nightcrew._protocol.views import Hold, Needs, Note
+from nightcrew._protocol.views import Checkpoint, Hold, Landing, Needs, Note, Spend
 
 # Every legal move. A pair that is missing is an illegal one.
 NEXT_STATUS: dict[str, dict[type[ev.Event], str]] = {
-    "pending": {ev.TaskClaimed: "in_progress", ev.TaskCancelled: "cancelled"},
+    # A pending task completes when its last holder had pushed its commit, and died before it could say so.
+    "pending": {ev.TaskClaimed: "in_progress", ev.TaskCancelled: "cancelled", ev.TaskCompleted: "completed"},
     "in_progress": {
         ev.TaskCompleted: "completed",
         ev.TaskReleased: "pending",
@@ -46,6 +47,10 @@ class Task:
     not_before: int | None
     parent: str | None
     holds: tuple[Hold, ...]
+    gates: tuple[str, ...]
+    plan_first: bool
+    no_change: bool
+    fixes_base: bool
     status: str = "pending"
     holder: str | None = None
     past_holders: tuple[str, ...] = ()
@@ -61,11 +66,26 @@ class Task:
     summary: str = ""
     touched: tuple[str, ...] = ()
     reason: str = ""
-    stub: bool = False  # its body, notes and summary are in the history index alone
+    plan: str = ""
+    planned_by: str = ""
+    plan_approved: bool = False
+    approved_config: str = ""
+    gave_up: bool = False
+    checkpoint: Checkpoint | None = None
+    pushed_checkpoint: Checkpoint | None = None
+    landing: Landing | None = None
+    landed: Landing | None = None
+    landed_by: str = ""
+    spend: Spend = field(default_factory=Spend)
+    stub: bool = False  # its body, notes, plan and summary are in the history index alone
 
     @property
     def number(self) -> int:
         return int(self.id[1:])
+
+    @property
+    def awaits_plan(self) -> bool:
+        return (self.plan_first or bool(self.plan)) and not self.plan_approved
 
 
 @dataclass(slots=True)
@@ -139,4 +159,4 @@ class Board:
         self.kept_whole.append(task.id)
         if len(self.kept_whole) > _COMPLETED_KEPT_WHOLE:
             oldest = self.tasks[self.kept_whole.popleft()]
-            oldest.body, oldest.notes, oldest.summary, oldest.stub = "", (), "", True
+            oldest.body, oldest.notes, oldest.summary, oldest.plan, oldest.stub = "", (), "", "", True

@@ -9,6 +9,7 @@ from nightcrew._core.leases import lease_order, show_lease
 from nightcrew._core.lookup import me
 from nightcrew._core.presence import activity, presence, show_agent
 from nightcrew._core.settings import show_team
+from nightcrew._core.spend import overspends, spend_since
 from nightcrew._core.state import Member, State, TeamDecision, rule
 from nightcrew._core.tasks import task_page
 from nightcrew._protocol import commands as c
@@ -39,11 +40,25 @@ def _agent_concerns(state: State, member: Member, now: int) -> Iterator[Concern]
         yield Concern(kind="stuck", agent=name, task=task, text=text, hint=f"nightcrew task release {task} --force")
 
 
+def _hold_concerns(task: Task) -> Iterator[Concern]:
+    id, decide = task.id, f"nightcrew task approve {task.id}, or task reject {task.id} REASON"
+    for hold in task.holds:
+        detail = clip(hold.detail, 300)
+        text, hint = {
+            "plan": (f"has a plan waiting for approval: {clip(task.plan, 300)}", decide),
+            "config": ("changes .nightcrew.toml, which needs a person's approval.", decide),
+            "question": (f"asks: {detail}", f"nightcrew task answer {id} TEXT"),
+            "stranded": (
+                f"is stranded: {detail}.",
+                f"Finish it there, or let it be redone: nightcrew task unhold {id}",
+            ),
+        }.get(hold.kind, (f"is on hold{': ' + detail if detail else '.'}", f"nightcrew task unhold {id}"))
+        yield Concern(kind=f"hold_{hold.kind}", task=id, text=f"{_titled(task)} {text}", hint=hint)
+
+
 def _pending_concerns(state: State, task: Task) -> Iterator[Concern]:
     id = task.id
-    for hold in task.holds:
-        text = f"{_titled(task)} is on hold{': ' + clip(hold.detail, 300) if hold.detail else '.'}"
-        yield Concern(kind=f"hold_{hold.kind}", task=id, text=text, hint=f"nightcrew task unhold {id}")
+    yield from _hold_concerns(task)
     for other in state.board.awaited(task):
         if other.status in ("failed", "cancelled"):
             text = f"{_titled(task)} cannot start: it waits for {other.id}, which {_ENDED[other.status]}."
@@ -66,6 +81,12 @@ def concerns(state: State, reader: Member, now: int) -> Iterator[Concern]:
         yield Concern(
             kind="paused", text="The team is paused: no agent can claim a task.", hint="nightcrew team resume"
         )
+    for key, trouble in state.troubles.items():
+        yield Concern(kind=key.partition(":")[0], agent=trouble.name, text=trouble.text, hint=trouble.hint, key=key)
+    for over in overspends(state, now):
+        yield Concern(kind="budget", text=over.text, hint=f"nightcrew team set {over.key} MORE", key=over.key)
+    for task in state.board.by_status["in_progress"].values():
+        yield from _hold_concerns(task)
     for member in state.members.values():
         yield from _agent_concerns(state, member, now)
     for task in state.board.by_status["failed"].values():
@@ -83,6 +104,8 @@ def concerns(state: State, reader: Member, now: int) -> Iterator[Concern]:
 
 def _concern_page(d: TeamDecision, cursor: str | None, limit: int, room: int) -> views.Page[Concern]:
     ranked = list(enumerate(concerns(d.state, me(d), d.now)))
+    for _, concern in ranked:
+        concern.key = concern.key or ":".join(filter(None, (concern.kind, concern.task, concern.agent)))
     return page(ranked, lambda item: f"{item[0]:09}", lambda item: item[1], cursor, limit, room)
 
 
@@ -130,7 +153,7 @@ def get_brief(d: TeamDecision, command: c.GetBrief) -> Answer[views.Brief]:
         agents=page(list(state.members.values()), here_first, agent, None, 2 * limit, _LIST_BYTES_MAX),
         leases=page(list(state.leases.live.values()), lease_order, _clipped_lease, None, limit, _LIST_BYTES_MAX),
         died=[],
-        spend=views.Spend(),
+        spend=spend_since(state, since or 0),
     )
 
 

@@ -1,15 +1,16 @@
 """Who holds a task: claiming it, and each way in which a claim ends."""
 
+from dataclasses import replace
 from itertools import islice
 
 from nightcrew._core.board import Task
 from nightcrew._core.decision import Answer, at_most, clip, required, some, within
 from nightcrew._core.leases import end_task_leases, next_lease_id
-from nightcrew._core.lookup import find_task, me
+from nightcrew._core.lookup import find_task, is_a_run, me
 from nightcrew._core.mail import notify, withdraw_assignment
 from nightcrew._core.readiness import Readiness, misfit
 from nightcrew._core.state import Member, TeamDecision, rule
-from nightcrew._core.tasks import check_move, shown
+from nightcrew._core.tasks import STRANDED, check_move, shown
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, views
@@ -30,6 +31,13 @@ def claim_task(d: TeamDecision, command: c.ClaimTask) -> Answer[views.Task]:
             "Wait, or ask the lead or a person to run `nightcrew team resume`.",
         )
     task = _next_task(d, claimer, command) if command.id is None else _named_task(d, claimer, command)
+    return grant_claim(d, task)
+
+
+def grant_claim(d: TeamDecision, task: Task) -> Answer[views.Task]:
+    claimer = me(d)
+    if task.holds:
+        d.emit(ev.HoldLifted(task.id, STRANDED))
     at_most(len(claimer.claims) + 1, limits.CLAIMS_MAX, "claims at once")
     lease = None
     if task.files and task.repo:
@@ -54,14 +62,18 @@ def _next_task(d: TeamDecision, claimer: Member, command: c.ClaimTask) -> Task:
             return task
         if task.not_before is not None and task.not_before > d.now:
             starts.append(task.not_before - d.now)
-    pending, running = len(board.by_status["pending"]), len(board.by_status["in_progress"])
-    raise Refused(
+    raise nothing_ready(d, min(starts, default=None))
+
+
+def nothing_ready(d: TeamDecision, retry_in_ms: int | None = None) -> Refused:
+    pending, running = (len(d.state.board.by_status[status]) for status in ("pending", "in_progress"))
+    return Refused(
         "nothing_ready",
-        f"No task is ready for {claimer.name}: {pending} pending, {running} in progress.",
+        f"No task is ready for {d.caller.name}: {pending} pending, {running} in progress.",
         "`task list` says what each waits for, and `task claim --wait 10m` waits for one.",
         pending=pending,
         in_progress=running,
-        retry_in_ms=min(starts, default=None),
+        retry_in_ms=retry_in_ms,
     )
 
 
@@ -79,9 +91,10 @@ def _named_task(d: TeamDecision, claimer: Member, command: c.ClaimTask) -> Task:
         hint = "Claim another task." if task.status == "completed" else f"`task retry {task.id}` reopens it."
         raise Refused("task_blocked", f"{task.id} is {task.status}.", hint, status=task.status)
     why = f"belongs to the repository {task.repo}" if _elsewhere(task, command) else misfit(d.state, task, claimer)
-    if why and not claimer.is_person:
+    if why and (task.landing or not claimer.is_person):
         raise Refused("task_blocked", f"{task.id} {why}.", "Claim another task, or ask its creator to change it.")
-    if obstacles := list(Readiness(d.state, d.now, claimer.name).obstacles(task)):
+    unstranded = replace(task, holds=tuple(hold for hold in task.holds if hold.kind != STRANDED))  # It is asked for.
+    if obstacles := list(Readiness(d.state, d.now, claimer.name).obstacles(unstranded)):
         raise Refused(
             "task_blocked",
             f"{task.id} is not ready: {'; '.join(obstacles)}.",
@@ -92,22 +105,49 @@ def _named_task(d: TeamDecision, claimer: Member, command: c.ClaimTask) -> Task:
     return task
 
 
-@rule(c.CompleteTask)
-def complete_task(d: TeamDecision, command: c.CompleteTask) -> Answer[views.Task]:
-    task = find_task(d.state, command.id)
+def refuse_unfinished(d: TeamDecision, task: Task) -> None:
+    """What keeps a task from completing, however good its work."""
+    waiting = [hold.kind for hold in task.holds if hold.kind != "manual" or me(d).worker] + ["plan"] * task.awaits_plan
+    if waiting:
+        hint = (
+            f"Propose a plan with `task propose {task.id}`." if not task.holds else "Wait for it, or release the task."
+        )
+        raise Refused("task_blocked", f"{task.id} is waiting for a word on its {waiting[0]} hold.", hint)
     if awaited := d.state.board.awaited(task):
         raise Refused(
             "task_blocked",
             f"{task.id} still has open subtasks: {some([other.id for other in awaited])}.",
             f"Finish or cancel them, or release {task.id}: it becomes ready again when they are done.",
         )
+
+
+def _refuse_while_landing(task: Task) -> None:
+    if task.landing:
+        raise Refused("busy", f"{task.id} has a landing that is not settled.", "Settle it first, or release the task.")
+
+
+@rule(c.CompleteTask)
+def complete_task(d: TeamDecision, command: c.CompleteTask) -> Answer[views.Task]:
+    """A worker's run cannot complete its task: the worker does, once the work has landed."""
+    task, summary = find_task(d.state, command.id), within(command.summary, limits.NOTE_BYTES_MAX, "summary")
+    if is_a_run(d):
+        d.emit(ev.TaskSummarized(task.id, d.caller.name, summary))
+        return shown(d, task.id)
+    _refuse_while_landing(task)
+    refuse_unfinished(d, task)
+    if unpassed := [gate for gate in task.gates if gate not in command.passed]:
+        hint = f"Run `nightcrew task done {task.id}` in its repository, which runs them."
+        raise Refused("gate_failed", f"{task.id} must first pass the gates {some(unpassed)}.", hint)
     planned = set(task.files)
-    edited = (p for lease in d.state.leases.of_task(task.id) for p in lease.grant.patterns if p not in planned)
-    summary = within(command.summary, limits.NOTE_BYTES_MAX, "summary")
-    d.emit(ev.TaskCompleted(task.id, d.caller.name, summary, tuple(clip(p, 200) for p in edited)[:_TOUCHED_MAX]))
+    edited = [p for lease in d.state.leases.of_task(task.id) for p in lease.grant.patterns if p not in planned]
+    complete(d, task, d.caller.name, summary, tuple(edited))
+    return shown(d, task.id)
+
+
+def complete(d: TeamDecision, task: Task, by: str, summary: str, touched: tuple[str, ...]) -> None:
+    d.emit(ev.TaskCompleted(task.id, by, summary, tuple(clip(path, 200) for path in touched[:_TOUCHED_MAX])))
     end_task_leases(d, task)
     _announce_unblocked(d, task)
-    return shown(d, task.id)
 
 
 def _announce_unblocked(d: TeamDecision, done: Task) -> None:
@@ -134,8 +174,9 @@ def _parting_note(d: TeamDecision, task: Task, note: str) -> None:
 @rule(c.ReleaseTask)
 def release_task(d: TeamDecision, command: c.ReleaseTask) -> Answer[views.Task]:
     task = find_task(d.state, command.id)
+    reason = within(command.reason, limits.NOTE_BYTES_MAX, "reason")
     _parting_note(d, task, command.note)
-    d.emit(ev.TaskReleased(task.id, d.caller.name, task.attempts, f"released by {d.caller.name}"))
+    d.emit(ev.TaskReleased(task.id, d.caller.name, task.attempts, reason or f"released by {d.caller.name}"))
     end_task_leases(d, task)
     return shown(d, task.id)
 
@@ -159,7 +200,13 @@ def reclaim_task(d: TeamDecision, command: c.ReclaimTask) -> Answer[views.Task]:
 def fail_task(d: TeamDecision, command: c.FailTask) -> Answer[views.Task]:
     task, name = find_task(d.state, command.id), d.caller.name
     reason, attempts = required(command.reason, limits.NOTE_BYTES_MAX, "reason"), task.attempts + 1
+    if is_a_run(d):
+        d.emit(ev.TaskSummarized(task.id, name, reason, gave_up=True))
+        return shown(d, task.id)
+    _refuse_while_landing(task)
     if command.retry and attempts < d.state.settings.max_attempts:
+        if command.pause_ms:
+            d.emit(ev.TaskEdited(task.id, not_before=d.now + command.pause_ms))
         d.emit(ev.TaskReleased(task.id, name, attempts, reason))
     else:
         d.emit(ev.TaskFailed(task.id, name, attempts, reason))

@@ -32,6 +32,7 @@ class Caller:
     person: str
     actor: Actor | None = None
     is_coordinator: bool = False
+    is_invited: bool = False  # It holds an invitation, and is no host yet.
 
     @property
     def name(self) -> str:

@@ -8,6 +8,7 @@ from nightcrew._core.leases import end_leases
 from nightcrew._core.mail import notify
 from nightcrew._core.state import Member, State, TeamDecision
 from nightcrew._protocol import events as ev
+from nightcrew._protocol.views import Hold
 
 # Beyond this many, senders share one notice, which keeps the entry within its size.
 _SENDERS_TOLD_SINGLY = 200
@@ -30,14 +31,14 @@ def free_holdings(d: TeamDecision, member: Member, what_happened: str, *, crashe
             notify(d, [creator], f"{member.name} {what_happened}", "\n".join(lines))
 
 
-def tell_of_losses(d: TeamDecision, member: Member) -> None:
+def tell_of_losses(d: TeamDecision, member: Member, opening: str = "You were out of reach for too long, and") -> None:
     """A session that was only asleep will come back, believing that it still holds all this."""
     files = [clip(lease.grant.patterns[0], 100) for lease in d.state.leases.held_by(member.name)]
     lost = [f"your claim on {some(list(member.claims))}"] * bool(member.claims)
     lost += [f"your leases on {some(files)}"] * bool(files)
     if lost:
         body = (
-            f"You were out of reach for too long, and lost {' and '.join(lost)}. "
+            f"{opening} lost {' and '.join(lost)}. "
             "Someone else may have taken over. Claim or lease again before you go on."
         )
         notify(d, [member.name], "You lost what you held", body, quiet=True, urgent=True)
@@ -51,10 +52,13 @@ def withdraw_shutdown(d: TeamDecision, member: Member) -> None:
 
 
 def _reopen(d: TeamDecision, task: Task, member: Member, what_happened: str, crashed: bool) -> str:
+    crashed = crashed and not task.landing  # Its commit may be on the branch, and only a pending task gets settled.
     attempts, reason = task.attempts + crashed, f"{member.name} {what_happened}"
     opening = f"{reason} while holding {task.id} ({clip(task.title, 100)})."
     if task.to == member.name:  # Or nobody else could take it.
         d.emit(ev.TaskEdited(task.id, to=None))
+    if member.claims[task.id].edited:
+        d.emit(ev.HoldPlaced(task.id, Hold("stranded", f"{member.name} left edits in its checkout on {member.host}")))
     if crashed and attempts >= d.state.settings.max_attempts:
         d.emit(ev.TaskFailed(task.id, member.name, attempts, f"{reason}, on attempt {attempts}"))
         return f"{opening} That was its last attempt, so it has failed; `task retry {task.id}` reopens it."

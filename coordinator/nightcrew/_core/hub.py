@@ -1,56 +1,19 @@
 """The hub as a machine: which teams exist, and which hosts may use them."""
 
-from dataclasses import dataclass, field
-from difflib import get_close_matches
 from typing import Any
 
 from nightcrew._core import access
-from nightcrew._core.decision import Answer, Caller, Decision, Handlers, at_most
+from nightcrew._core.decision import Answer, at_most
+from nightcrew._core.hosts import Host, HubDecision, HubState, fold, rule
 from nightcrew._core.ledger import Machine
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, names, views
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.times import instant
-from nightcrew._protocol.wire import Actor, Command
+from nightcrew._protocol.wire import Command
 
-
-@dataclass(slots=True)
-class Host:
-    name: str
-    person: str
-    nkey: str
-    teams: tuple[str, ...] | None
-
-    def may_use(self, team: str) -> bool:
-        return self.teams is None or team in self.teams
-
-
-@dataclass(slots=True)
-class HubState:
-    teams: dict[str, views.TeamListing] = field(default_factory=dict)
-    hosts: dict[str, Host] = field(default_factory=dict)
-    deleted: dict[str, str] = field(default_factory=dict)  # each deleted team's uid, and its name
-
-    def caller(self, host: str, actor: Actor | None) -> Caller:
-        if host not in self.hosts:
-            raise Refused("forbidden", f"The host {host} is not a member of this hub.", "Ask for a new invitation.")
-        return Caller(host, self.hosts[host].person, actor)
-
-    def team_for(self, host: str, name: str) -> views.TeamListing:
-        usable = [team for team in self.teams if self.hosts[host].may_use(team)]
-        if name in usable:
-            return self.teams[name]
-        if name in self.teams:
-            raise Refused("forbidden", f"{host} may not use the team {name}.", "Ask for an invitation that names it.")
-        near = get_close_matches(name, usable, n=1)
-        hint = f"Did you mean {near[0]}?" if near else f"Create it with `nightcrew team create {name}`."
-        raise Refused("unknown_team", f"This hub has no team named {name}.", hint)
-
-
-HubDecision = Decision[HubState]
-rule = Handlers()
-_fold = Handlers()
+__all__ = ["HUB", "Host", "HubState"]
 
 
 @rule(c.FoundHub)
@@ -81,28 +44,35 @@ def delete_team(d: HubDecision, command: c.DeleteTeam) -> Answer[views.TeamListi
     return lambda: team
 
 
+@rule(c.ShowRelease)
+def show_release(d: HubDecision, command: c.ShowRelease) -> Answer[str]:
+    return lambda: VERSION
+
+
 @rule(c.ListTeams)
 def list_teams(d: HubDecision, command: c.ListTeams) -> Answer[list[views.TeamListing]]:
     return lambda: [team for name, team in sorted(d.state.teams.items()) if d.state.hosts[d.caller.host].may_use(name)]
 
 
-@_fold(ev.TeamCreated)
+@rule(c.ListAddresses)
+def _left_to_the_service(d: HubDecision, command: c.ListAddresses) -> Answer[None]:
+    return lambda: None
+
+
+@fold(ev.TeamCreated)
 def _team_created(state: HubState, event: ev.TeamCreated, at: int) -> None:
     state.teams[event.name] = views.TeamListing(event.name, event.uid, instant(at))
 
 
-@_fold(ev.TeamDeleted)
+@fold(ev.TeamDeleted)
 def _team_deleted(state: HubState, event: ev.TeamDeleted, at: int) -> None:
     state.deleted[state.teams.pop(event.name).uid] = event.name
 
 
-@_fold(ev.HostAdded)
-def _host_added(state: HubState, event: ev.HostAdded, at: int) -> None:
-    state.hosts[event.name] = Host(event.name, event.person, event.nkey, event.teams)
-
-
 def _decide(d: HubDecision, command: Command[Any]) -> Answer[Any]:
     access.check_caller(d.caller, command)
+    if not d.caller.is_coordinator:
+        d.state.caller(d.caller.host, d.caller.actor)  # It may have been revoked while this command waited.
     answer: Answer[Any] = rule.table[type(command)](d, command)
     return answer
 
@@ -110,5 +80,5 @@ def _decide(d: HubDecision, command: Command[Any]) -> Answer[Any]:
 HUB: Machine[HubState] = Machine(
     commands={kind.op: kind for kind in rule.table if issubclass(kind, Command)},
     decide=_decide,
-    apply=lambda state, event, at: _fold.table[type(event)](state, event, at),
+    apply=lambda state, event, at: fold.table[type(event)](state, event, at),
 )

@@ -132,6 +132,7 @@ class Batch(Generic[S]):
         self.records: list[ev.Record] = []
         self.events: list[ev.Event] = []
         self.signs: list[ev.Sign] = []
+        self.no_writes: Refused | None = None  # if set, the answer to any command that has events
         self._messages = 0
         self._bytes = 0
 
@@ -152,6 +153,8 @@ class Batch(Generic[S]):
         d = Decision(ledger.state, caller, self.at, submission.nonce, self.seq, self._messages, submission.referred)
         try:
             answer = ledger.machine.decide(d, command)
+            if d.events and self.no_writes:
+                raise self.no_writes.with_traceback(None)
             events = _encode_events(d.events) if d.events else b""
         except Refused as refusal:
             self._take_signs([sign for sign in d.signs if isinstance(sign, ev.Heard)])

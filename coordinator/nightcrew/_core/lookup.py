@@ -13,6 +13,11 @@ def me(d: TeamDecision) -> Member:
     return d.state.members[d.caller.name]
 
 
+def is_a_run(d: TeamDecision) -> bool:
+    """Whether the caller is the CLI that a worker runs."""
+    return bool(d.caller.actor and d.caller.actor.attached and me(d).worker)
+
+
 def find_member(state: State, text: str) -> Member:
     if text.lower() in names.RESERVED:
         raise Refused("invalid_name", f"{text!r} is not a member's name.", f"For the group, write @{text.lower()}.")

@@ -28,7 +28,7 @@ def silence_ms(state: State, member: Member, now: int) -> int:
 
 
 def presence(state: State, member: Member, now: int) -> str:
-    if member.lifecycle != "active":
+    if member.lifecycle != "active" or not (member.incarnation or member.is_person):
         return "offline"
     if member.last_seen is None or member.vacant:
         return "unknown"
@@ -78,4 +78,6 @@ def show_agent(state: State, member: Member, now: int) -> views.Agent:
         tasks=list(member.claims),
         limited_until_at=instant_or_none(member.limited_until if doing == "limited" else None),
         shutdown_requested_by=member.shutdown_by,
+        worker=member.worker,
+        spend=member.spend,
     )

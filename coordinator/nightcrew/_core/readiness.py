@@ -75,6 +75,20 @@ class Readiness:
             summary=task.summary,
             touched=list(task.touched),
             reason=task.reason,
+            gates=list(task.gates),
+            plan_first=task.plan_first,
+            no_change=task.no_change,
+            fixes_base=task.fixes_base,
+            plan=task.plan,
+            plan_approved=task.plan_approved,
+            approved_config=task.approved_config,
+            gave_up=task.gave_up,
+            checkpoint=task.checkpoint,
+            pushed_checkpoint=task.pushed_checkpoint,
+            landing=task.landing and msgspec.structs.replace(task.landing, files=()),
+            landed=task.landed,
+            commit=task.landed.commit if task.landed else None,
+            spend=task.spend,
         )
         return with_notes(view, task.notes)
 
@@ -98,6 +112,7 @@ def clipped(view: views.Task) -> views.Task:
         title=clip(view.title, 200),
         body=clip(view.body, 200),
         summary=clip(view.summary, 400),
+        plan=clip(view.plan, 400),
         reason=clip(view.reason, 300),
         holds=[views.Hold(hold.kind, clip(hold.detail, 300)) for hold in view.holds],
         notes=[views.Note(note.by, clip(note.text, 300), note.written_at) for note in view.notes[-3:]],
@@ -114,6 +129,8 @@ def clipped(view: views.Task) -> views.Task:
 def misfit(state: State, task: Task, member: Member) -> str | None:
     """Why this member is not the one to take this task."""
     to, needs = task.to, task.needs
+    if task.landing and not member.worker:
+        return "is half landed, which only a worker can settle"
     if to and not (in_group(state, member, to[1:]) if to.startswith("@") else to == member.name):
         return f"is assigned to {to}"
     if needs.runtimes and member.runtime not in needs.runtimes:

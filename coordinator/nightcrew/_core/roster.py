@@ -45,10 +45,10 @@ def name_refusal(d: TeamDecision, name: str) -> Refused | None:
     return None
 
 
-def _free_name(d: TeamDecision, runtime: str, prefer: str | None) -> str:
+def _free_name(d: TeamDecision, kind: str, prefer: str | None) -> str:
     if prefer and not name_refusal(d, names.member_name(prefer)):
         return prefer.lower()
-    stem = f"{runtime}-{d.caller.host}"[: limits.NAME_LENGTH_MAX - 5]
+    stem = f"{kind}-{d.caller.host}"[: limits.NAME_LENGTH_MAX - 5]
     candidates = (stem if n == 1 else f"{stem}-{n}" for n in count(1))
     return next(name for name in candidates if not name_refusal(d, name))
 
@@ -58,7 +58,8 @@ def join(d: TeamDecision, command: c.Join) -> Answer[views.Joined]:
     runtime = names.name(command.runtime, "runtime")
     if runtime == names.PERSON:
         raise Refused("invalid_name", "An agent cannot have the runtime `person`.", "Name the tool that it runs in.")
-    name = _free_name(d, runtime, command.prefer) if command.name is None else names.member_name(command.name)
+    kind = f"{runtime}-worker" if command.works_in else runtime  # Mail for a person's session must not go to a worker.
+    name = _free_name(d, kind, command.prefer) if command.name is None else names.member_name(command.name)
     if refusal := name_refusal(d, name):
         raise refusal
     roles, earlier = _roles(command.roles), d.state.members.get(name)
@@ -68,7 +69,7 @@ def join(d: TeamDecision, command: c.Join) -> Answer[views.Joined]:
         departure.free_holdings(d, earlier, "was replaced by a new session", crashed=False)
         if not roles and command.name is not None:  # A name that was handed out says nothing of what it does.
             roles = earlier.roles
-    d.emit(ev.AgentJoined(name, d.nonce, d.caller.host, runtime, roles))
+    d.emit(ev.AgentJoined(name, d.nonce, d.caller.host, runtime, roles, command.works_in))
     return lambda: views.Joined(shown(d, name)(), d.nonce)
 
 
@@ -114,6 +115,18 @@ def mark_dead(d: TeamDecision, command: c.MarkDead) -> Answer[views.Agent]:
     if not member.marked:
         departure.die(d, member, f"marked dead by {d.caller.name}{': ' + reason if reason else ''}", marked=True)
     return shown(d, member.name)
+
+
+@rule(c.ShutOut)
+def shut_out(d: TeamDecision, command: c.ShutOut) -> Answer[bool]:
+    """One agent at a time, so that the entry stays small. It is not the agent's fault, and costs no attempt."""
+    for member in d.state.members.values():
+        if member.lifecycle == "active" and member.host in command.hosts:
+            d.emit(ev.AgentDied(member.name, f"its host {member.host} was revoked", member.last_seen))
+            departure.free_holdings(d, member, "was shut out", crashed=False)
+            departure.tell_senders(d, member, "was shut out")
+            break
+    return lambda: bool(d.events)
 
 
 @rule(c.Revive)

@@ -1,16 +1,17 @@
 """The team as a whole: its settings, its lead and its pause."""
 
+import re
 from collections.abc import Callable
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from nightcrew._core.decision import Answer
+from nightcrew._core.decision import Answer, at_most
 from nightcrew._core.lookup import find_member
 from nightcrew._core.mail import notify
 from nightcrew._core.state import State, TeamDecision, rule
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
-from nightcrew._protocol import names, views
+from nightcrew._protocol import limits, names, views
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.times import format_duration, parse_duration
 
@@ -36,6 +37,19 @@ def _switch(text: str) -> bool:
     return text.lower() in ("on", "true")
 
 
+def _budget(text: str) -> float | None:
+    """`off`, or a number as people write one: 2,000,000, 2M, 500k or $12.50."""
+    found = re.fullmatch(r"\$?((?:[0-9]{1,3}(?:,[0-9]{3}){1,4}|[0-9]{1,15})(?:\.[0-9]{1,6})?)([kKmM]?)", text)
+    if found:
+        amount = float(found[1].replace(",", "")) * {"": 1, "k": 1000, "m": 1_000_000}[found[2].lower()]
+        return int(amount) if amount.is_integer() else amount
+    if text.lower() not in ("off", "none"):
+        raise Refused(
+            "bad_usage", f"{names.shown(text)} is not a budget.", "Give a number such as 2M or 12.50, or off."
+        )
+    return None
+
+
 class _Kind(NamedTuple):
     parse: Callable[[str], Any]
     show: Callable[[Any], Any] = lambda value: value
@@ -51,9 +65,18 @@ _KINDS = {
 }
 
 
+_BUDGETS = ("budget_tokens", "budget_usd")  # Each may also be set for one runtime, as in budget_usd.claude.
+_UNPRICED = "Only Claude Code reports what a run costs, so budget_usd does not count other runs. Set budget_tokens too."
+
+
 def show_team(state: State) -> views.Team:
     settings = {key: kind.show(getattr(state.settings, key)) for key, kind in _KINDS.items()}
-    return views.Team(name=state.name, uid=state.uid, lead=state.lead, paused=state.paused, settings=settings)
+    budgets = state.settings.budgets
+    settings |= dict.fromkeys(_BUDGETS) | budgets
+    warnings = [_UNPRICED] if any(key.startswith("budget_usd") for key in budgets) else []
+    return views.Team(
+        name=state.name, uid=state.uid, lead=state.lead, paused=state.paused, settings=settings, warnings=warnings
+    )
 
 
 @rule(c.ShowTeam)
@@ -68,10 +91,15 @@ def get_time(d: TeamDecision, command: c.ShowTime) -> Answer[int]:
 
 @rule(c.SetSetting)
 def set_setting(d: TeamDecision, command: c.SetSetting) -> Answer[views.Team]:
-    key = command.key.strip().lower().replace("-", "_")[:100]
-    if key not in _KINDS:
-        near = get_close_matches(key, _KINDS, n=1)
-        hint = f"Did you mean {near[0]}?" if near else f"The settings are {', '.join(_KINDS)}."
+    key, dot, runtime = command.key.strip().lower()[:200].partition(".")
+    key = key.replace("-", "_")
+    if key in _BUDGETS:
+        at_most(len(d.state.settings.budgets), limits.ROLES_MAX, "budgets")
+        d.emit(ev.SettingChanged(key + (dot and f".{names.name(runtime, 'runtime')}"), _budget(command.value.strip())))
+        return lambda: show_team(d.state)
+    if dot or key not in _KINDS:
+        near = get_close_matches(key, [*_KINDS, *_BUDGETS], n=1)
+        hint = f"Did you mean {near[0]}?" if near else f"The settings are {', '.join([*_KINDS, *_BUDGETS])}."
         raise Refused("bad_usage", f"There is no setting {names.shown(command.key)}.", hint)
     d.emit(ev.SettingChanged(key, _KINDS[key].parse(command.value.strip())))
     return lambda: show_team(d.state)

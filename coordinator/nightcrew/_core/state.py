@@ -4,12 +4,16 @@ Fields marked `compare=False` are soft. They come from signs of life, which are 
 them can move an expiry but never change who holds what.
 """
 
+from collections import deque
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from nightcrew._core.board import Board
 from nightcrew._core.decision import Decision, Handlers
 from nightcrew._core.lease_book import LeaseBook
 from nightcrew._protocol import names
+from nightcrew._protocol.events import TroubleReported
+from nightcrew._protocol.views import Landing, Spend
 
 
 @dataclass(slots=True)
@@ -29,10 +33,12 @@ class Envelope:
 
 @dataclass(slots=True)
 class Claim:
-    """What has been said once about a claim, and so is not said again."""
+    """What has happened under a claim."""
 
     reminded: bool = False
     stalled: bool = False
+    edited: bool = False
+    stopped_by_lease: bool = False
 
 
 @dataclass(slots=True)
@@ -42,6 +48,8 @@ class Member:
     host: str | None = None
     incarnation: str | None = None
     roles: tuple[str, ...] = ()
+    repos: tuple[str, ...] = ()  # those that it works in, if it is a worker
+    spend: Spend = field(default_factory=Spend)
     lifecycle: str = "active"
     marked: bool = False  # dead by somebody's word, so that only `revive` undoes it
     revived_at: int | None = None
@@ -71,6 +79,10 @@ class Member:
         return self.runtime == names.PERSON
 
     @property
+    def worker(self) -> bool:
+        return bool(self.repos)
+
+    @property
     def vacant(self) -> bool:
         """Revived and silent since. Its old session may go on, or a new one may take the name."""
         return self.revived_at is not None and (self.last_seen or 0) <= self.revived_at
@@ -86,6 +98,13 @@ class Settings:
     stuck_after: int = 900_000
     max_attempts: int = 3
     delegate: bool = False
+    budgets: dict[str, float] = field(default_factory=dict)  # by setting, as in budget_usd or budget_tokens.codex
+
+
+class Run(NamedTuple):
+    at: int
+    runtime: str
+    spend: Spend
 
 
 @dataclass(slots=True)
@@ -99,6 +118,11 @@ class State:
     settings: Settings = field(default_factory=Settings)
     board: Board = field(default_factory=Board)
     leases: LeaseBook = field(default_factory=LeaseBook)
+    # Both by repository and base branch: the task that has the turn, and the landing that is logged but not settled.
+    landing_turns: dict[tuple[str, str], str] = field(default_factory=dict)
+    landings: dict[tuple[str, str], Landing] = field(default_factory=dict)
+    runs: deque[Run] = field(default_factory=deque)
+    troubles: dict[str, TroubleReported] = field(default_factory=dict)
     listening_since: int = field(default=0, compare=False)  # silence before this is not held against anyone
 
     def current_name(self, name: str) -> str:
@@ -107,3 +131,4 @@ class State:
 
 TeamDecision = Decision[State]
 rule = Handlers()
+fold = Handlers()

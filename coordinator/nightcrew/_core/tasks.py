@@ -9,7 +9,7 @@ from nightcrew._core import patterns
 from nightcrew._core.board import FINISHED, NEXT_STATUS, Task
 from nightcrew._core.decision import Answer, at_most, clip, page, required, within
 from nightcrew._core.leases import end_task_leases
-from nightcrew._core.lookup import find_member, find_task, group_name, in_charge, in_group, me
+from nightcrew._core.lookup import find_member, find_task, group_name, in_group
 from nightcrew._core.mail import notify, withdraw_assignment
 from nightcrew._core.readiness import Readiness, clipped
 from nightcrew._core.state import State, TeamDecision, rule
@@ -19,6 +19,7 @@ from nightcrew._protocol import limits, names, views
 from nightcrew._protocol.refusals import Refused
 
 MANUAL = "manual"  # the kind of a hold that was set by hand
+STRANDED = "stranded"  # its holder went away leaving edits in a checkout, which a worker must not redo
 # A claim withdraws each unread announcement, and must fit in one entry however large the group is.
 _ANNOUNCED_MAX = 200
 
@@ -61,6 +62,11 @@ def _needs(state: State, needs: views.Needs) -> views.Needs:
     )
 
 
+def _gates(state: State, gates: tuple[str, ...]) -> tuple[str, ...]:
+    at_most(len(gates), limits.ROLES_MAX, "gates")
+    return tuple(dict.fromkeys(names.name(gate, "gate name") for gate in gates))
+
+
 def _parent(state: State, id: str) -> str:
     parent = find_task(state, id)
     if parent.status in FINISHED:
@@ -81,6 +87,8 @@ _FIELDS: dict[str, Callable[[State, Any], Any]] = {
     "to": _assignee,
     "needs": _needs,
     "parent": _parent,
+    "gates": _gates,
+    **dict.fromkeys(("plan_first", "no_change", "fixes_base"), lambda state, flag: flag),
 }
 
 
@@ -154,7 +162,9 @@ def edit_task(d: TeamDecision, command: c.EditTask) -> Answer[views.Task]:
         if task.repo is not None:
             raise Refused("outside_repo", f"{task.id} belongs to {task.repo}.", "Edit its files from a checkout of it.")
         changes["repo"] = command.repo
-    if task.holder and (fixed := sorted(changes.keys() & {"files", "after", "to", "needs", "base"})):
+    if task.holder and (
+        fixed := sorted(changes.keys() & {"files", "after", "to", "needs", "base", "gates", "plan_first"})
+    ):
         raise Refused(
             "task_held",
             f"{task.holder} is working on {task.id}, so `{fixed[0]}` cannot change.",
@@ -189,6 +199,12 @@ def note_task(d: TeamDecision, command: c.NoteTask) -> Answer[views.Task]:
 def cancel_task(d: TeamDecision, command: c.CancelTask) -> Answer[views.Task]:
     task = find_task(d.state, command.id)
     check_move(task, ev.TaskCancelled, "cancelled")
+    if task.landing:
+        raise Refused(
+            "busy",
+            f"{task.id} is being pushed to {task.landing.branch}, and may already be there.",
+            "A worker settles that within moments, or as soon as one runs. Look again then.",
+        )
     d.emit(ev.TaskCancelled(task.id, d.caller.name, within(command.reason, limits.NOTE_BYTES_MAX, "reason")))
     end_task_leases(d, task)
     withdraw_assignment(d, task.id, task.to)
@@ -221,7 +237,10 @@ def hold_task(d: TeamDecision, command: c.HoldTask) -> Answer[views.Task]:
 @rule(c.UnholdTask)
 def unhold_task(d: TeamDecision, command: c.UnholdTask) -> Answer[views.Task]:
     task = find_task(d.state, command.id)
-    lifted = [hold for hold in task.holds if hold.kind == MANUAL or in_charge(d.state, me(d))]
+    lifted = [hold for hold in task.holds if hold.kind in (MANUAL, STRANDED)]
+    if task.holds and not lifted:
+        hint = f"Use `task answer {task.id}`, `task approve {task.id}` or `task reject {task.id}`."
+        raise Refused("wrong_status", f"{task.id} waits for a word on its {task.holds[0].kind}.", hint)
     for hold in lifted:
         d.emit(ev.HoldLifted(task.id, hold.kind))
     if lifted and len(lifted) == len(task.holds) and task.status == "pending":

@@ -2,7 +2,24 @@
 
 from typing import Any
 
-from nightcrew._core import access, apply, brief, claims, leases, mail, roster, settings, sweep, tasks, turns, waking
+from nightcrew._core import (
+    access,
+    apply,
+    approvals,
+    brief,
+    claims,
+    landing,
+    leases,
+    mail,
+    restoring,
+    roster,
+    settings,
+    sweep,
+    tasks,
+    turns,
+    waking,
+    workers,
+)
 from nightcrew._core.decision import Answer
 from nightcrew._core.ledger import Machine
 from nightcrew._core.lookup import find_task, me
@@ -12,10 +29,14 @@ from nightcrew._protocol.events import Heard
 from nightcrew._protocol.wire import Command
 
 _RULE_MODULES = (
+    approvals,
+    landing,
+    workers,
     brief,
     claims,
     leases,
     mail,
+    restoring,
     roster,
     settings,
     sweep,

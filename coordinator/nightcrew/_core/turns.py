@@ -23,13 +23,18 @@ def guard_edit(d: TeamDecision, command: c.GuardEdit) -> Answer[None]:
             f"You lead {d.state.name}, which has `delegate` on, so you do not edit files yourself.",
             "Add a task for it with task_add, and assign it to a teammate.",
         )
+    task = next((id for id in reversed(editor.claims) if d.state.board.tasks[id].repo in (repo, None)), None)
+    if task and d.state.board.tasks[task].awaits_plan:
+        hint = "Propose one with task_update, and edit nothing until it is approved."
+        raise Refused("forbidden", f"You hold {task}, which needs an approved plan first.", hint)
     patterns.check(command.paths)
     refuse_conflict(d, repo, (*command.paths, *command.candidates))
+    if task and not (editor.worker or editor.claims[task].edited):
+        d.emit(ev.ClaimEdited(task, editor.name))
     met = book.own(repo, command.paths, Budget(), holder=editor.name)
     covered = {conflict.wanted for conflict in met if not book.live[conflict.key].grant.shared}
     if wanted := tuple(path for path in dict.fromkeys(command.paths) if path not in covered):
         at_most(len(book.by_holder.get(editor.name, ())) + 1, limits.LEASES_MAX, "leases at once")
-        task = next((id for id in reversed(editor.claims) if d.state.board.tasks[id].repo in (repo, None)), None)
         until, reason = ("task", "") if task else ("turn", "editing")
         d.emit(ev.LeaseTaken(ev.Grant(next_lease_id(d), editor.name, repo, wanted, until, task=task, reason=reason)))
     return lambda: None

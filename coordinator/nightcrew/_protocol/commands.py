@@ -23,6 +23,7 @@ class Join(Command[views.Joined]):
     runtime: str = "custom"
     roles: tuple[str, ...] = ()
     prefer: Token | None = None
+    works_in: Annotated[tuple[Token, ...], Meta(max_length=100)] = ()  # repositories; they make it a worker
 
 
 class Leave(Command[views.Agent]):
@@ -210,6 +211,10 @@ class AddTask(Command[views.Task]):
     start_in_ms: DurationMs | None = None
     parent: str | None = None
     hold: bool = False
+    gates: tuple[str, ...] = ()
+    plan_first: bool = False
+    no_change: bool = False
+    fixes_base: bool = False
 
 
 class EditTask(Command[views.Task]):
@@ -230,6 +235,10 @@ class EditTask(Command[views.Task]):
     start_in_ms: DurationMs | None = None
     parent: str | UnsetType | None = UNSET
     hold: bool = False
+    gates: tuple[str, ...] | UnsetType = UNSET
+    plan_first: bool | UnsetType = UNSET
+    no_change: bool | UnsetType = UNSET
+    fixes_base: bool | UnsetType = UNSET
 
 
 class NoteTask(Command[views.Task]):
@@ -251,6 +260,7 @@ class CompleteTask(Command[views.Task]):
     id: str
     summary: str = ""
     epoch: Count | None = None
+    passed: tuple[Token, ...] = ()  # the gates that have passed, which must include those that the task names
 
 
 class ReleaseTask(Command[views.Task]):
@@ -258,6 +268,7 @@ class ReleaseTask(Command[views.Task]):
     id: str
     note: str = ""
     epoch: Count | None = None
+    reason: str = ""  # for the next holder
 
 
 class ReclaimTask(Command[views.Task]):
@@ -276,6 +287,7 @@ class FailTask(Command[views.Task]):
     reason: str
     retry: bool = False
     epoch: Count | None = None
+    pause_ms: DurationMs = 0  # before the retry
 
 
 class CancelTask(Command[views.Task]):
@@ -431,7 +443,44 @@ class DeleteTeam(Command[views.TeamListing]):
     name: str
 
 
+class ShowRelease(Command[str]):
+    """The release of nightcrew that the hub runs."""
+
+    for_hub = True
+
+
 class ListTeams(Command[list[views.TeamListing]]):
+    for_hub = True
+
+
+class Invite(Command[views.Host]):
+    """`nkey` is the invitation's public key. With no `person` or `teams`, they are those of the inviting host."""
+
+    topic, for_hub = "hosts", True
+    host: str
+    nkey: Token
+    person: str | None = None
+    teams: tuple[str, ...] = ()
+    ttl_ms: DurationMs | None = None
+
+
+class AcceptInvitation(Command[views.Host]):
+    """All that an invitation can send. `nkey` is the public key that the new host has made for itself."""
+
+    topic, for_hub = "hosts", True
+    nkey: Token
+
+
+class RevokeHost(Command[views.Host]):
+    topic, for_hub = "hosts", True
+    host: str
+
+
+class ListHosts(Command[list[views.Host]]):
+    for_hub = True
+
+
+class ListAddresses(Command[views.Addresses]):
     for_hub = True
 
 
@@ -444,9 +493,23 @@ class Sweep(Command[bool]):
     topic = "roster"
 
 
+class EndSessions(Command[bool]):
+    """Part of a restore: free what agents held, and end every incarnation. Answers True if there is more to do."""
+
+    topic = "roster"
+    backup_at: InstantMs
+
+
 class EnrollPeople(Command[None]):
     topic = "roster"
     names: tuple[str, ...]
+
+
+class ShutOut(Command[bool]):
+    """End the session of one agent of these revoked hosts. Answers True if there may be more."""
+
+    topic = "roster"
+    hosts: tuple[str, ...]
 
 
 class FoundHub(Command[None]):

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType, field
 
-from nightcrew._protocol.views import Hold, Needs
+from nightcrew._protocol.views import Checkpoint, Hold, Landing, Needs
 from nightcrew._protocol.wire import NULL
 
 FORMAT_VERSION = 1
@@ -36,6 +36,7 @@ class AgentJoined(Event, tag="agent_joined"):
     host: str
     runtime: str
     roles: tuple[str, ...] = ()
+    works_in: tuple[str, ...] = ()
 
 
 class AgentLeft(Event, tag="agent_left"):
@@ -98,6 +99,12 @@ class PauseSet(Event, tag="pause_set"):
 class SettingChanged(Event, tag="setting_changed"):
     key: str
     value: bool | int | float | None
+
+
+class TeamRestored(Event, tag="team_restored"):
+    """Every agent's session has ended, and its name is free to be joined again."""
+
+    backup_at: int
 
 
 class BriefAcked(Event, tag="brief_acked"):
@@ -203,6 +210,10 @@ class TaskAdded(Event, tag="task_added"):
     not_before: int | None = None
     parent: str | None = None
     holds: tuple[Hold, ...] = ()
+    gates: tuple[str, ...] = ()
+    plan_first: bool = False
+    no_change: bool = False
+    fixes_base: bool = False
 
 
 class TaskEdited(Event, tag="task_edited"):
@@ -220,6 +231,10 @@ class TaskEdited(Event, tag="task_edited"):
     needs: Needs | UnsetType = UNSET
     not_before: int | UnsetType | None = UNSET
     parent: str | UnsetType | None = UNSET
+    gates: tuple[str, ...] | UnsetType = UNSET
+    plan_first: bool | UnsetType = UNSET
+    no_change: bool | UnsetType = UNSET
+    fixes_base: bool | UnsetType = UNSET
 
 
 class TaskNoted(Event, tag="task_noted"):
@@ -296,6 +311,102 @@ class HoldLifted(Event, tag="hold_lifted"):
     kind: str
 
 
+# Unattended work
+
+
+class PlanProposed(Event, tag="plan_proposed"):
+    task: str
+    name: str
+    plan: str
+
+
+class TaskApproved(Event, tag="task_approved"):
+    task: str
+    by: str
+    what: str  # plan or config
+    blob: str = ""
+
+
+class TaskRejected(Event, tag="task_rejected"):
+    task: str
+    by: str
+    what: str
+
+
+class TaskSummarized(Event, tag="task_summarized"):
+    """What a worker's run says of its own work. The worker, not the run, ends the claim."""
+
+    task: str
+    name: str
+    summary: str
+    gave_up: bool = False
+
+
+class ClaimEdited(Event, tag="claim_edited"):
+    """An interactive holder has begun to edit its checkout for this task."""
+
+    task: str
+    name: str
+
+
+class StoppedByLease(Event, tag="stopped_by_lease"):
+    task: str
+    name: str
+
+
+class TaskCheckpointed(Event, tag="task_checkpointed"):
+    task: str
+    name: str
+    checkpoint: Checkpoint
+
+
+class RunRecorded(Event, tag="run_recorded"):
+    task: str
+    name: str
+    runtime: str
+    outcome: str
+    duration_ms: int
+    tokens: int | None = None
+    usd: float | None = None
+
+
+class LandingTurnTaken(Event, tag="landing_turn_taken"):
+    """The turn also ends with the claim."""
+
+    task: str
+    name: str
+    repo: str
+    base: str
+
+
+class LandingTurnEnded(Event, tag="landing_turn_ended"):
+    task: str
+
+
+class LandingLogged(Event, tag="landing_logged"):
+    task: str
+    name: str
+    epoch: int
+    landing: Landing
+
+
+class LandingSettled(Event, tag="landing_settled"):
+    task: str
+    commit: str
+    landed: bool
+
+
+class TroubleReported(Event, tag="trouble_reported"):
+    key: str
+    name: str
+    text: str
+    hint: str
+
+
+class TroubleCleared(Event, tag="trouble_cleared"):
+    key: str
+
+
 # The hub's own log
 
 
@@ -313,6 +424,24 @@ class HostAdded(Event, tag="host_added"):
     person: str
     nkey: str
     teams: tuple[str, ...] | None = None  # None is every team, present and future
+    invitation: str | None = None  # the key of the one that it used
+
+
+class HostInvited(Event, tag="host_invited"):
+    name: str
+    person: str
+    nkey: str  # the invitation's own public key
+    by: str  # a host
+    expires_at: int
+    teams: tuple[str, ...] | None = None
+
+
+class InvitationWithdrawn(Event, tag="invitation_withdrawn"):
+    nkey: str
+
+
+class HostRevoked(Event, tag="host_revoked"):
+    name: str
 
 
 # Entries

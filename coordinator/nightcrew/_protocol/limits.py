@@ -16,7 +16,7 @@ LINE_BYTES_MAX = 1 * KB  # a title, a subject, a branch, a search
 NAME_LENGTH_MAX = 64
 REQUEST_ID_LENGTH_MAX = 128
 # A task is shown with its newest notes up to this size; the log has them all.
-NOTES_SHOWN_BYTES_MAX = 160 * KB
+NOTES_SHOWN_BYTES_MAX = 64 * KB
 
 PATTERNS_MAX = 1000  # in one request
 PATTERN_BYTES_MAX = 1 * KB
@@ -29,10 +29,12 @@ PATTERNS_EXPANSIONS_MAX = 2048  # in one request
 PATTERN_STEPS_MAX = 250_000
 
 TEAMS_MAX = 500
+HOSTS_MAX = 500  # with the open invitations
 MEMBERS_MAX = 5000
 ROLES_MAX = 32
 RECIPIENTS_MAX = 2000
 DEPENDENCIES_MAX = 1000
+TROUBLES_MAX = 1000
 # A death frees all of these in one entry, so they are bounded for each agent.
 CLAIMS_MAX = 200
 LEASES_MAX = 10_000
@@ -43,10 +45,16 @@ RALLY_PAUSE_MS = 3600 * 1000
 
 DURATION_MS_MAX = 366 * 24 * 3600 * 1000
 LEASE_TTL_MS_DEFAULT = 30 * 60 * 1000
+INVITATION_TTL_MS_DEFAULT = 3600 * 1000
+# For this long after its expiry an invitation can still log in, to be told that it is used or expired.
+INVITATION_KEPT_MS = 7 * 24 * 3600 * 1000
 
 # A command's id is remembered for a day, or until this many later commands have been logged.
 RECEIPT_WINDOW_MS = 24 * 3600 * 1000
 RECEIPTS_MAX = 200_000
+
+# Writes stop while this much of the hub's disk is still free, so that the term can be renewed and reads answered.
+DISK_FREE_BYTES_MIN = 16 * 1024 * KB
 
 # A client gives up quickly when no broker accepts a connection, and otherwise outlasts a broker's election.
 CONNECT_PATIENCE_S = 2.0

@@ -6,6 +6,12 @@ CERTIFICATE_NAME = "hub.nightcrew.invalid"
 TERMS_BUCKET = "nightcrew_terms"
 ALL_COMMANDS = "nightcrew.*.cmd.*"
 ALL_BEATS = "nightcrew.*.beat.*"
+INVITEE = "_invited-"  # No host's name starts like this.
+
+
+def invitee(nkey: str) -> str:
+    """What stands in place of a host's name for the invitation with this public key."""
+    return INVITEE + nkey[2:18].lower()
 
 
 def command(team: str, host: str) -> str:

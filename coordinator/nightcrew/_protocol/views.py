@@ -17,6 +17,16 @@ class Page(Struct, Generic[T]):
     cursor: str | None = None  # asks for the next page; None on the last
 
 
+class Spend(Struct):
+    """None means that nobody reported a figure. `usd` leaves out the runs whose cost is unknown."""
+
+    tokens: int | None = None
+    usd: float | None = None
+    runs: int = 0
+    unpriced_runs: int = 0
+    by_runtime: "dict[str, Spend]" = {}  # in a brief
+
+
 class Agent(Struct, kw_only=True):
     """A member of a team: an agent, or a person (whose runtime is `person`)."""
 
@@ -33,6 +43,8 @@ class Agent(Struct, kw_only=True):
     tasks: list[str] = []
     limited_until_at: datetime | None = None
     shutdown_requested_by: str | None = None
+    worker: bool = False
+    spend: Spend = field(default_factory=Spend)
 
 
 class Joined(Struct):
@@ -106,12 +118,50 @@ class Hold(Struct, frozen=True):
     detail: str = ""
 
 
-class Needs(Struct, frozen=True):
+class ShownNeeds(Struct, frozen=True):
     """What a claimer must be: one of `runtimes`, all of `roles`, and not the runtime that finished those tasks."""
 
     runtimes: tuple[str, ...] = ()
     roles: tuple[str, ...] = ()
     not_runtime_of: tuple[str, ...] = ()
+
+
+class Needs(ShownNeeds, forbid_unknown_fields=True, omit_defaults=True, frozen=True):
+    """The same in a command or an event, where a need that is not understood must not be dropped."""
+
+
+class Checkpoint(Struct, frozen=True):
+    """A worker's unfinished work, as a commit on a branch of that claim's own."""
+
+    commit: str
+    branch: str
+    epoch: int
+    pushed: bool
+    host: str = ""
+    finished: bool = False  # its run had finished, so all that remains is to land it
+    kept_local: tuple[str, ...] = ()  # new files that were left out, as too large or named like secrets
+
+
+class Changes(Struct, frozen=True):
+    """What a commit changes, and what about it a reviewer should know."""
+
+    files: int = 0
+    insertions: int = 0
+    deletions: int = 0
+    flags: tuple[str, ...] = ()
+
+
+class Landing(Struct, frozen=True):
+    """One task's commit on the landed branch of a base."""
+
+    task: str
+    repo: str
+    base: str
+    commit: str
+    branch: str  # the landed branch
+    source: str  # the branch from which the commit can be fetched until then
+    changes: Changes = Changes()
+    files: tuple[str, ...] = ()
 
 
 class Task(Struct, kw_only=True):
@@ -135,7 +185,7 @@ class Task(Struct, kw_only=True):
     notes: list[Note]
     priority: int
     to: str | None
-    needs: Needs
+    needs: ShownNeeds
     parent: str | None
     children: list[str]
     created_by: str
@@ -145,8 +195,22 @@ class Task(Struct, kw_only=True):
     finished_at: datetime | None = None
     finished_by: str | None = None
     summary: str = ""
-    touched: list[str] = []  # files leased by edits while it was held
+    touched: list[str] = []  # files that its commit changed, or that its holder's edits leased
     reason: str = ""  # why it last stopped without completing
+    gates: list[str] = []
+    plan_first: bool = False
+    no_change: bool = False  # it is done even if it changes no file
+    fixes_base: bool = False  # a worker takes it although set-up or gates fail on its base
+    plan: str = ""
+    plan_approved: bool = False
+    approved_config: str = ""  # the blob of .nightcrew.toml that a person has allowed it to land
+    gave_up: bool = False  # a worker's run has said that it cannot be done; `summary` says why
+    checkpoint: Checkpoint | None = None
+    pushed_checkpoint: Checkpoint | None = None  # the latest that another host can fetch
+    landing: Landing | None = None  # logged, and not yet known to be on the branch
+    landed: Landing | None = None
+    commit: str | None = None
+    spend: Spend = field(default_factory=Spend)
     notes_omitted: int = 0
     clipped: bool = False  # long texts and lists were cut; `task show` has them whole
 
@@ -182,12 +246,29 @@ class Team(Struct, kw_only=True):
     lead: str | None
     paused: bool
     settings: dict[str, Any]
+    warnings: list[str] = []
 
 
 class TeamListing(Struct):
     name: str
     uid: str
     created_at: datetime
+
+
+class Host(Struct):
+    name: str
+    person: str
+    teams: tuple[str, ...] | None  # None is every team
+    status: str  # invited, member or revoked
+    is_hub: bool
+    added_at: datetime
+    expires_at: datetime | None = None  # of an invitation
+    last_seen_at: datetime | None = None  # by the coordinator that is running now
+
+
+class Addresses(Struct):
+    urls: list[str]
+    loopback_only: bool
 
 
 class Concern(Struct, kw_only=True):
@@ -198,19 +279,13 @@ class Concern(Struct, kw_only=True):
     hint: str
     task: str | None = None
     agent: str | None = None
+    key: str = ""  # the same for as long as this concern lasts
 
 
 class Death(Struct):
     name: str
     cause: str
     died_at: datetime
-
-
-class Spend(Struct):
-    """None means that nobody reported a figure."""
-
-    tokens: int | None = None
-    usd: float | None = None
 
 
 class Brief(Struct, kw_only=True):

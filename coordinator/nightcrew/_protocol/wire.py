@@ -45,11 +45,12 @@ class Command(Struct, Generic[R], forbid_unknown_fields=True, omit_defaults=True
             cls.answer_type = get_args(base)[0]
 
 
-class Actor(Struct, forbid_unknown_fields=True, frozen=True):
+class Actor(Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=True):
     """One session of an agent. A request with no actor comes from the host's person."""
 
     name: Token
     incarnation: Token
+    attached: bool = False  # a CLI that a worker runs, rather than the worker itself
 
 
 class Request(Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -119,9 +120,8 @@ def _malformed(error: Exception) -> Refused:
 
 
 def _hub_too_old(message: str) -> Refused:
-    return Refused(
-        "unsupported", message, f"The hub runs nightcrew {VERSION}. Upgrade it, and run `nightcrew up` there."
-    )
+    hint = f"The hub runs nightcrew {VERSION}. Upgrade it, and run `nightcrew up` there."
+    return Refused("unsupported", message, hint, hub_release=VERSION)
 
 
 def decode_request(data: bytes) -> Request:

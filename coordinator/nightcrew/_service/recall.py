@@ -100,6 +100,8 @@ def _restore_text(task: views.Task, events: list[tuple[int, ev.Event]]) -> None:
             task.body = event.body
         elif isinstance(event, ev.TaskNoted):
             notes.append(views.Note(event.by, event.text, instant(at)))
+        elif isinstance(event, ev.PlanProposed):
+            task.plan = event.plan
         elif isinstance(event, ev.TaskCompleted):
             task.summary = event.summary
     with_notes(task, tuple(notes))

@@ -19,6 +19,7 @@ from nightcrew._core.team import TEAM
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, names, subjects
+from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.wire import MISSED, Command, Notice
 from nightcrew._service.commit_loop import CommitLoop, Unanswerable
 from nightcrew._service.recall import Recall
@@ -47,13 +48,19 @@ class TeamLoop(CommitLoop[State]):
         self.recall = Recall(log, History(around.index_file(uid), log))
         self._watchers: dict[str, float] = {}  # host: until when
         self._enrolled: object = None
+        self._shut_out: object = None
         self._ticked, self._swept_at = asyncio.Event(), 0.0
 
     async def serve(self) -> None:
         await run_together(self.run(), self.recall.history.run(), self._keep_house())
 
     def may_decide(self, submission: Submission) -> bool:
+        if submission.caller.host in self._around.revoked:
+            return False
         return self._around.hearing() or not isinstance(submission.command, c.Sweep)
+
+    def why_no_writes(self) -> Refused | None:
+        return self._around.lack_of_room()
 
     async def followed(self) -> None:
         self.recall.history.note(self.ledger.seq)
@@ -86,8 +93,18 @@ class TeamLoop(CommitLoop[State]):
                 continue
             await self.signs.flush()
             with contextlib.suppress(Unanswerable):
+                await self.shut_out()
                 while self._sweep_is_due() and await self._sweep():
                     self._swept_at = 0.0
+
+    async def shut_out(self) -> None:
+        """Follows from the hub's log alone, so a coordinator finishes what one before it began."""
+        while (revoked := self._around.revoked) and revoked is not self._shut_out:
+            outcome = await self.submit(own_submission(c.ShutOut(revoked)))
+            if not isinstance(outcome, Done):
+                return
+            if not outcome.result:
+                self._shut_out = revoked
 
     def _sweep_is_due(self) -> bool:
         state = self.ledger.state
@@ -125,7 +142,8 @@ class TeamLoop(CommitLoop[State]):
             for pulse in beat.agents
             if (m := members.get(pulse.name)) and m.host == host and m.last_seen and m.lifecycle == "active"
         ]
-        self.signs.keep_beat(host, beat.beater, heard)
+        if not self.why_no_writes():
+            self.signs.keep_beat(host, beat.beater, heard)
 
     async def committed(self, batch: Batch[State], entry: ev.Entry | None) -> None:
         live = self.ledger.state.leases.live
@@ -151,7 +169,7 @@ class TeamLoop(CommitLoop[State]):
             topics = sorted({_topic(event) for event in events})
             for host in self._watchers:
                 notices[host].topics += topics
-        if any(isinstance(event, ev.SettingChanged) for event in events):
+        if any(isinstance(event, ev.SettingChanged | ev.PauseSet) for event in events):
             for host in self._around.hosts_of(self.team):
                 notices[host].topics.append("settings")
         return notices
@@ -177,7 +195,11 @@ def _concerned(event: ev.Event) -> tuple[str, ...]:
     """Whose host should look now."""
     if isinstance(event, ev.MessageSent):
         return event.to + event.cc
-    return (event.name,) if isinstance(event, ev.AgentDied | ev.AgentRevived | ev.TaskReclaimed) else ()
+    return (
+        (event.name,)
+        if isinstance(event, ev.AgentDied | ev.AgentRevived | ev.TaskReclaimed | ev.StoppedByLease)
+        else ()
+    )
 
 
 def _topic(event: ev.Event) -> str:

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 
 from nightcrew._core.decision import clip, some
 from nightcrew._protocol import events as ev
-from nightcrew._protocol.times import format_duration
+from nightcrew._protocol.times import format_duration, instant
 
 
 def _and(text: str) -> str:
@@ -42,6 +42,7 @@ WORDS: dict[type[ev.Event], Callable[[Any], str]] = {
     ev.LeadSet: lambda e: f"{e.name} is the lead",
     ev.PauseSet: lambda e: f"the team {'is paused' if e.paused else 'was resumed'}",
     ev.SettingChanged: _setting,
+    ev.TeamRestored: lambda e: f"the team was restored from a backup of {instant(e.backup_at):%Y-%m-%d %H:%M} UTC",
     ev.BriefAcked: lambda e: f"{e.name} has read the brief",
     ev.MessageSent: lambda e: f"{e.id} from {e.sender} to {some(e.to + e.cc)}: {e.subject or e.body[:300]}",
     ev.MailRead: lambda e: f"{e.name} read {some(e.ids)}",
@@ -61,6 +62,22 @@ WORDS: dict[type[ev.Event], Callable[[Any], str]] = {
     ev.TaskFailed: lambda e: f"{e.task} failed: {e.reason}",
     ev.TaskCancelled: lambda e: f"{e.by} cancelled {e.task}{_and(e.reason)}",
     ev.TaskRetried: lambda e: f"{e.task} is to be tried again",
+    ev.PlanProposed: lambda e: f"{e.name} proposed a plan for {e.task}: {e.plan}",
+    ev.TaskApproved: lambda e: f"{e.by} approved the {e.what} of {e.task}",
+    ev.TaskRejected: lambda e: f"{e.by} rejected the {e.what} of {e.task}",
+    ev.TaskSummarized: lambda e: f"{e.name} {'gave up on' if e.gave_up else 'summed up'} {e.task}: {e.summary}",
+    ev.ClaimEdited: lambda e: f"{e.name} began to edit for {e.task}",
+    ev.StoppedByLease: lambda e: f"a lease stopped {e.name} on {e.task}",
+    ev.TaskCheckpointed: lambda e: (
+        f"{e.name} saved {e.task} as {e.checkpoint.commit[:10]}{'' if e.checkpoint.pushed else ', not pushed'}"
+    ),
+    ev.RunRecorded: lambda e: f"{e.name} ran {e.runtime} on {e.task} for {format_duration(e.duration_ms)}: {e.outcome}",
+    ev.LandingTurnTaken: lambda e: f"{e.task} has the turn to land on {e.base}",
+    ev.LandingTurnEnded: lambda e: f"{e.task} gave up its turn to land",
+    ev.LandingLogged: lambda e: f"{e.name} is landing {e.task} as {e.landing.commit[:10]}",
+    ev.LandingSettled: lambda e: f"{e.commit[:10]} of {e.task} {'has landed' if e.landed else 'did not land'}",
+    ev.TroubleReported: lambda e: f"{e.name} needs a person: {e.text}",
+    ev.TroubleCleared: lambda e: f"the trouble {e.key} is over",
     ev.HoldPlaced: lambda e: f"{e.task} is on hold ({e.hold.kind}){_and(e.hold.detail)}",
     ev.HoldLifted: lambda e: f"the hold on {e.task} ({e.kind}) was lifted",
 }

@@ -45,6 +45,8 @@ def _searchable(event: ev.Event, actor: str) -> tuple[str, str, str, str] | None
             return "note", event.task, event.by, event.text
         case ev.TaskCompleted() if event.summary:
             return "note", event.task, event.name, event.summary
+        case ev.PlanProposed():
+            return "note", event.task, event.name, event.plan
         case ev.TaskFailed():
             return "note", event.task, event.name, event.reason
     return None

@@ -1,0 +1,120 @@
+"""A repository's set-up command and gates: reading them from .nightcrew.toml, and running them."""
+
+import asyncio
+import contextlib
+import fcntl
+import hashlib
+import tomllib
+from collections.abc import AsyncIterator, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from nightcrew._home import Home, private_folder
+from nightcrew._protocol.refusals import Refused
+from nightcrew._protocol.times import format_duration, parse_duration
+from nightcrew_agents._children import OnLine, run_child
+
+_USUAL_TIMEOUT = "30m"
+
+
+class Gate(NamedTuple):
+    name: str
+    command: str
+    timeout_ms: int
+    serial: bool  # only one at a time on a machine, as for tests that need a fixed port
+
+
+class _Table(msgspec.Struct, forbid_unknown_fields=True):
+    run: str
+    timeout: str = _USUAL_TIMEOUT
+    serial: bool = False
+
+
+class _When(msgspec.Struct, forbid_unknown_fields=True):
+    task_created: list[str] = []
+    task_completed: list[str] = []
+    teammate_idle: list[str] = []
+
+
+class _File(msgspec.Struct):
+    setup: str | _Table | None = None
+    gates: dict[str, str | _Table] = {}
+    on: _When = msgspec.field(default_factory=_When)
+
+
+class Gates(NamedTuple):
+    setup: Gate | None
+    by_name: dict[str, Gate]
+    on: dict[str, list[str]]
+    source: str  # where they were read, for messages
+
+    def named(self, names: Iterable[str]) -> list[Gate]:
+        wanted = list(dict.fromkeys(name.lower() for name in names))
+        if unknown := [name for name in wanted if name not in self.by_name]:
+            known = f"It has {', '.join(self.by_name)}." if self.by_name else "It has none."
+            message = f"{self.source} has no gate named {unknown[0]!r}."
+            raise Refused("unknown_gate", message, f"{known} Add it under [gates], or correct the name.")
+        return [self.by_name[name] for name in wanted]
+
+    def when(self, moment: str, also: Iterable[str] = ()) -> list[Gate]:
+        return self.named([*self.on[moment], *also])
+
+
+def _gate(name: str, given: str | _Table) -> Gate:
+    table = _Table(given) if isinstance(given, str) else given
+    return Gate(name.lower(), table.run, parse_duration(table.timeout), table.serial)
+
+
+def parse_gates(data: bytes, source: str) -> Gates:
+    try:
+        file = msgspec.convert(tomllib.loads(data.decode("utf-8-sig")), _File)
+        by_name = {name.lower(): _gate(name, given) for name, given in file.gates.items()}
+        setup = _gate("setup", file.setup) if file.setup else None
+    except (ValueError, msgspec.ValidationError, Refused) as error:
+        hint = 'A gate is `tests = "pytest -q"`, or `tests = { run = "pytest -q", timeout = "10m", serial = true }`.'
+        raise Refused("bad_config", f"{source} cannot be read: {str(error).rstrip('.')}.", hint) from None
+    gates = Gates(setup, by_name, msgspec.structs.asdict(file.on), source)
+    gates.named(name for names in gates.on.values() for name in names)
+    return gates
+
+
+@contextlib.asynccontextmanager
+async def _turn(home: Home, gate: Gate) -> AsyncIterator[list[int]]:
+    if not gate.serial:
+        yield []
+        return
+    private_folder(home.run)
+    with (home.run / f"gate-{hashlib.sha256(gate.name.encode()).hexdigest()[:16]}.lock").open("w") as lock:
+        while True:
+            with contextlib.suppress(BlockingIOError):
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            await asyncio.sleep(0.1)
+        yield [lock.fileno()]
+
+
+async def run_gates(
+    home: Home,
+    gates: Sequence[Gate],
+    *,
+    cwd: Path,
+    env: dict[str, str],
+    stdin: bytes = b"",
+    on_line: OnLine = lambda line: None,
+    keep_open: Sequence[int] = (),
+) -> None:
+    """Run them in order, and refuse with the output of the first that fails. Cancel it to stop them."""
+    for gate in gates:
+        async with _turn(home, gate) as locks:
+            on_line(f"$ {gate.command}")
+            argv, timeout_s, held = ["/bin/sh", "-c", gate.command], gate.timeout_ms / 1000, [*locks, *keep_open]
+            ended = await run_child(
+                argv, cwd=cwd, env=env, timeout_s=timeout_s, stdin=stdin, on_stderr=on_line, keep_open=held
+            )
+        if ended.status:
+            how = f"ran past {format_duration(gate.timeout_ms)}" if ended.cut_short else f"exited with {ended.status}"
+            what = "Set-up" if gate.name == "setup" else f"The gate {gate.name}"
+            message = f"{what} (`{gate.command}`) {how}." + (f" Its output ends:\n{ended.tail}" if ended.tail else "")
+            raise Refused("gate_failed", message, "Mend what it reports, and try again.", gate=gate.name)

@@ -1,0 +1,79 @@
+"""What the worker needs from a vendor to run its CLI once. No run resumes another: the worktree is the memory."""
+
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from nightcrew._home import Home
+
+
+class Choices(NamedTuple):
+    """The operator's, from the options of `work`. The defaults are the narrowest that can edit and test."""
+
+    command: str | None = None  # for exec a shell line; for the others the program, if it is not the one on PATH
+    model: str | None = None
+    extra_args: tuple[str, ...] = ()
+    allowed_commands: tuple[str, ...] = ()  # shell commands that the model may run, beside set-up and the gates
+    full_access: bool = False
+    network: bool = False  # inside the sandbox, for a CLI that has one
+
+
+class RunSpec(NamedTuple):
+    home: Home
+    worktree: Path
+    scratch: Path  # an empty folder outside the worktree, removed after the run
+    env: dict[str, str]  # the worker's own, with NIGHTCREW_TEAM, _AGENT, _INCARNATION, _TASK and _HOME set
+    prompt: str  # holds teammates' text, which must never act as a slash command or an @file
+    task_json: bytes
+    test_commands: tuple[str, ...]  # set-up and the gates, which the model may run
+    read_only: bool  # a run that is only to plan
+
+
+class Launch(NamedTuple):
+    argv: list[str]
+    env: dict[str, str]
+    stdin: bytes
+
+
+class Outcome(NamedTuple):
+    """How a run ended by the CLI's own account. The worker adds stalled, timed out and stopped."""
+
+    kind: Literal["finished", "failed", "limited", "bad_login"]
+    text: str = ""  # the model's last words, or what went wrong
+    resets_at: float | None = None  # in seconds since 1970, for `limited`
+    tokens: int | None = None
+    usd: float | None = None
+
+
+class Reader:
+    """Follows one run's output."""
+
+    def feed(self, line: str) -> str | None:
+        """Take one line of stdout, and give what a person following the run should see of it."""
+        raise NotImplementedError
+
+    @property
+    def hopeless(self) -> bool:
+        """Whether the CLI is only retrying what cannot succeed, so that the run should be ended now."""
+        return False
+
+    def outcome(self, status: int, stderr: str) -> Outcome:
+        """Also called for a run that was stopped, to learn what it used. `stderr` is its last few KB."""
+        raise NotImplementedError
+
+
+class Headless:
+    name: str
+
+    def __init__(self, choices: Choices) -> None:
+        self.choices = choices
+
+    def check(self, env: dict[str, str]) -> None:
+        """Raise `Refused` if no run could start: the CLI is missing, say. It calls no model."""
+        raise NotImplementedError
+
+    def launch(self, spec: RunSpec) -> Launch:
+        """May block, and may write in `spec.scratch`."""
+        raise NotImplementedError
+
+    def reader(self, spec: RunSpec) -> Reader:
+        raise NotImplementedError

@@ -1,0 +1,56 @@
+"""Any other tool: a shell command that is given the task as JSON, and answers with its exit status."""
+
+import os
+import shlex
+import shutil
+from collections import deque
+
+from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._runtimes.headless.base import Headless, Launch, Outcome, Reader, RunSpec
+
+_SHELL_SYNTAX = set("|&;<>()$`=*?{~")
+_BUILT_IN = {"cd", "exit", "exec", "if", "for", "while", "case", "export", "set", "trap", "read", ".", ":", "!", "["}
+
+
+class _Reader(Reader):
+    def __init__(self) -> None:
+        self._last: deque[str] = deque(maxlen=40)
+
+    def feed(self, line: str) -> str:
+        self._last.append(line[:2000])
+        return line
+
+    def outcome(self, status: int, stderr: str) -> Outcome:
+        said = "\n".join(self._last).strip()
+        if status == 0:
+            return Outcome("finished", said)
+        if status == os.EX_TEMPFAIL:
+            return Outcome("limited", said)
+        return Outcome("failed", f"The command exited with status {status}.\n{said}\n{stderr}".strip())
+
+
+class Exec(Headless):
+    name = "exec"
+
+    def check(self, env: dict[str, str]) -> None:
+        command = self.choices.command
+        if not command or not command.strip():
+            raise Refused("bad_usage", "The exec runtime has nothing to run.", "Give it with --command CMD.")
+        try:
+            program = shlex.split(command)[0]
+        except ValueError as error:
+            raise Refused("bad_usage", f"The command cannot be read: {error}.", "Check its quotes.") from None
+        in_the_worktree = "/" in program and not program.startswith("/")
+        plain = not (in_the_worktree or program in _BUILT_IN or _SHELL_SYNTAX & set(program))
+        if plain and not shutil.which(program, path=env.get("PATH")):
+            raise Refused("cli_missing", f"There is no program {program}.", "Install it, or correct --command.")
+
+    def launch(self, spec: RunSpec) -> Launch:
+        prompt = spec.scratch / "prompt.txt"
+        prompt.write_text(spec.prompt)
+        line = " ".join([self.choices.command or "", *map(shlex.quote, self.choices.extra_args)]).rstrip()
+        extra = {"NIGHTCREW_PROMPT_FILE": str(prompt), "NIGHTCREW_MODE": "plan" if spec.read_only else "work"}
+        return Launch(["/bin/sh", "-c", line], spec.env | extra, spec.task_json)
+
+    def reader(self, spec: RunSpec) -> Reader:
+        return _Reader()

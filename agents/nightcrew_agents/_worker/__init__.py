@@ -1,0 +1,1 @@
+"""The unattended worker: plain code around a vendor's headless CLI."""

@@ -1,0 +1,150 @@
+"""What an unattended worker may take, when it must stop, and what it reports."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from nightcrew._core import patterns
+from nightcrew._core.board import Task
+from nightcrew._core.claims import grant_claim, nothing_ready
+from nightcrew._core.decision import Answer, at_most, clip, required, within
+from nightcrew._core.lookup import find_task, me
+from nightcrew._core.readiness import Readiness, misfit
+from nightcrew._core.spend import overspends
+from nightcrew._core.state import Member, State, TeamDecision, rule
+from nightcrew._protocol import events as ev
+from nightcrew._protocol import limits, views, work
+from nightcrew._protocol.refusals import Refused
+
+_LINES_MAX = 200
+
+
+def repo_for(task: Task, worker: Member) -> str | None:
+    """A task of no repository is done in the worker's first."""
+    repo = task.repo or worker.repos[0]
+    return repo if repo in worker.repos else None
+
+
+def _ready_for(state: State, worker: Member, now: int) -> Iterator[tuple[Task, str]]:
+    readiness = Readiness(state, now, worker.name)
+    for _, number in state.board.queue:
+        task = state.board.tasks[f"T{number}"]
+        if (repo := repo_for(task, worker)) and not misfit(state, task, worker) and readiness.is_ready(task):
+            yield task, repo
+
+
+def _why_stopped(state: State, worker: Member, now: int) -> tuple[str, int | None]:
+    if worker.shutdown_by:
+        return "shutdown", None
+    if state.paused:
+        return "paused", None
+    waits = [over.frees_in_ms for over in overspends(state, now, worker.runtime)]
+    return ("budget", max(waits)) if waits else ("", None)
+
+
+def _more_coming(state: State, worker: Member, now: int) -> bool:
+    """A start time that a person set may be days away, so only a retry's pause is waited for."""
+    board = state.board
+
+    def will_start(task: Task) -> bool:
+        return not task.holds and (task.attempts > 0 or task.not_before is None or task.not_before <= now)
+
+    moving = [*board.by_status["in_progress"].values(), *(board.tasks[f"T{number}"] for _, number in board.queue)]
+    moving = [task for task in moving if task.holder or will_start(task)]
+    seen = {task.id for task in moving}
+    for task in moving:  # It grows, as each task is found to wait only for others that are moving.
+        if repo_for(task, worker) and (task.holder or not misfit(state, task, worker)):
+            return True
+        for other in (board.tasks[id] for id in (*task.dependents, *filter(None, [task.parent])) if id not in seen):
+            if other.status == "pending" and will_start(other) and all(t.id in seen for t in board.awaited(other)):
+                seen.add(other.id)
+                moving.append(other)
+    return False
+
+
+@rule(work.LookForWork)
+def look_for_work(d: TeamDecision, command: work.LookForWork) -> Answer[work.Outlook]:
+    state, worker = d.state, me(d)
+    gates: dict[tuple[str, str | None], dict[str, None]] = {}
+    for task, repo in _ready_for(state, worker, d.now):
+        if (repo, task.base) in gates or len(gates) < _LINES_MAX:
+            gates.setdefault((repo, task.base), {}).update(dict.fromkeys(task.gates))
+    stopped, frees_in_ms = _why_stopped(state, worker, d.now)
+    starts = (state.board.tasks[f"T{number}"].not_before or 0 for _, number in state.board.queue)
+    soonest = min((start - d.now for start in starts if start > d.now), default=None)
+    lines = [work.Line(repo, base, tuple(names)[: limits.ROLES_MAX]) for (repo, base), names in gates.items()]
+    return lambda: work.Outlook(lines, _more_coming(state, worker, d.now), frees_in_ms or soonest, stopped)
+
+
+@rule(work.ClaimWork)
+def claim_work(d: TeamDecision, command: work.ClaimWork) -> Answer[views.Task]:
+    worker, lines = me(d), {(line.repo, line.base): line for line in command.lines}
+    for task, repo in () if _why_stopped(d.state, worker, d.now)[0] else _ready_for(d.state, worker, d.now):
+        line = lines.get((repo, task.base))
+        if line and (line.sound or task.fixes_base or task.landing) and set(task.gates) <= set(line.gates):
+            return grant_claim(d, task)
+    raise nothing_ready(d)
+
+
+@rule(work.CheckRun)
+def check_run(d: TeamDecision, command: work.CheckRun) -> Answer[str]:
+    task, worker = find_task(d.state, command.id), me(d)
+    if task.holder != worker.name or task.epoch != command.epoch:
+        why = "cancelled" if task.status == "cancelled" else "lost"
+    elif worker.claims[task.id].stopped_by_lease:
+        why = "lease"
+    else:
+        why = "shutdown" if worker.shutdown_by else "paused" if d.state.paused else ""
+    return lambda: why
+
+
+@rule(work.WantFiles)
+def want_files(d: TeamDecision, command: work.WantFiles) -> Answer[None]:
+    worker = me(d)
+    patterns.check(command.paths)
+    for task in (d.state.board.tasks[id] for id in worker.claims):
+        if worker.worker and repo_for(task, worker) == command.repo:
+            files = tuple(dict.fromkeys(task.files + command.paths))
+            try:
+                patterns.check(files)
+            except Refused:
+                files = ("**",)  # Too many to list, so it runs alone.
+            d.emit(ev.TaskEdited(task.id, files=files, repo=command.repo))
+            d.emit(ev.StoppedByLease(task.id, worker.name))
+    return lambda: None
+
+
+@rule(work.SaveCheckpoint)
+def save_checkpoint(d: TeamDecision, command: work.SaveCheckpoint) -> Answer[None]:
+    task, given = find_task(d.state, command.id), command.checkpoint
+    within(msgspec.json.encode(given).decode(), limits.NOTE_BYTES_MAX // 4, "checkpoint")
+    if given.epoch != task.epoch or task.holder not in (None, d.caller.name) or task.status == "completed":
+        raise Refused(
+            "claim_lost", f"{task.id} has moved on since epoch {given.epoch}.", "Keep the work on its branch."
+        )
+    d.emit(ev.TaskCheckpointed(task.id, d.caller.name, msgspec.structs.replace(given, host=d.caller.host)))
+    return lambda: None
+
+
+@rule(work.RecordRun)
+def record_run(d: TeamDecision, command: work.RecordRun) -> Answer[None]:
+    task, worker = find_task(d.state, command.id), me(d)
+    used = (command.duration_ms, command.tokens, command.usd)
+    d.emit(ev.RunRecorded(task.id, worker.name, worker.runtime, command.outcome, *used))
+    return lambda: None
+
+
+@rule(work.ReportTrouble)
+def report_trouble(d: TeamDecision, command: work.ReportTrouble) -> Answer[None]:
+    if command.key not in d.state.troubles:
+        at_most(len(d.state.troubles) + 1, limits.TROUBLES_MAX, "open troubles")
+        text = clip(required(command.text, limits.NOTE_BYTES_MAX, "text"), 1500)
+        d.emit(ev.TroubleReported(command.key, d.caller.name, text, clip(command.hint, 500)))
+    return lambda: None
+
+
+@rule(work.ClearTrouble)
+def clear_trouble(d: TeamDecision, command: work.ClearTrouble) -> Answer[bool]:
+    if there := command.key in d.state.troubles:
+        d.emit(ev.TroubleCleared(command.key))
+    return lambda: there

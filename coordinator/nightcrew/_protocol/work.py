@@ -1,0 +1,166 @@
+"""The commands of unattended work, and of the people and leads who steer it."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from nightcrew._protocol import views
+from nightcrew._protocol.wire import Command, Count, DurationMs, Token
+
+# Between a task's holder and whoever may say yes
+
+
+class ProposePlan(Command[views.Task]):
+    topic = "tasks"
+    id: str
+    plan: str
+    epoch: Count | None = None
+
+
+class AskQuestion(Command[views.Task]):
+    """The task is held until a person answers."""
+
+    topic = "tasks"
+    id: str
+    question: str
+    epoch: Count | None = None
+
+
+class AskToChangeConfig(Command[views.Task]):
+    """The task's work changes .nightcrew.toml to the git blob `blob`, and may land only once a person approves that."""
+
+    topic = "tasks"
+    id: str
+    blob: Token
+    epoch: Count | None = None
+
+
+class ApproveTask(Command[views.Task]):
+    topic = "tasks"
+    id: str
+
+
+class RejectTask(Command[views.Task]):
+    topic = "tasks"
+    id: str
+    reason: str
+
+
+class AnswerQuestion(Command[views.Task]):
+    topic = "tasks"
+    id: str
+    text: str
+
+
+# A worker's own
+
+
+class Line(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """One base branch of one repository. No base means the repository's default branch."""
+
+    repo: Token
+    base: str | None = None
+    gates: tuple[Token, ...] = ()  # those that its tasks name; or, from a worker, those that it has
+    sound: bool = True  # from a worker: whether set-up and gates pass on it
+
+
+class Outlook(Struct):
+    lines: list[Line]  # those that have a task ready for this worker
+    more_coming: bool  # a task is running, or waits for something that will pass by itself
+    look_again_ms: int | None = None
+    stopped: str = ""  # paused, budget or shutdown: why it may claim nothing
+
+
+class LookForWork(Command[Outlook]):
+    pass
+
+
+class ClaimWork(Command[views.Task]):
+    """The most urgent ready task on one of these lines. On an unsound line, only one that is meant to fix it."""
+
+    topic = "tasks"
+    lines: Annotated[tuple[Line, ...], Meta(max_length=200)]
+
+
+class CheckRun(Command[str]):
+    """Why the run on this claim should stop: lost, cancelled, paused, shutdown or lease. Empty if it should not."""
+
+    id: str
+    epoch: Count
+
+
+class WantFiles(Command[None]):
+    """A lease has stopped the worker's run. These join its task's files, so that the next claim takes them at once."""
+
+    topic = "tasks"
+    repo: Token
+    paths: tuple[str, ...]
+
+
+class SaveCheckpoint(Command[None]):
+    """From the holder; or from a worker that has salvaged the latest claim's worktree, while nobody holds the task."""
+
+    topic = "tasks"
+    id: str
+    checkpoint: views.Checkpoint
+
+
+class RecordRun(Command[None]):
+    """What one run of a CLI used. It counts even if the claim has been lost."""
+
+    topic = "tasks"
+    id: str
+    outcome: Token
+    duration_ms: DurationMs
+    tokens: Count | None = None
+    usd: Annotated[float, Meta(ge=0, le=1e9)] | None = None
+
+
+class TakeLandingTurn(Command[list[views.Landing]]):
+    """Refused as `busy` while another has it. Answers with the landing that must be settled first, if there is one."""
+
+    topic = "tasks"
+    id: str
+    repo: Token
+    base: str
+    epoch: Count | None = None
+
+
+class EndLandingTurn(Command[None]):
+    topic = "tasks"
+    id: str
+    epoch: Count | None = None
+
+
+class LogLanding(Command[None]):
+    """Sent before the push. From here on, this commit is the only way in which the task can land."""
+
+    topic = "tasks"
+    id: str
+    landing: views.Landing
+    epoch: Count | None = None
+
+
+class SettleLanding(Command[views.Task]):
+    """The branch contains the commit, which completes the task; or it has moved on without it, and never can."""
+
+    topic = "tasks"
+    id: str
+    commit: Token
+    landed: bool
+
+
+class ReportTrouble(Command[None]):
+    """Something that only a person can mend. It needs them until `key` is cleared."""
+
+    topic = "roster"
+    key: Annotated[str, Meta(max_length=400)]
+    text: str
+    hint: str
+
+
+class ClearTrouble(Command[bool]):
+    """Answers whether there was such a trouble."""
+
+    topic = "roster"
+    key: Annotated[str, Meta(max_length=400)]
