@@ -1,15 +1,20 @@
 """The measures. Each is a function from the rig to a row, listed in `MEASURES`."""
 
 import asyncio
+import itertools
+import json
+import subprocess
 import sys
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
 from functools import partial
+from pathlib import Path
 from time import perf_counter
 
 from nightcrew_agents._bench.rig import RAW, Rig, timed
 from nightcrew_agents._bench.rows import Row, latency_row, rate_row
 from nightcrew_agents._demo.throwaway import NIGHTCREW, output_of
+from nightcrew_agents._hooks.launcher import hook_line, write_launcher
 
 _BODY = "The cart is ready for review, and its tests pass. Please look at how the total is rounded."
 _CALLS_A_ROUND = 50
@@ -71,4 +76,41 @@ async def _processes(rig: Rig, *argv: str) -> list[float]:
     return await timed(partial(asyncio.to_thread, run), _PROCESSES_A_ROUND)
 
 
-MEASURES: list[Callable[[Rig], Awaitable[Row]]] = [send_latency, claim_latency, send_rate, cold_send]
+async def edit_hook(rig: Rig) -> Row:
+    team, repo = rig.new_team(), rig.hub.folder / "hooked"
+    rig.hub.run("git", "init", "-q", str(repo))
+    (repo / ".nightcrew.toml").write_text(f'team = "{team}"\nrepo = "hooked"\n')
+    row = await _hook_row(rig, "edit hook on a new file, p50", repo)
+    assert json.loads(rig.hub.run(*NIGHTCREW, "lease", "list", "--json", cwd=repo)), "The hooks reached the hub."
+    return row
+
+
+async def hook_outside_a_team(rig: Rig) -> Row:
+    return await _hook_row(rig, "hook outside any team, p50", rig.hub.folder)
+
+
+async def _hook_row(rig: Rig, measure: str, cwd: Path) -> Row:
+    """The line as Codex runs it, shell included. Each folder has a session of its own."""
+    write_launcher(rig.hub.home)
+    numbers, line = itertools.count(), hook_line(rig.hub.home, "codex")
+
+    def run(*argv: str) -> None:
+        edit = {"tool_name": "apply_patch", "tool_input": {"command": f"*** Add File: {next(numbers)}.py"}}
+        payload = json.dumps({"hook_event_name": "PreToolUse", "session_id": cwd.name, "cwd": str(cwd), **edit})
+        subprocess.run(argv, input=payload.encode(), cwd=cwd, env=rig.hub.env, capture_output=True, check=True)
+
+    hooks, passes = (
+        partial(timed, partial(asyncio.to_thread, run, *argv), _PROCESSES_A_ROUND)
+        for argv in (("sh", "-c", line), (sys.executable, "-c", "pass"))
+    )
+    return latency_row(measure, "`python -c pass`", await rig.compare(hooks, passes), at_most=2)
+
+
+MEASURES: list[Callable[[Rig], Awaitable[Row]]] = [
+    send_latency,
+    claim_latency,
+    send_rate,
+    cold_send,
+    edit_hook,
+    hook_outside_a_team,
+]
