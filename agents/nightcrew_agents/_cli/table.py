@@ -7,8 +7,16 @@ COMMANDS: dict[str, dict[str, str]] = {
     "Set up": {
         "up": "hub:up",
         "down": "hub:down",
+        "install": "install:install",
+        "uninstall": "install:uninstall",
         "init": "init:init",
         "team": "teams:GROUP",
+    },
+    "Machines": {
+        "invite": "hosts:invite",
+        "join": "hosts:join",
+        "revoke": "hosts:revoke",
+        "host": "hosts:GROUP",
     },
     "Look": {
         "brief": "overview:brief",
@@ -27,6 +35,10 @@ COMMANDS: dict[str, dict[str, str]] = {
         "inbox": "mail:inbox",
         "ack": "mail:ack",
         "thread": "mail:thread",
+    },
+    "Operate": {
+        "backup": "operations:backup",
+        "restore": "operations:restore",
     },
     "Try it": {
         "demo": "programs:demo",

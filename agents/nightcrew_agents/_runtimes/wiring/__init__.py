@@ -1,0 +1,1 @@
+"""Where each vendor's CLI keeps its settings, and what nightcrew puts there."""
