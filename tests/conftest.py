@@ -38,6 +38,20 @@ def machine(tmp_path):
 
 
 @pytest.fixture
+def second():
+    """`second(box)` is another machine, which has joined that one's hub and has its team. Options go to `invite`."""
+    joined = []
+
+    def join(hub, *options, host=None):
+        joined.append(hub.invited(host or f"h{os.urandom(4).hex()}", *options))
+        return joined[-1]
+
+    yield join
+    for machine in joined:
+        machine.down()
+
+
+@pytest.fixture
 def spawn():
     """Popen, for processes that must not outlive the test."""
     started = []

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from nightcrew._daemon import Daemon
 from nightcrew._home import Home
-from nightcrew._hub import control
+from nightcrew._hub import control, joining
 from nightcrew._hub.binary import find_broker
+from nightcrew._hub.invitation import Invitation
 
 BIN = Path(sys.executable).parent
 NIGHTCREW = str(BIN / "nightcrew")
@@ -69,6 +70,12 @@ class Machine:
     def up(self):
         options = control.UpOptions(listen="127.0.0.1:0", metrics="127.0.0.1:0", person="pat", host="box")
         return control.up(self.home, options, print)
+
+    def invited(self, host="laptop", *options, folder=None):
+        """A second Machine that has joined this hub over loopback. The caller must `down()` it; see `second`."""
+        other = Machine(folder or self.folder / f"{host}-{os.urandom(3).hex()}", self.team)
+        joining.join(other.home, Invitation.parse(self.json("invite", host, *options)["token"]))
+        return other
 
     def down(self):
         control.down(self.home)

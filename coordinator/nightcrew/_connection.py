@@ -18,6 +18,7 @@ from nats.errors import NoServersError
 
 from nightcrew._direct import DirectClient, Handler
 from nightcrew._protocol.subjects import CERTIFICATE_NAME
+from nightcrew._reach import nearest
 from nightcrew._tasks import stop
 
 _DIAL_TIMEOUT_S = 4.0
@@ -66,6 +67,7 @@ class Connection:
         self._waiting: dict[bytes, asyncio.Future[bytes]] = {}
         self._tokens = itertools.count()
         self._replies, self._complaint = b"", ""
+        self.url = ""  # the address in use
         self.generation = 0  # how many times it has connected
         self.trouble: Exception | None = None  # why the latest attempt failed
         self._task = asyncio.create_task(self._keep_up())
@@ -177,11 +179,13 @@ class Connection:
             lost.set()
 
         login = self._login()
+        context = ssl.create_default_context(cadata=login.ca)
+        url = await nearest(login.urls, context)
         await client.connect(
-            login.urls,
+            [url],
             nkeys_seed_str=login.seed,
             inbox_prefix=login.inbox,
-            tls=ssl.create_default_context(cadata=login.ca),
+            tls=context,
             tls_hostname=CERTIFICATE_NAME,
             tls_handshake_first=True,  # Without this, a server that does not ask for TLS gets a plaintext login.
             allow_reconnect=False,
@@ -193,6 +197,6 @@ class Connection:
             closed_cb=closed,
         )
         replies = f"{login.inbox}.{os.urandom(8).hex()}"
-        self._replies = replies.encode()
+        self._replies, self.url = replies.encode(), url
         for subject, handler in {f"{replies}.*": self._take_reply, **self._subscriptions}.items():
             await client.listen(subject, handler)

@@ -22,6 +22,7 @@ class Credentials(msgspec.Struct):
     urls: list[str]
     ca: str  # the hub's own certificate authority, in PEM
     seed: str  # this host's private nkey
+    chosen_url: str | None = None  # one that a person gave, which is kept whatever the hub advertises
 
 
 class Home(NamedTuple):
@@ -48,6 +49,11 @@ class Home(NamedTuple):
     def stopped_marker(self) -> Path:
         """Left by `down`, so that the next command does not bring the hub back."""
         return self.hub / "stopped"
+
+    @property
+    def restored_credentials(self) -> Path:
+        """Where `restore` leaves them for `up`, so that one rename completes a restore."""
+        return self.hub / "credentials.json"
 
     @property
     def run(self) -> Path:

@@ -12,10 +12,13 @@ import msgspec
 from nightcrew._connection import Connection, Login, NoAnswer, NotDelivered
 from nightcrew._home import Home
 from nightcrew._hub.standing import bring_back, check_standing
+from nightcrew._learner import Learner
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import limits, names, subjects
 from nightcrew._protocol.refusals import Refused, Unreachable
 from nightcrew._protocol.wire import MISSED, WIRE_VERSION, Actor, Command, Notice, Reply, Request, encode
+from nightcrew._reach import why_unreachable
+from nightcrew._release import newer_data, with_side_to_upgrade
 
 R = TypeVar("R")
 
@@ -35,8 +38,10 @@ class Link:
         self._booting_until = 0.0
         self.connection = Connection(self._login, on_connect=self._reconnected)
         self.connection.subscribe(subjects.notice("*", self.credentials.host), self._take_notice)
+        self._learner = Learner(home, self.connection, lambda: self.call(subjects.HUB, c.ListAddresses()))
 
     async def close(self) -> None:
+        await self._learner.close()
         await self.connection.close()
 
     async def call(
@@ -91,7 +96,7 @@ class Link:
                 if reply.error.code == "outcome_unknown" and not unanswered and reply.logged > request.seen:
                     request.seen = reply.logged  # No earlier try is unaccounted for: this client was only out of date.
                 else:
-                    raise reply.error.refusal()
+                    raise with_side_to_upgrade(reply.error.refusal())
             raise Unreachable("The broker is there, but no coordinator answers.", self._what_to_run())
         except Unreachable as error:
             if command.topic:
@@ -107,18 +112,20 @@ class Link:
             if await self.connection.wait_until_up(min(0.1, left_s)):
                 return
             check_standing(self.home)
-        trouble = self.connection.trouble
-        cause = f" ({trouble})" if trouble and str(trouble) else ""
-        raise Unreachable(f"The hub at {self.credentials.urls[0]} cannot be reached{cause}.", self._what_to_run())
+        raise why_unreachable(self.credentials, self.connection.trouble, self._what_to_run())
 
     def _bring_back(self, command: Command[Any]) -> None:
         if not isinstance(command, c.Beat):
             self._booting_until = time.monotonic() + bring_back(self.home)
 
     def _what_to_run(self) -> str:
+        if refusal := newer_data(self.home):
+            return f"{refusal.message} {refusal.hint}"
         if self.home.hub.exists():
             return f"Run `nightcrew up`. The hub's logs are in {self.home.log_file('broker').parent}."
-        return "Check the network, and run `nightcrew up` on the hub's machine."
+        return (
+            "Check the network, and run `nightcrew up` on the hub's machine. If it moved, see `nightcrew host address`."
+        )
 
     def _login(self) -> Login:
         """Read again for each attempt, since `up` may have moved the hub."""
@@ -126,12 +133,15 @@ class Link:
         return Login(mine.urls, mine.ca, mine.seed, subjects.inbox(mine.host))
 
     def _reconnected(self) -> None:
+        self._learner.due.set()
         for team in list(self.listeners):
             self._tell(team, Notice(topics=[MISSED]))
 
     def _take_notice(self, subject: bytes, reply: bytes, data: bytes, headers: bytes | None) -> None:
         team = subject.split(b".")[1].decode()
-        if self.listeners.get(team):
+        if team == subjects.HUB:
+            self._learner.due.set()
+        elif self.listeners.get(team):
             self._tell(team, msgspec.json.decode(data, type=Notice))
 
     def _tell(self, team: str, notice: Notice) -> None:

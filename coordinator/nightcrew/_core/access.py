@@ -75,7 +75,8 @@ _COMMANDS: dict[For, tuple[type[Command[Any]], ...]] = {
         w.RejectTask,
     ),
     For.PERSON: (c.SetSetting, w.AnswerQuestion, c.DeleteTeam, c.Invite, c.RevokeHost),
-    For.COORDINATOR: (c.Sweep, c.EndSessions, c.EnrollPeople, c.FoundHub),
+    For.INVITED: (c.AcceptInvitation,),
+    For.COORDINATOR: (c.Sweep, c.EndSessions, c.EnrollPeople, c.ShutOut, c.FoundHub),
 }
 ACCESS = {command: audience for audience, commands in _COMMANDS.items() for command in commands}
 

@@ -12,6 +12,7 @@ from nightcrew._protocol import limits, names, views
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.times import instant
 from nightcrew._protocol.wire import Command
+from nightcrew._version import VERSION
 
 __all__ = ["HUB", "Host", "HubState"]
 

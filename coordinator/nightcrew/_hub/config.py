@@ -34,12 +34,19 @@ def _user(nkey: str, publish: list[str], subscribe: list[str]) -> str:
 
 
 def render_accounts(hub: HubSettings, hosts: dict[str, str]) -> str:
-    """`hosts` maps each name to its public nkey."""
+    """`hosts` maps the name of each host and invitation to its public nkey."""
     answers, listens = [subjects.inbox(">"), subjects.notice("*", "*")], [subjects.ALL_COMMANDS, subjects.ALL_BEATS]
     users = _user(keys.public_key(hub.front_seed), answers, [*listens, f"{COORDINATOR_INBOX}.>"])
+    reserved = {keys.public_key(hub.front_seed), keys.public_key(hub.store_seed)}  # A key given twice is an error.
     for host, nkey in hosts.items():
-        sends = [subjects.command("*", host), subjects.beat("*", host)]
-        users += _user(nkey, sends, [f"{subjects.inbox(host)}.>", subjects.notice("*", host)])
+        if nkey in reserved:
+            continue
+        replies = f"{subjects.inbox(host)}.>"
+        if host.startswith(subjects.INVITEE):
+            users += _user(nkey, [subjects.command(subjects.HUB, host)], [replies])
+        else:
+            sends = [subjects.command("*", host), subjects.beat("*", host)]
+            users += _user(nkey, sends, [replies, subjects.notice("*", host)])
     return (
         "# Written from the hub's log. Edits are overwritten.\n"
         "accounts {\n"
@@ -71,17 +78,23 @@ def renew_certificate(home: Home, hub: HubSettings) -> bool:
     return due
 
 
+def render_broker(listen: str, store: Path, pem: Path) -> str:
+    """With no max_file_store, the broker would keep for good a limit taken from the free space at its start."""
+    return (
+        f"listen: {_quoted(listen)}\n"
+        f"jetstream {{ store_dir: {_quoted(store)}, sync_interval: always, max_file_store: {2**60} }}\n"
+        f"tls {{ cert_file: {_quoted(pem)}, key_file: {_quoted(pem)}, handshake_first: true, timeout: 5 }}\n"
+    )
+
+
 def prepare(home: Home, hub: HubSettings) -> None:
     """Write all that the broker needs to start."""
     renew_certificate(home, hub)
     if not (home.hub / _ACCOUNTS).exists():
         admit(home, hub, {hub.founder.host: hub.founder.nkey})
-    pem = _quoted(home.hub / "broker.pem")
     _write_if_changed(
         broker_file(home),
         "# Written by `nightcrew up`. Edits are overwritten.\n"
-        f"listen: {_quoted(hub.listen)}\n"
-        f"jetstream {{ store_dir: {_quoted(home.hub / 'store')}, sync_interval: always }}\n"
-        f"tls {{ cert_file: {pem}, key_file: {pem}, handshake_first: true, timeout: 5 }}\n"
+        f"{render_broker(str(hub.listen), home.hub / 'store', home.hub / 'broker.pem')}"
         f"include {_ACCOUNTS}\n",
     )

@@ -1,5 +1,7 @@
 """The hub's own certificate authority, its broker's certificate, and nkeys."""
 
+import base64
+import hmac
 import os
 from datetime import UTC, datetime, timedelta
 
@@ -7,17 +9,23 @@ import nkeys
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
-from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+from cryptography.x509.oid import AuthorityInformationAccessOID, ExtendedKeyUsageOID, NameOID
 
 from nightcrew._protocol.subjects import CERTIFICATE_NAME
 
 _AUTHORITY_LIFE = timedelta(days=100 * 365)  # Every member pins it, so it must outlast the hub.
 _CERTIFICATE_LIFE = timedelta(days=365)
 _CLOCK_ALLOWANCE = timedelta(days=2)
+_INLINE = "data:application/pkix-cert;base64,"
+FINGERPRINT_BYTES = 16
 
 
 def new_seed() -> str:
     return str(nkeys.encode_seed(os.urandom(32), nkeys.PREFIX_BYTE_USER).decode())
+
+
+def derived_seed(secret: bytes, purpose: str) -> str:
+    return str(nkeys.encode_seed(hmac.digest(secret, purpose.encode(), "sha256"), nkeys.PREFIX_BYTE_USER).decode())
 
 
 def public_key(seed: str) -> str:
@@ -55,18 +63,39 @@ def new_authority() -> tuple[str, str]:
 
 
 def new_certificate(ca: str, ca_key: str) -> tuple[str, str]:
+    """It carries the CA, since an invitation has room only for a fingerprint and Python shows no peer's chain."""
     signer = serialization.load_pem_private_key(ca_key.encode(), None)
     assert isinstance(signer, ec.EllipticCurvePrivateKey)
     key = ec.generate_private_key(ec.SECP256R1())
     builder = _builder(_named(CERTIFICATE_NAME), key, _CERTIFICATE_LIFE)
-    builder = builder.issuer_name(x509.load_pem_x509_certificate(ca.encode()).subject)
+    issuer = x509.load_pem_x509_certificate(ca.encode())
+    inline = x509.UniformResourceIdentifier(
+        _INLINE + base64.b64encode(issuer.public_bytes(serialization.Encoding.DER)).decode()
+    )
+    builder = builder.issuer_name(issuer.subject)
     for extension in (
         x509.SubjectAlternativeName([x509.DNSName(CERTIFICATE_NAME)]),
+        x509.AuthorityInformationAccess([x509.AccessDescription(AuthorityInformationAccessOID.CA_ISSUERS, inline)]),
         x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]),
         x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()),
     ):
         builder = builder.add_extension(extension, critical=False)
     return _pems(builder.sign(signer, hashes.SHA256()), key)
+
+
+def authority_in(certificate: bytes) -> str | None:
+    """The CA, in PEM, that a certificate in DER claims to be from. The claim is worth nothing until it is checked."""
+    try:
+        extensions = x509.load_der_x509_certificate(certificate).extensions
+        inline = str(extensions.get_extension_for_class(x509.AuthorityInformationAccess).value[0].access_location.value)
+        ca = x509.load_der_x509_certificate(base64.b64decode(inline.removeprefix(_INLINE)))
+    except (ValueError, IndexError, x509.ExtensionNotFound):
+        return None
+    return ca.public_bytes(serialization.Encoding.PEM).decode()
+
+
+def fingerprint(ca: str) -> bytes:
+    return x509.load_pem_x509_certificate(ca.encode()).fingerprint(hashes.SHA256())[:FINGERPRINT_BYTES]
 
 
 def past_half_life(certificate: bytes) -> bool:

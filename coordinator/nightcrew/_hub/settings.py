@@ -8,7 +8,7 @@ from nightcrew._home import Home, read_json, write_json
 from nightcrew._protocol.names import shown
 from nightcrew._protocol.refusals import Refused
 
-_ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9._-]*))(?::([0-9]{1,5}))?")
+_ADDRESS = re.compile(r"(?:\[([0-9A-Fa-f:.]+)\]|([A-Za-z0-9._-]{0,253}))(?::([0-9]{1,5}))?")
 _EVERYWHERE = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 
 
@@ -25,6 +25,10 @@ class Address(Struct, frozen=True):
             raise Refused("bad_usage", f"{shown(text)} is not an address.", "Write HOST:PORT, as in 0.0.0.0:4747.")
         return cls(found[1] or found[2] or usual.host, usual.port if found[3] is None else int(found[3]))
 
+    @classmethod
+    def of_hub(cls, text: str, usual_port: int = 4747) -> "Address":
+        return cls.parse(text, cls("127.0.0.1", usual_port))
+
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
 
@@ -35,7 +39,15 @@ class Address(Struct, frozen=True):
 
     @property
     def local_url(self) -> str:
-        return f"tls://{self.local}"
+        return self.local.url
+
+    @property
+    def url(self) -> str:
+        return f"tls://{self}"
+
+    @property
+    def is_loopback(self) -> bool:
+        return bool(re.fullmatch(r"localhost|::1|127(\.[0-9]+){3}", self.host.lower()))
 
 
 class Founder(Struct):

@@ -3,6 +3,7 @@
 from nightcrew._daemon import Daemon, python_module
 from nightcrew._home import Credentials, Home
 from nightcrew._protocol.refusals import Unreachable
+from nightcrew._release import newer_data
 
 _BOOT_S_MAX = 15.0
 
@@ -12,7 +13,8 @@ def check_standing(home: Home) -> Credentials:
     credentials = home.credentials()
     if credentials is None:
         raise Unreachable(
-            f"This machine has no hub yet (its state would be in {home.root}).", "Start one with `nightcrew up`."
+            f"This machine has no hub yet (its state would be in {home.root}).",
+            "Start one with `nightcrew up`, or `nightcrew join` another machine's.",
         )
     if home.stopped_marker.exists():
         raise Unreachable("The hub was stopped with `nightcrew down`.", "Start it with `nightcrew up`.")
@@ -24,7 +26,7 @@ def bring_back(home: Home) -> float:
 
     Returns the seconds for which the hub may still be starting, whoever started it.
     """
-    if not home.hub.exists() or home.stopped_marker.exists():
+    if not home.hub.exists() or home.stopped_marker.exists() or newer_data(home):
         return 0
     supervisor = Daemon(home, "supervisor")
     supervisor.start(python_module("nightcrew._hub.supervisor"))

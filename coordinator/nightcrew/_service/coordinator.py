@@ -7,21 +7,19 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import msgspec
 from nats.aio.subscription import Subscription
 
 from nightcrew._connection import BROKER_TROUBLE, Connection, Login
-from nightcrew._core.hub import HubState
 from nightcrew._core.ledger import Done, Outcome, Repeat, Submission, repeated_answer
 from nightcrew._protocol import commands as c
-from nightcrew._protocol import subjects
+from nightcrew._protocol import subjects, views
 from nightcrew._protocol.events import UnreadableLog
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.wire import Failure, Reply, decode_args, decode_request, encode
-from nightcrew._service.commit_loop import CommitLoop, Unanswerable, internal_error, unreadable
-from nightcrew._service.hub import HubLoop
+from nightcrew._service.commit_loop import Unanswerable, internal_error, unreadable
+from nightcrew._service.hub import Admit, HubLoop
 from nightcrew._service.metrics import Metrics
 from nightcrew._service.surroundings import TICK_S, Surroundings
 from nightcrew._service.team import TeamLoop, own_submission
@@ -32,7 +30,7 @@ _log = logging.getLogger(__name__)
 
 
 class Coordinator:
-    """`admit` is called with each new state of the hub's log, so that a broker's users can be made to match it."""
+    """`admit` is given the names and public keys that the hub's log lets in, so that a broker can be made to match."""
 
     def __init__(
         self,
@@ -41,8 +39,10 @@ class Coordinator:
         store: Login,
         seat: str,
         folder: Path,
+        lack_of_room: Callable[[], Refused | None] = lambda: None,
         founding: c.FoundHub | None = None,
-        admit: Callable[[HubState], None] = lambda state: None,
+        admit: Admit = lambda logins: None,
+        addresses: Callable[[], views.Addresses] | None = None,
     ) -> None:
         self._founding = founding
         self._group = asyncio.TaskGroup()
@@ -50,7 +50,8 @@ class Coordinator:
         store_connection = Connection(lambda: store)
         term = Term(store_connection, seat)
         self._around = Surroundings(Connection(lambda: front), store_connection, term, folder, self.metrics.count)
-        self.hub = HubLoop(self._around, self._group, admit)
+        self._around.lack_of_room = lack_of_room
+        self.hub = HubLoop(self._around, self._group, admit, addresses or (lambda: views.Addresses(front.urls, False)))
         self._subscriptions: list[Subscription] = []
         self._subscribed_in = 0  # the front connection's generation
 
@@ -62,7 +63,7 @@ class Coordinator:
         around = self._around
         try:
             async with self._group:
-                await run_together(self._hold_term(), self.hub.run(), self._tick())
+                await run_together(self._hold_term(), self.hub.run(), self.hub.look_around(), self._tick())
         finally:
             await around.term.resign()
             await asyncio.gather(around.front.close(), around.store.close())
@@ -71,6 +72,7 @@ class Coordinator:
         around, was = self._around, 0
         while True:
             await around.store.wait_until_up(RENEW_EVERY_S)
+            around.lack_of_room()  # Looking is what gives up the ballast, which the term may need.
             await around.term.seek()
             standing = around.term.generation if around.term.held() else 0
             if standing != was:
@@ -135,18 +137,19 @@ class Coordinator:
         self._around.front.publish(reply_to, reply)
         self.metrics.answered(time.perf_counter() - started)
 
-    def _submission(self, scope: str, host: str, data: bytes) -> tuple[CommitLoop[Any], Submission]:
+    def _submission(self, scope: str, host: str, data: bytes) -> tuple[HubLoop | TeamLoop, Submission]:
         request, hub = decode_request(data), self.hub.settled
         if self.hub.broken:
             raise self.hub.broken.with_traceback(None)
         caller = hub.caller(host, request.actor)
+        self.hub.heard[host] = time.time()
         loop = self.hub if scope == subjects.HUB else self.hub.teams[hub.team_for(host, scope).name]
         command = decode_args(request.op, request.args, loop.ledger.machine.commands)
         return loop, Submission(request.id, request.seen, caller, command, os.urandom(16).hex())
 
-    async def _carry_out(self, loop: CommitLoop[Any], submission: Submission) -> bytes:
+    async def _carry_out(self, loop: HubLoop | TeamLoop, submission: Submission) -> bytes:
         command = submission.command
-        outcome: Outcome = await (loop.carry_out if isinstance(loop, TeamLoop) else loop.submit)(submission)
+        outcome: Outcome = await loop.carry_out(submission)
         if isinstance(outcome, Refused):
             raise outcome.with_traceback(None)  # A stopped team gives everyone the same refusal.
         if isinstance(outcome, Repeat):

@@ -9,6 +9,7 @@ from nightcrew._connection import Connection
 from nightcrew._core.hub import Host
 from nightcrew._core.ledger import Batch
 from nightcrew._core.state import State
+from nightcrew._protocol.refusals import Refused
 from nightcrew._service.clock import Clock
 from nightcrew._store.term import Term
 
@@ -23,7 +24,9 @@ class Surroundings:
     folder: Path  # for the history indexes
     on_commit: Callable[[str, Batch[State]], None]
     clock: Clock = field(default_factory=Clock)
+    lack_of_room: Callable[[], Refused | None] = lambda: None
     heard_at: float = 0.0  # when the broker last answered, by the wall clock, which goes on through a sleep
+    revoked: tuple[str, ...] = ()  # hosts, whose agents must hold nothing
     _hosts: list[Host] = field(default_factory=list)
     _people: dict[str, tuple[str, ...]] = field(default_factory=dict)
 

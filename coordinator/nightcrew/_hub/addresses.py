@@ -1,0 +1,31 @@
+"""The addresses at which other machines may find this machine's hub."""
+
+import socket
+from ipaddress import ip_address
+
+import psutil
+
+from nightcrew._hub.settings import Address, HubSettings
+from nightcrew._protocol import views
+
+_GUESSES_MAX = 3  # Each makes an invitation eleven characters longer.
+_BRIDGES = ("docker", "br-", "virbr", "podman", "cni", "lxcbr", "lxdbr")  # These lead only to this machine's guests.
+
+
+def advertised(hub: HubSettings) -> views.Addresses:
+    everywhere = hub.listen.local != hub.listen
+    direct = [Address(host, hub.listen.port) for host in _own_addresses()] if everywhere else [hub.listen]
+    found = [*filter(None, [hub.advertise]), *(address for address in direct if not address.is_loopback)]
+    urls = [address.url for address in dict.fromkeys(found or [hub.listen.local])]
+    return views.Addresses(urls, loopback_only=hub.listen.is_loopback)
+
+
+def _own_addresses() -> list[str]:
+    up = {name for name, state in psutil.net_if_stats().items() if state.isup and not name.startswith(_BRIDGES)}
+    found = [
+        ip_address(entry.address)
+        for name, entries in psutil.net_if_addrs().items()
+        for entry in entries
+        if name in up and entry.family == socket.AF_INET
+    ]
+    return [str(address) for address in found if not address.is_loopback and not address.is_link_local][:_GUESSES_MAX]

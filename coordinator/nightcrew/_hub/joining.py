@@ -1,0 +1,150 @@
+"""A member's side of belonging to a hub: joining it, and keeping track of where it is."""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+import ssl
+import time
+from collections.abc import AsyncIterator
+
+import msgspec
+from msgspec.structs import replace
+
+from nightcrew._connection import Connection, Login, NoAnswer, NotDelivered
+from nightcrew._daemon import Daemon
+from nightcrew._home import Credentials, Home, private_folder, write_file, write_json
+from nightcrew._hub import keys
+from nightcrew._hub.invitation import Invitation
+from nightcrew._hub.settings import Address
+from nightcrew._hub.standing import check_standing
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import limits, subjects, views
+from nightcrew._protocol.refusals import Refused, Unreachable
+from nightcrew._protocol.times import format_duration
+from nightcrew._protocol.wire import WIRE_VERSION, Reply, Request, encode
+from nightcrew._reach import certificate_at, first_to_answer, turned_away, why_unreachable
+
+_RELOAD_S = 2.0  # The broker may not yet have read its new list of keys.
+_TRY_S, _PAUSE_S = 3.0, 0.1
+_NO_RETRY = 2**47  # as `seen`: no id is sent twice, because accepting again with the same key changes nothing
+_JOIN_AGAIN = "Run the same `nightcrew join` again. It picks up where this one stopped."
+
+
+def join(home: Home, invitation: Invitation, url: str | None = None, *, replacing: bool = False) -> views.Host:
+    chosen = None if url is None else Address.of_hub(url, invitation.addresses[0].port).url
+    private_folder(home.run)
+    with (home.run / "up.lock").open("w") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        if home.hub.exists():
+            hint = "Run `nightcrew join` on the other machine, or set NIGHTCREW_HOME to make a second host here."
+            raise Refused("forbidden", "This machine runs a hub of its own.", hint)
+        return asyncio.run(_join(home, invitation, chosen, replacing))
+
+
+def set_address(home: Home, url: str) -> Credentials:
+    """Only once the hub has answered there, so that a typing error costs nothing."""
+    mine = check_standing(home)
+    if home.hub.exists():
+        hint = "Change its address with `nightcrew up --listen HOST:PORT` or `--advertise ADDR`."
+        raise Refused("forbidden", "This is the hub's own machine.", hint)
+    chosen = Address.of_hub(url, Address.of_hub(mine.urls[0]).port).url
+    asyncio.run(_find([chosen], keys.fingerprint(mine.ca), "this machine joined"))
+    mine = replace(mine, urls=list(dict.fromkeys([chosen, *mine.urls])), chosen_url=chosen)
+    write_json(home.credentials_file, mine)
+    return mine
+
+
+async def _join(home: Home, invitation: Invitation, chosen: str | None, replacing: bool) -> views.Host:
+    urls = [address.url for address in invitation.addresses]
+    url, ca = await _find([chosen] if chosen else urls, invitation.fingerprint, "made the invitation")
+    seed, before = _own_seed(home, invitation), home.credentials()
+    if before and before.seed != seed and not replacing and (before.ca != ca or await _welcome(before, url)):
+        whose = "this hub" if before.ca == ca else f"another hub, at {before.urls[0]}"
+        hint = "The invitation is still good. Add --replace to give that up, or set NIGHTCREW_HOME to be both."
+        raise Refused("already_joined", f"This machine is already the host {before.host} of {whose}.", hint)
+    host = await _accept(invitation, url, ca, keys.public_key(seed))
+    mine = Credentials(host.name, host.person, list(dict.fromkeys([url, *urls])), ca, seed, chosen)
+    write_json(home.credentials_file, mine)
+    if before and before.seed != seed:  # Its adapter and its sessions belong to the host that it was.
+        Daemon(home, "adapter").stop()
+        (home.root / "sessions.json").unlink(missing_ok=True)
+    await _welcome(mine, url, _RELOAD_S)
+    return host
+
+
+def _own_seed(home: Home, invitation: Invitation) -> str:
+    """On disk before the hub hears of it, and the same each time for one invitation, so that a join can be repeated."""
+    path = home.root / "join.key"
+    if not path.exists():
+        write_file(path, os.urandom(32).hex().encode())
+    return keys.derived_seed(path.read_bytes(), keys.public_key(invitation.seed))
+
+
+async def _find(urls: list[str], fingerprint: bytes, which: str) -> tuple[str, str]:
+    """An address that offers the CA with this fingerprint, and that CA. The login then checks the chain in full."""
+    anyone = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    anyone.check_hostname, anyone.verify_mode = False, ssl.CERT_NONE
+
+    async def authority(url: str) -> str:
+        ca = keys.authority_in(await certificate_at(url, anyone))
+        if ca is None or keys.fingerprint(ca) != fingerprint:
+            raise ssl.SSLCertVerificationError
+        return ca
+
+    where = " or ".join(urls)
+    try:
+        return await first_to_answer(urls, authority)
+    except ssl.SSLCertVerificationError:
+        message = f"What answers at {where} is not the hub that {which}: its certificate is from another CA."
+        raise Refused("wrong_hub", message, "Nothing was sent to it. Check the address, and any tunnel.") from None
+    except OSError as error:
+        hint = "Check that the hub is up, and that no firewall is in the way. `join --url` takes another address."
+        if all(Address.of_hub(url).is_loopback for url in urls):
+            hint = (
+                "Open the tunnel to it, or on the hub's machine run `nightcrew up --listen 0.0.0.0` and invite again."
+            )
+        raise Unreachable(f"No hub answers at {where} ({str(error) or 'timed out'}).", hint) from None
+
+
+@contextlib.asynccontextmanager
+async def _logged_in(login: Login, reload_s: float) -> AsyncIterator[Connection]:
+    """The connection is down if the login has failed."""
+    connection, started = Connection(lambda: login), time.monotonic()
+    try:
+        while not await connection.wait_until_up(_PAUSE_S):
+            waited_s = time.monotonic() - started
+            if waited_s > (reload_s if turned_away(connection.trouble) else 2 * _TRY_S):
+                break
+        yield connection
+    finally:
+        await connection.close()
+
+
+async def _welcome(mine: Credentials, url: str, reload_s: float = 0) -> bool:
+    async with _logged_in(Login([url], mine.ca, mine.seed, subjects.inbox(mine.host)), reload_s) as connection:
+        return connection.connected or not turned_away(connection.trouble)
+
+
+async def _accept(invitation: Invitation, url: str, ca: str, nkey: str) -> views.Host:
+    name = subjects.invitee(keys.public_key(invitation.seed))
+    async with _logged_in(Login([url], ca, invitation.seed, subjects.inbox(name)), _RELOAD_S) as connection:
+        if not connection.connected and turned_away(connection.trouble):
+            kept = format_duration(limits.INVITATION_KEPT_MS)
+            message = f"The hub does not know this invitation. It forgets them {kept} after they expire."
+            raise Refused("invitation_unknown", message, "Ask for a new one.")
+        if not connection.connected:
+            raise why_unreachable(Credentials(name, "", [url], ca, ""), connection.trouble, _JOIN_AGAIN)
+        args, deadline = msgspec.Raw(encode(c.AcceptInvitation(nkey))), time.monotonic() + limits.RETRY_PATIENCE_S
+        while time.monotonic() < deadline:
+            request = encode(Request(WIRE_VERSION, os.urandom(12).hex(), _NO_RETRY, c.AcceptInvitation.op, args))
+            try:
+                answer = await connection.request(subjects.command(subjects.HUB, name), request, _TRY_S)
+            except (NotDelivered, NoAnswer):
+                await asyncio.sleep(_PAUSE_S)
+                continue
+            reply = msgspec.json.decode(answer, type=Reply)
+            if reply.error:
+                raise reply.error.refusal()
+            return msgspec.json.decode(reply.result, type=views.Host)
+    raise Unreachable("The broker is there, but no coordinator answers.", _JOIN_AGAIN)
