@@ -9,10 +9,12 @@ import signal
 import uvloop
 
 from nightcrew._home import Home
+from nightcrew._release import announce
 from nightcrew_agents._adapter.server import Adapter
 
 
 async def main() -> None:
+    announce(Home.current(), "adapter")
     adapter = Adapter(Home.current())
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, adapter.stop.set)
     gc.freeze()

@@ -12,6 +12,7 @@ from nightcrew._link import Link
 from nightcrew._protocol import limits
 from nightcrew._protocol.refusals import Refused, Unreachable
 from nightcrew._protocol.wire import Failure
+from nightcrew._release import is_newer
 from nightcrew._version import VERSION
 from nightcrew_agents._adapter.hooks import Hooks
 from nightcrew_agents._adapter.identity import Identities
@@ -24,10 +25,6 @@ _IDLE_S_MAX = 1800.0
 _LOOK_AROUND_EVERY_S = 0.5
 _log = logging.getLogger(__name__)
 _asks = msgspec.json.Decoder(Ask)
-
-
-def _release(version: str) -> list[int]:
-    return [int(part) for part in version.split(".") if part.isdigit()]
 
 
 class Adapter:
@@ -89,7 +86,7 @@ class Adapter:
     async def _told(self, visit: Visit, line: bytes) -> Told:
         try:
             ask = _asks.decode(line)
-            if ask.version != VERSION and _release(ask.version) > _release(VERSION):
+            if ask.version != VERSION and is_newer(ask.version):
                 self.stop.set()
             if self.stop.is_set():
                 return Told(retiring=True)

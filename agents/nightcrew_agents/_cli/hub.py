@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from nightcrew._home import Home
-from nightcrew_agents._adapter.door import connect
+from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._cli.output import say
 from nightcrew_agents._cli.run import Run
 
@@ -23,30 +23,62 @@ def up(
     person: Annotated[str | None, Option(metavar="NAME", help="Your name in teams. Otherwise your login.")] = None,
     host: Annotated[str | None, Option(metavar="NAME", help="This machine's name. Otherwise its hostname.")] = None,
     foreground: Annotated[bool, Option("--foreground", help="Stay attached, and stop on Ctrl-C.")] = False,
+    service: Annotated[
+        bool, Option("--service", help="Run it as a user service, through logouts and reboots.")
+    ] = False,
+    no_backup: Annotated[bool, Option("--no-backup", help="After an upgrade, go on without a backup.")] = False,
 ) -> None:
     """Start the hub on this machine, or whatever is missing of it."""
     from nightcrew._hub import control
+    from nightcrew_agents import _startup
 
+    if foreground and service:
+        raise Refused("bad_usage", "A service does not run in the foreground.", "Give one of the two options.")
     home = Home.current()
     options = control.UpOptions(listen=listen, advertise=advertise, metrics=metrics, person=person, host=host)
+    if not foreground and options == control.UpOptions() and not home.hub.exists() and home.credentials():
+        return _up_on_a_member(run, home, service=service)
+    options = options._replace(backup=not no_backup)
 
     def ready(running: "Running") -> None:
-        connect(home).close()
+        if foreground:
+            _startup.refresh(home)
         for warning in running.warnings:
             say(f"Warning: {warning}")
         text = f"The hub is up at {running.url}. You are {running.person}, on {running.host}."
+        text += f" It runs as the service {running.service}." if running.service else ""
         run.out.answer(running, f"{text}\nNext, run `nightcrew init` in each repository.")
 
     if foreground:
         control.run_in_foreground(home, options, say, ready)
     else:
-        ready(control.up(home, options, say))
+        ready(_startup.start(home, options, say, as_service=service))
+    return None
 
 
-def down(run: Run) -> None:
+def _up_on_a_member(run: Run, home: Home, *, service: bool) -> None:
+    from nightcrew._hub.standing import check_standing
+    from nightcrew._protocol import commands as c
+    from nightcrew._version import VERSION
+    from nightcrew_agents import _startup
+
+    _startup.refresh(home)
+    mine, release = check_standing(home), run.door.call(c.ShowRelease())
+    text = f"This machine is the host {mine.host} of the hub at {mine.urls[0]}, which is up on nightcrew {release}."
+    if service:
+        text += "\nIt needs no service: any command or hook starts its adapter."
+    answer = {"url": mine.urls[0], "host": mine.host, "person": mine.person, "service": None}
+    run.out.answer(answer | {"release": VERSION, "hub_release": release}, text)
+
+
+def down(
+    run: Run, service: Annotated[bool, Option("--service", help="Remove the hub's user service too.")] = False
+) -> None:
     """Stop all that nightcrew started on this machine. The data is kept."""
-    from nightcrew._hub import control
+    from nightcrew_agents import _startup
 
-    stopped = control.down(Home.current())
+    stopped, removed = _startup.stop(Home.current(), say, remove_service=service)
     text = f"Stopped: {', '.join(stopped)}. The data is kept." if stopped else "Nothing was running."
-    run.out.answer({"stopped": stopped}, text)
+    if service:
+        text += " The service is removed." if removed else " There was no service."
+    run.out.answer({"stopped": stopped, "service_removed": removed}, text)

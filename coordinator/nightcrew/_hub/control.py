@@ -1,15 +1,17 @@
 """`up` and `down`: make this machine a hub, start whatever is missing, and stop it all again."""
 
 import asyncio
+import contextlib
 import fcntl
 import getpass
 import os
 import socket
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -21,13 +23,22 @@ from nightcrew._hub.binary import find_broker
 from nightcrew._hub.settings import Address, Founder, HubSettings, load_settings, save_settings
 from nightcrew._hub.standing import bring_back
 from nightcrew._hub.supervisor import stop_on_signals, supervise
+from nightcrew._hub.upgrade import adopt_data
 from nightcrew._link import Link
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import names
 from nightcrew._protocol.refusals import Refused, Unreachable
+from nightcrew._release import announce, claim_data, data_release, of_other_releases, refuse_newer_data
+from nightcrew._version import VERSION
+
+if TYPE_CHECKING:
+    from nightcrew._hub.restore import Restored
+
+T = TypeVar("T")
 
 _USUAL_LISTEN, _USUAL_METRICS = Address("127.0.0.1", 4747), Address("127.0.0.1", 9747)
 _READY_PATIENCE_S = 60.0
+_TAKEOVER_TRIES = 5
 _HUB_PROCESSES = ("supervisor", "coordinator", "broker")  # in the order in which they are stopped
 
 Say = Callable[[str], None]
@@ -41,6 +52,7 @@ class UpOptions(NamedTuple):
     metrics: str | None = None
     person: str | None = None
     host: str | None = None
+    backup: bool = True  # before an upgrade
 
 
 class Running(msgspec.Struct):
@@ -50,10 +62,15 @@ class Running(msgspec.Struct):
     host: str
     person: str
     warnings: list[str]
+    release: str = VERSION
+    service: str | None = None
 
 
 def up(home: Home, options: UpOptions, say: Say) -> Running:
-    hub, warnings = _configure(home, options, say)
+    return start(home, *configure(home, options, say))
+
+
+def start(home: Home, hub: HubSettings, warnings: list[str]) -> Running:
     bring_back(home)
     return _await_ready(home, hub, warnings)
 
@@ -61,10 +78,15 @@ def up(home: Home, options: UpOptions, say: Say) -> Running:
 def run_in_foreground(home: Home, options: UpOptions, say: Say, ready: Callable[[Running], None]) -> None:
     """Be the supervisor, in place of any that is in the background, until interrupted."""
     supervisor = Daemon(home, "supervisor")
-    supervisor.stop()
-    if not supervisor.become():
-        raise Refused("busy", "Something else started the hub just now.", "Run `nightcrew down`, and try again.")
-    hub, warnings = _configure(home, options, say)
+    refuse_newer_data(home)
+    for _ in range(_TAKEOVER_TRIES):  # Any command may start another in the gap.
+        supervisor.stop()
+        if supervisor.become():
+            break
+    else:
+        raise Refused("busy", "Something else keeps starting the hub.", "Run `nightcrew down`, and try again.")
+    announce(home, "supervisor")
+    hub, warnings = configure(home, options, say)
     stop = stop_on_signals()
     thread = threading.Thread(target=supervise, args=(home, stop))
     thread.start()
@@ -86,11 +108,62 @@ def down(home: Home) -> list[str]:
     return running
 
 
-def _configure(home: Home, options: UpOptions, say: Say) -> tuple[HubSettings, list[str]]:
+def restore(home: Home, path: Path, options: UpOptions, say: Say) -> "Restored":
+    """Leaves the hub stopped."""
+    from nightcrew._hub.restore import install, refuse_occupied, verify
+
+    refuse_occupied(home)
+    verified = verify(path)
+    refuse_occupied(home, verified.header.credentials)
+    hub = verified.hub
+    hub.listen = hub.listen if options.listen is None else _choose(options.listen, None, hub.listen)
+    hub.metrics = hub.metrics if options.metrics is None else _choose(options.metrics, None, hub.metrics)
+    if options.advertise is not None:
+        hub.advertise = Address.parse(options.advertise, hub.listen)
+    if why := _cannot_listen(hub.listen):
+        hint = "Stop the old hub if it is running, or choose another address with --listen."
+        raise Refused("address_in_use", f"The hub cannot listen on {hub.listen}: {why}.", hint)
+    hub.broker = str(find_broker(say))
+    with _turn(home):
+        refuse_occupied(home, verified.header.credentials)
+        return _in_own_loop(install(home, path, verified, say))
+
+
+@contextlib.contextmanager
+def _turn(home: Home) -> Iterator[None]:
     private_folder(home.run)
     with (home.run / "up.lock").open("w") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)  # Two at once would make two CAs.
-        return _configure_alone(home, options, say)
+        yield
+
+
+def _in_own_loop(work: Coroutine[Any, Any, T]) -> T:
+    """The caller may have an event loop of its own. One that has none can be interrupted."""
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        pass
+    else:
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(asyncio.run, work).result()
+    return asyncio.run(work)
+
+
+def configure(home: Home, options: UpOptions, say: Say) -> tuple[HubSettings, list[str]]:
+    """Everything short of starting the hub. What runs with another address or release is stopped."""
+    with _turn(home):
+        if home.restored_credentials.exists():
+            home.restored_credentials.replace(home.credentials_file)
+        if load_settings(home):
+            _in_own_loop(adopt_data(home, say, backup=options.backup))
+        configured = _configure_alone(home, options, say)
+        if not data_release(home):
+            claim_data(home)
+        if outdated := of_other_releases(home):
+            say(f"Restarting on nightcrew {VERSION}: {', '.join(outdated)}.")
+        for name in outdated:
+            Daemon(home, name).stop()
+        return configured
 
 
 def _configure_alone(home: Home, options: UpOptions, say: Say) -> tuple[HubSettings, list[str]]:
@@ -193,8 +266,7 @@ def _taken_by_another(address: Address, owner: Daemon) -> str | None:
 
 
 def _await_ready(home: Home, hub: HubSettings, warnings: list[str]) -> Running:
-    with ThreadPoolExecutor(1) as pool:  # The caller may have an event loop of its own.
-        pool.submit(asyncio.run, _ask_until_answered(home)).result()
+    _in_own_loop(_ask_until_answered(home))
     return Running(
         url=f"tls://{hub.advertise or hub.listen.local}",
         metrics_url=None if warnings else f"http://{hub.metrics.local}/metrics",

@@ -14,6 +14,7 @@ from nightcrew._hub import config
 from nightcrew._hub.binary import find_broker
 from nightcrew._hub.settings import HubSettings, load_settings, save_settings
 from nightcrew._protocol.refusals import Refused
+from nightcrew._release import announce
 
 _LOOK_EVERY_S = 0.2
 _SETTLED_S = 10.0  # A process that has lived this long was not failing to start.
@@ -89,4 +90,5 @@ def stop_on_signals() -> threading.Event:
 
 if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    announce(Home.current(), "supervisor")
     supervise(Home.current(), stop_on_signals())

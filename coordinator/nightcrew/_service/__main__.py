@@ -14,12 +14,12 @@ from nightcrew._home import Home
 from nightcrew._hub import config
 from nightcrew._hub.addresses import advertised
 from nightcrew._hub.settings import Address, load_settings
-from nightcrew._protocol import commands as c
 from nightcrew._hub.upgrade import adopt_data
+from nightcrew._protocol import commands as c
 from nightcrew._protocol.refusals import Refused
 from nightcrew._release import announce
-from nightcrew._service.room import Room
 from nightcrew._service.coordinator import Coordinator
+from nightcrew._service.room import Room
 from nightcrew._tasks import run_together
 
 _log = logging.getLogger("nightcrew")

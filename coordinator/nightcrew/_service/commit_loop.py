@@ -99,6 +99,10 @@ class CommitLoop(Generic[S]):
         """Asked at the last moment, since a submission may have waited through a pause."""
         return True
 
+    def why_no_writes(self) -> Refused | None:
+        """The answer to every command that would add to the log, if none may."""
+        return None
+
     async def run(self) -> None:
         """Whatever goes wrong here stops this log alone, and only until it can be read again."""
         try:
@@ -156,7 +160,7 @@ class CommitLoop(Generic[S]):
 
     async def _commit(self) -> None:
         batch, decided = Batch(self.ledger, self.clock.now(self.ledger.at)), list[tuple[_Job, Outcome]]()
-        entry = None
+        entry, batch.no_writes = None, self.why_no_writes()
         try:
             self._fill(batch, decided)
             if batch.topic:

@@ -24,6 +24,7 @@ _IDLE_S = 1.0  # Entries are indexed in bulk at this interval, or at once when a
 _CATCH_UP_S_MAX = 4.0
 _CHUNK = 500
 _FRESH_MAX = 20_000
+_OUT_OF_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
 _log = logging.getLogger(__name__)
 
 
@@ -38,6 +39,7 @@ class History:
         self._thread = ThreadPoolExecutor(1, "history")
         self._index: Index | None = None
         self._damage: Exception | None = None
+        self._out_of_room = False
         self._indexed = self._logged = 0
         self._fresh: dict[int, Entry] = {}  # just committed, and so not worth reading back
         self._wanted, self._progress = asyncio.Event(), asyncio.Condition()
@@ -63,6 +65,9 @@ class History:
                     self._damage = error
             except TimeoutError:
                 break
+        if self._out_of_room:
+            message = "The hub's disk is full, so its history index cannot catch up."
+            raise Refused("storage_full", message, "Free some disk space on the hub's machine, and try again.")
         message = f"The history index is catching up: it has {self._indexed:,} of {needed:,} entries."
         raise Refused("busy", message, "Try again in a moment.")
 
@@ -78,11 +83,13 @@ class History:
                     if self._damage:
                         await self._discard()
                     await self._catch_up()
+                    self._out_of_room = False
                 except (UnreadableLog, *BROKER_TROUBLE) as error:
                     _log.warning("%s cannot catch up: %s", self._path.name, error)
                     await asyncio.sleep(_IDLE_S)
                 except Exception as error:
-                    self._damage = error
+                    self._out_of_room = getattr(error, "sqlite_errorcode", None) in _OUT_OF_ROOM
+                    self._damage = None if self._out_of_room else error  # A rebuild would only need more.
                     await asyncio.sleep(_IDLE_S / 2)
                     self._wanted.set()
         finally:

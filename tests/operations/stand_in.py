@@ -1,0 +1,91 @@
+"""Stands in for systemctl, loginctl and launchctl. It records each call, and really runs what a service starts.
+
+The first argument is the program's name. A file `fail-WORD` in HOME makes any call with that word fail.
+"""
+
+import json
+import os
+import plistlib
+import re
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+
+HOME = Path.home()
+
+
+def words(value):
+    return [
+        json.loads(word.replace("\\x", "\\u00")).replace("%%", "%") for word in re.findall(r'"(?:\\.|[^"\\])*"', value)
+    ]
+
+
+def unit(name):
+    lines = [line.split("=", 1) for line in (HOME / ".config/systemd/user" / name).read_text().splitlines()]
+    argv = [word.replace("$$", "$") for word in words(next(line[1] for line in lines if line[0] == "ExecStart"))]
+    env = dict(words(line[1])[0].split("=", 1) for line in lines if line[0] == "Environment")
+    return argv, env, next(line[1] for line in lines if line[0] == "WorkingDirectory").replace("%%", "%")
+
+
+def agent(label):
+    job = plistlib.loads((HOME / "Library/LaunchAgents" / f"{label}.plist").read_bytes())
+    return job["ProgramArguments"], job["EnvironmentVariables"], job["WorkingDirectory"]
+
+
+def pid(name):
+    try:
+        process = psutil.Process(int((HOME / f"{name}.pid").read_text()))
+        return 0 if process.status() == psutil.STATUS_ZOMBIE else process.pid
+    except (FileNotFoundError, psutil.NoSuchProcess):
+        return 0
+
+
+def start(name, argv, env, cwd):
+    if not pid(name):
+        with (HOME / "journal").open("a") as log:
+            options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "start_new_session": True}
+            process = subprocess.Popen(argv, env={"HOME": str(HOME)} | env, cwd=cwd, **options)
+        (HOME / f"{name}.pid").write_text(str(process.pid))
+
+
+def stop(name):
+    if running := pid(name):
+        os.kill(running, signal.SIGTERM)
+    while pid(name):
+        time.sleep(0.02)
+    (HOME / f"{name}.pid").unlink(missing_ok=True)
+
+
+def main(call):
+    with (HOME / "calls").open("a") as calls:
+        print(*call, file=calls)
+    if any((HOME / f"fail-{word}").exists() for word in call if "/" not in word):
+        sys.exit("Failed, as the test asked.")
+    match call:
+        case ["systemctl", "--user", "start", name]:
+            start(name, *unit(name))
+        case ["systemctl", "--user", "restart", name]:
+            stop(name)
+            start(name, *unit(name))
+        case ["systemctl", "--user", "stop", name] | ["systemctl", "--user", "disable", "--now", name]:
+            stop(name)
+        case ["systemctl", "--user", "show", name, *_]:
+            print(pid(name))
+        case ["loginctl", "show-user", *_]:
+            print("no")
+        case ["launchctl", "bootstrap" | "kickstart", *_, target]:
+            start(Path(target).stem, *agent(Path(target).stem))
+        case ["launchctl", "bootout", target]:
+            stop(Path(target).name)
+        case ["launchctl", "print", target]:
+            if not (HOME / f"{Path(target).name}.pid").exists():
+                sys.exit(113)
+            print(f"\tpid = {pid(Path(target).name)}")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
