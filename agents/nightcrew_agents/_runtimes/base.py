@@ -61,6 +61,7 @@ class Runtime:
     shares_environment = False  # whether several sessions may see the variables of the one that started first
     hooks: tuple[HookSpec, ...] = ()
     hook_variables: tuple[str, ...] = ()  # what `parse_hook` needs from the hook's environment
+    tool_timeout_s: float | None = None  # how long it waits for an MCP tool, if that is less than hours
     rewake_after_s = 5.0  # a wake-up that has had no effect by then is taken to be lost
     wakes_when_busy = False  # whether a wake-up is harmless to a session that turns out to be working
 

@@ -46,6 +46,7 @@ class Codex(Runtime):
     name = "codex"
     mcp_client = "codex-mcp-client"
     shares_environment = True
+    tool_timeout_s = 300.0
     hooks = tuple(HookSpec(event, _MATCHERS.get(event)) for event in _MOMENTS)
     hook_variables = ("CODEX_HOME", "HOME", "PATH", "TMPDIR")
     rewake_after_s = 20.0  # Without its daemon, Codex takes up to 9 s to notice, and it runs every line that is queued.
