@@ -18,12 +18,13 @@ from nats.errors import NoServersError
 
 from nightcrew._direct import DirectClient, Handler
 from nightcrew._protocol.subjects import CERTIFICATE_NAME
-from nightcrew._reach import nearest
+from nightcrew._reach import nearest, turned_away
 from nightcrew._tasks import stop
 
 _DIAL_TIMEOUT_S = 4.0
 _LOOK_EVERY_S = 0.25
 _PAUSE_S_MIN, _PAUSE_S_MAX = 0.05, 2.0
+_REJECTIONS_MAX, _REJECTED_PAUSE_S = 40, 10.0  # A revoked host must not fill the broker's log with its attempts.
 _log = logging.getLogger(__name__)
 
 # Python 3.11 warns of this whenever a stream that was upgraded to TLS ends, and it means nothing.
@@ -139,8 +140,13 @@ class Connection:
         else:
             future.set_result(data)
 
+    def _note(self, error: Exception) -> None:
+        """The broker hangs up on a key that it rejects, and the broken socket may be noticed before its reason."""
+        if not (turned_away(self.trouble) and isinstance(error, BrokenPipeError | ConnectionResetError)):
+            self.trouble = error
+
     async def _keep_up(self) -> None:
-        pause = _PAUSE_S_MIN
+        pause, rejections = _PAUSE_S_MIN, 0
         while True:
             client, lost = DirectClient(), asyncio.Event()
             try:
@@ -154,14 +160,15 @@ class Connection:
             except NoServersError:
                 pass  # `note` has been told why.
             except Exception as error:
-                self.trouble = error
+                self._note(error)
             finally:
                 self._client = None
                 for reply in list(self._waiting):
                     self._give_up(reply)
                 with contextlib.suppress(Exception):
                     await asyncio.wait_for(client.close(), 0.5)
-            await asyncio.sleep(_PAUSE_S_MIN)
+            rejections = rejections + 1 if turned_away(self.trouble) else 0
+            await asyncio.sleep(_REJECTED_PAUSE_S if rejections > _REJECTIONS_MAX else _PAUSE_S_MIN)
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(pause):
                     await self._hurry.wait()
@@ -170,7 +177,7 @@ class Connection:
 
     async def _dial(self, client: DirectClient, lost: asyncio.Event) -> None:
         async def note(error: Exception) -> None:
-            self.trouble = error
+            self._note(error)
             _log.debug("broker connection: %r", error)
             if client.is_closed:
                 lost.set()

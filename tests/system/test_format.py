@@ -23,7 +23,7 @@ def events(name):
 
 async def load(machine):
     """Put the fixture in place of the hub's logs. Its host's key, whose seed was never kept, becomes this hub's."""
-    (old_key,) = (event["nkey"] for event in events("hub") if event["type"] == "host_added")
+    (old_key,) = (event["nkey"] for event in events("hub") if event["type"] == "host_added" and event["name"] == "box")
     uid = next(e["uid"] for e in events("hub") if e["type"] == "team_created" and e["name"] == "shop")
     key = load_settings(machine.home).founder.nkey
     machine.kill("supervisor", "coordinator")

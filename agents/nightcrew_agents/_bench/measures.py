@@ -11,6 +11,10 @@ from functools import partial
 from pathlib import Path
 from time import perf_counter
 
+from nightcrew._home import Home
+from nightcrew._hub import joining
+from nightcrew._hub.invitation import Invitation
+from nightcrew.client import connect
 from nightcrew_agents._bench.rig import RAW, Rig, timed
 from nightcrew_agents._bench.rows import Row, latency_row, rate_row
 from nightcrew_agents._demo.throwaway import NIGHTCREW, output_of
@@ -28,6 +32,19 @@ async def send_latency(rig: Rig) -> Row:
         sends = partial(timed, partial(ada.send, bob.name, _BODY), _CALLS_A_ROUND)
         seconds = await rig.compare(sends, partial(timed, rig.raw_append, _CALLS_A_ROUND))
     return latency_row("one client's send, p50", RAW, seconds, at_most=3)
+
+
+async def joined_send_latency(rig: Rig) -> Row:
+    name, home = rig.new_team(), Home(rig.hub.folder / "joined")
+    token = json.loads(rig.hub.run(*NIGHTCREW, "invite", "joined", "--json"))["token"]
+    await asyncio.to_thread(joining.join, home, Invitation.parse(token))
+    async with rig.connect(name) as here, connect(name, home=home.root, cwd=rig.hub.folder) as there:
+        ada, bob = await here.join("ada"), await there.join("bob")
+        seconds = await rig.compare(
+            partial(timed, partial(bob.send, ada.name, _BODY), _CALLS_A_ROUND),
+            partial(timed, partial(ada.send, bob.name, _BODY), _CALLS_A_ROUND),
+        )
+    return latency_row("a joined host's send, p50", "one from the hub's host", seconds, at_most=1.5)
 
 
 async def claim_latency(rig: Rig) -> Row:
@@ -108,6 +125,7 @@ async def _hook_row(rig: Rig, measure: str, cwd: Path) -> Row:
 
 MEASURES: list[Callable[[Rig], Awaitable[Row]]] = [
     send_latency,
+    joined_send_latency,
     claim_latency,
     send_rate,
     cold_send,
