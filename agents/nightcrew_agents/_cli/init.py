@@ -2,11 +2,16 @@
 
 import os
 from pathlib import Path
+from typing import Annotated
 
+from typer import Option
+
+from nightcrew._home import Home
 from nightcrew._project import FILE_NAME, checkout_top, find_project
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import names
 from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._cli.install import agrees
 from nightcrew_agents._cli.run import Write
 
 _NEW_FILE = """\
@@ -18,16 +23,26 @@ repo = ""
 _BOM = "\ufeff"
 
 
-def init(run: Write) -> None:
+def init(
+    run: Write,
+    guard: Annotated[
+        bool | None,
+        Option("--guard/--no-guard", help="Add or remove the hook that refuses commits of files that others hold."),
+    ] = None,
+) -> None:
     """Give this repository a team, and write .nightcrew.toml.
 
     The team is created if need be. It is named after the folder, unless --team names another.
     """
     import tomlkit
 
+    from nightcrew_agents._install.guard import Guard
+
     top = checkout_top(run.cwd)
     if top is None:
         raise Refused("outside_repo", f"{run.cwd} is not in a git repository.", "Go to one, or run `git init` first.")
+    if guard is False:
+        Guard(Home.current(), top).remove()  # First, so that it goes even with the hub down.
     file = top / FILE_NAME
     text, known = _read(file)
     folder = names.suggested(top.name, "project")
@@ -43,8 +58,22 @@ def init(run: Write) -> None:
         mark = _BOM if text.startswith(_BOM) else ""
         file.write_text(mark + document.as_string(), encoding="utf-8", newline="\r\n" if "\r\n" in text else "\n")
     done = f"Wrote {file}: commit it." if changes else f"{FILE_NAME} is in order."
+    guarded = guard is not False and _offer_guard(run, top, wanted=bool(guard))
+    done += "\nThe commit guard is " + ("on." if guarded else "off. `nightcrew init --guard` adds it.")
     answer = {"team": run.team, "repo": wanted["repo"], "file": str(file), "written": bool(changes)}
-    run.out.answer(answer, f"This repository is {wanted['repo']}, in the team {run.team}.\n{done}")
+    run.out.answer(answer | {"guard": guarded}, f"This repository is {wanted['repo']}, in the team {run.team}.\n{done}")
+
+
+def _offer_guard(run: Write, top: Path, *, wanted: bool) -> bool:
+    """A guard that was accepted once is mended without asking again."""
+    from nightcrew_agents._install.guard import Guard
+
+    guard = Guard(Home.current(), top)
+    question = "Add a pre-commit hook that refuses files which someone else holds?"
+    if wanted or guard.standing() != "off" or agrees(run, question):
+        guard.install()
+        return True
+    return False
 
 
 def _read(file: Path) -> tuple[str, dict[str, str]]:
