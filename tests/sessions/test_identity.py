@@ -121,6 +121,8 @@ def test_each_native_teammate_is_an_agent(working, pat):
     assert pat.leases() == {}
     pat.sees("alice", activity="idle")
     assert pat.send("alice", "no socket of her own") == "next_turn"
+    assert lead.fire("SubagentStart", **ALICE) == ""  # Claude shows this hook's text at the first turn alone.
+    assert "> no socket of her own" in lead.fire("SubagentStop", **ALICE)
 
     lead.set_teammates("alice")
     pat.sees("bob", lifecycle="left")

@@ -111,3 +111,7 @@ class Claude(Rig):
     def allow_shell(self):
         """For an interactive session and the teammates that it starts."""
         merge_json(self.home / ".claude/settings.json", {"permissions": {"allow": ["Bash"]}})
+
+    def mcp_is_connected(self):
+        logs = self.home.rglob("mcp-logs-nightcrew/*")
+        return any("Successfully connected" in log.read_text() for log in logs)

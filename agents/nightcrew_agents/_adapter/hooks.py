@@ -16,6 +16,7 @@ from nightcrew_agents._adapter.commit_guard import check_commit
 from nightcrew_agents._adapter.edit_guard import check_edit
 from nightcrew_agents._adapter.firing import Firing
 from nightcrew_agents._adapter.identity import Identities
+from nightcrew_agents._adapter.idle_gates import IdleGates
 from nightcrew_agents._adapter.session import Session, key_of
 from nightcrew_agents._adapter.sessions import Sessions
 from nightcrew_agents._adapter.turn import Turn
@@ -36,6 +37,7 @@ class Hooks:
     def __init__(self, link: Link, sessions: Sessions, identities: Identities) -> None:
         self._link, self._sessions, self._identities = link, sessions, identities
         self._breaker = Breaker(link)
+        self._idle_gates = IdleGates(link, sessions)
         self._troubles: dict[str, str] = {}  # by session: what it was last told, until a hook works again
 
     async def serve(self, header: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -73,6 +75,7 @@ class Hooks:
         self._identities.calls.note(hook)
         session = self._sessions.behind_hook(key_of(hook.origin), firing.attached_to)
         if session:
+            hook.carries_context &= not hook.context_only_at_first
             self._sessions.observe(session, hook, attached=firing.attached_to is not None)
         try:
             if not _needs_hub(firing, hook, session):
@@ -86,6 +89,7 @@ class Hooks:
         if hook.carries_context and hook.moment != "stop":
             self._troubles.pop(key_of(hook.origin), None)
         turn.in_time()
+        self._idle_gates.after(firing, hook)
         return answer
 
     async def _ask(self, firing: Firing, hook: Hook, session: Session | None, turn: Turn) -> HookAnswer:

@@ -36,6 +36,7 @@ class Hook(Struct, kw_only=True):
     session_id: str = ""  # the vendor's, by which a resumed session gets its name back
     own_name: str | None = None  # what the vendor calls this agent
     carries_context: bool = False  # whether text in the answer reaches the model as data
+    context_only_at_first: bool = False  # unless this is the agent's first hook, the CLI drops the text
     by_person: bool = False  # whether a person typed this prompt
     compacted_at: int = 0  # changes with each compaction, for a CLI that starts no session after one
     edits: list[Path] = []
@@ -62,6 +63,7 @@ class Runtime:
     hooks: tuple[HookSpec, ...] = ()
     hook_variables: tuple[str, ...] = ()  # what `parse_hook` needs from the hook's environment
     tool_timeout_s: float | None = None  # how long it waits for an MCP tool, if that is less than hours
+    tool_timeout_s: float | None = None  # when it gives up on an MCP call, if that is sooner than any gate would
     rewake_after_s = 5.0  # a wake-up that has had no effect by then is taken to be lost
     wakes_when_busy = False  # whether a wake-up is harmless to a session that turns out to be working
 

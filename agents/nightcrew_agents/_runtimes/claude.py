@@ -130,6 +130,7 @@ class Claude(Runtime):
         if listing := _teammate_listing(given, origin.pids[0]):
             origin.key += f"/{given.agent_id}"
             hook.listing, hook.own_name = listing, listing["name"]
+            hook.context_only_at_first = moment == "prompt"
         elif given.agent_id is not None:
             origin.subagent, hook.carries_context = True, False
         else:
