@@ -8,6 +8,7 @@ from pathlib import Path
 from nightcrew import Refused
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import limits
+from tests.operations.doctor import finding
 from tests.support import PROCESSES, Machine, until
 from tests.system.rig import call, door, join, refused
 
@@ -49,6 +50,7 @@ def main(disk, hub):
     until(lambda: shutil.disk_usage(disk).free, what="the ballast is given up")
     error = hub.refused("send", "ada", "No room.")
     assert (error["code"], "disk is full" in error["message"]) == ("storage_full", True), error
+    assert finding(hub, "disk").startswith("fail:")
     assert call(hub, c.Send(("ada",), "A needle."), request_id="once") == first
     assert [message["body"] for message in hub.json("inbox", "--peek", "--as", "ada")] == ["A needle."]
     assert len(hub.json("search", "needle")) == 1

@@ -20,7 +20,9 @@ from nightcrew._hub.settings import load_settings
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import subjects
 from nightcrew._store.streams import jetstream
-from tests.support import NIGHTCREW, PROCESSES, Machine, until
+from nightcrew_agents._hooks.launcher import write_launcher
+from tests.sessions.stand_ins import Claude
+from tests.support import NIGHTCREW, PROCESSES, Machine, make_repo, until
 from tests.system.rig import call, join, link, member, refused, store, stored
 
 
@@ -42,7 +44,10 @@ async def test_back_up_under_load_lose_the_hub_and_restore(own, tmp_path):
     file, sent = tmp_path / "hub.backup", []
     call(own, c.CreateTeam("shop"))
     laptop = await asyncio.to_thread(own.invited)
+    write_launcher(laptop.home)
+    session = Claude(laptop, make_repo(tmp_path / "repo", "default"))
     try:
+        assert "You are claude-laptop" in session.begin()
         join(laptop, "ada")
         call(laptop, c.AddTask("Held", repo="r", files=("a.py",)), "ada")
         call(laptop, c.ClaimTask("T1"), "ada")
@@ -93,7 +98,11 @@ async def test_back_up_under_load_lose_the_hub_and_restore(own, tmp_path):
         assert "Which parser?" in mail
         assert any("restored from a backup, and you lost your claim on T1" in body for body in mail)
         assert call(laptop, c.ClaimTask("T1"), "ada").epoch == 2
+
+        call(own, c.Send(("claude-laptop",), "Still there?"))
+        until(lambda: "Still there?" in session.prompt(), what="a hooked session joins again under its name")
     finally:
+        session.close()
         laptop.down()
 
 

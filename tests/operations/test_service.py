@@ -14,6 +14,7 @@ from nightcrew import Refused
 from nightcrew._home import Home
 from nightcrew_agents._services import install_service, remove_service, service_pid
 from tests.operations import stand_in
+from tests.operations.doctor import finding
 from tests.support import PROCESSES, until
 
 ANY_PORTS = ("--listen", "127.0.0.1:0", "--metrics", "127.0.0.1:0")
@@ -138,7 +139,7 @@ def test_the_hub_as_a_service(managed):
 
     managed.kill(*PROCESSES)
     assert managed.json("task", "add", "Revived")["id"] == "T2"
-    assert not supervised()
+    assert finding(managed, "service").startswith(f"warn: {name} is not running the hub")
     managed.json("up")
     assert supervised()
 
