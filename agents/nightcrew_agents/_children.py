@@ -6,7 +6,7 @@ import os
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from nightcrew._daemon import python_module
 
@@ -86,7 +86,7 @@ async def run_child(
         assert process.stdin and process.stdout
         streams = [_pump(process.stdout, on_stdout or keep, heard), _feed(process.stdin, stdin)]
         streams += [_pump(process.stderr, keep, heard)] if process.stderr else []
-        finished = asyncio.ensure_future(asyncio.gather(process.wait(), *streams))
+        finished: asyncio.Future[Any] = asyncio.ensure_future(asyncio.gather(process.wait(), *streams))
         stopped = asyncio.ensure_future((stop or asyncio.Event()).wait())
         cut_short: Literal["", "timed_out", "stalled", "stopped"] = ""
         try:

@@ -57,6 +57,33 @@ def task_line(task: views.Task) -> str:
     return f"{task.id} ({one_line(task.title, 80)}): {standing}"
 
 
+def left_to_the_worker(task: views.Task) -> str:
+    """What a worker's run is told when it says that its task is done, or cannot be."""
+    what, then = ("reason", "ends the attempt") if task.gave_up else ("summary", "runs the gates and lands the work")
+    return f"Recorded your {what}. {task.id} stays in progress: end your turn, and the worker {then}."
+
+
+def spend_line(spend: views.Spend) -> str:
+    """Empty if nothing has run. A cost that nobody reported is never shown as nothing."""
+    if not spend.runs:
+        return ""
+    cost = "cost unknown" if spend.usd is None else f"${spend.usd:,.2f}"
+    if spend.usd is not None and spend.unpriced_runs:
+        cost += f" plus {counted(spend.unpriced_runs, 'run')} of unknown cost"
+    return cost if spend.tokens is None else f"{spend.tokens:,} tokens, {cost}"
+
+
+def checkpoint_line(checkpoint: views.Checkpoint) -> str:
+    where = "" if checkpoint.pushed else f", only on {checkpoint.host}"
+    return f"{checkpoint.commit[:10]} on {checkpoint.branch}{where}"
+
+
+def landing_line(landing: views.Landing) -> str:
+    changes = landing.changes
+    size = f"{counted(changes.files, 'file')}, +{changes.insertions} -{changes.deletions}"
+    return f"{landing.commit[:10]} on {landing.branch} ({size})"
+
+
 def agent_state(agent: views.Agent) -> str:
     """Its presence while it is a member, and otherwise how it went."""
     return agent.presence if agent.lifecycle == "active" else agent.lifecycle
@@ -78,3 +105,9 @@ def recipient_line(recipient: views.Recipient) -> str:
     """Who a message is for, and when they will see it."""
     when = {"waking": "being woken", "this_turn": "reads it in this turn", "next_turn": "reads it at its next turn"}
     return f"{recipient.name} ({when[recipient.delivery]})" if recipient.delivery in when else recipient.name
+
+
+def cut_middle(text: str, length: int) -> str:
+    """Printable text of at most `length` characters. Its start says what happened, and its end has the error."""
+    text = printable(text).strip()
+    return text if len(text) <= length else f"{text[: length // 4]}\n[...]\n{text[length // 4 + 7 - length :]}"

@@ -6,7 +6,11 @@ its result. A loop that is cancelled only once, as by a TaskGroup, may therefore
 
 import asyncio
 from collections.abc import Coroutine
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+_TIDYING_S = 15.0
 
 
 async def stop(*tasks: asyncio.Task[Any]) -> None:
@@ -22,3 +26,16 @@ async def run_together(*loops: Coroutine[Any, Any, None]) -> None:
         raise RuntimeError(f"{ended.get_coro()} ended.") from (None if ended.cancelled() else ended.exception())
     finally:
         await stop(*tasks)
+
+
+async def unless(event: asyncio.Event, doing: Coroutine[Any, Any, T]) -> tuple[T] | None:
+    """The result; or None if the event is set first, in which case `doing` is cancelled and has tidied up."""
+    task, waiting = asyncio.create_task(doing), asyncio.create_task(event.wait())
+    try:
+        await asyncio.wait([task, waiting], return_when=asyncio.FIRST_COMPLETED)
+        return (task.result(),) if task.done() else None
+    finally:
+        waiting.cancel()
+        if task.cancel():
+            await asyncio.wait([task], timeout=_TIDYING_S)
+            await stop(task)

@@ -45,7 +45,7 @@ class Beats:
         return any(s.hooked or self._waker.can_wake(s) for s in named)
 
     def _pulses(self, team: str) -> list[c.Pulse]:
-        here = (s for s in self._sessions if s.team == team and s.shut_out in (None, "dead"))
+        here = (s for s in self._sessions if s.team == team and s.shut_out in (None, "dead") and not s.worker)
         return [self._pulse(s) for s in here if self._visiting[s.incarnation] or (s.watched and not s.vanished)]
 
     def _pulse(self, session: Session) -> c.Pulse:

@@ -63,6 +63,10 @@ class Door:
         """Join a name for use with --as. With a pid, the adapter beats for it while that process lives."""
         return msgspec.json.decode(self._ask("join", command, request_id=request_id, pid=pid), type=views.Agent)
 
+    def enlist(self, command: c.Join) -> views.Joined:
+        """Join as a worker, which beats for itself. The adapter reports its crash, and answers its runs' hooks."""
+        return msgspec.json.decode(self._ask("enlist", command), type=views.Joined)
+
     @contextmanager
     def reading(self, query: c.PeekInbox, *, wait_ms: int = 0) -> Iterator[views.Page[views.Message]]:
         """Unread mail, which nobody else on this machine is shown until the block ends.

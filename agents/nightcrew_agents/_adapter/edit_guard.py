@@ -1,6 +1,5 @@
 """Whether an edit may go ahead. One that may leases its files."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +7,8 @@ from pathlib import Path
 from nightcrew._link import Link
 from nightcrew._project import Project, locate_file
 from nightcrew._protocol import commands as c
+from nightcrew._protocol import work
+from nightcrew._protocol.globs import spellable
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._adapter.session import Session
 from nightcrew_agents._for_models import no_tags
@@ -16,8 +17,6 @@ from nightcrew_agents._text import one_line
 
 _PATHS_AT_ONCE = 500
 _CANDIDATES_MAX = 100
-# No pattern may hold these, so a file with one in its name is leased with `?` in its place.
-_UNSPELLABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 async def check_edit(link: Link, session: Session | None, hook: Hook, team_of: Callable[[Project], str]) -> str:
@@ -43,6 +42,8 @@ async def _lease(link: Link, session: Session, command: c.GuardEdit) -> str:
     except Refused as refusal:
         if refusal.code not in ("lease_conflict", "forbidden"):
             raise
+        if session.worker and refusal.code == "lease_conflict":
+            await link.call(session.team, work.WantFiles(command.repo, command.paths), session.actor)
         return _denial(refusal.message, refusal.hint)
     return ""
 
@@ -54,7 +55,7 @@ async def _keep_off(link: Link, team: str, query: c.FindConflicts) -> str:
 def _by_project(files: list[Path]) -> defaultdict[Project, list[str]]:
     found: defaultdict[Project, list[str]] = defaultdict(list)
     for project, pattern in filter(None, map(locate_file, files)):
-        found[project].append(_UNSPELLABLE.sub("?", pattern))
+        found[project].append(spellable(pattern))
     return found
 
 

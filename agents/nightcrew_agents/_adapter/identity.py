@@ -41,7 +41,7 @@ class Identities:
     async def actor(self, team: str, who: Who, command: Command[Any] | None) -> Actor | None:
         """None is this machine's person."""
         if who.incarnation and who.agent and who.acting_as in (None, who.agent):
-            return Actor(names.name(who.agent), who.incarnation)
+            return Actor(names.name(who.agent), who.incarnation, attached=True)
         origin = self.origin_of(who)
         own = self._sessions.find(team, key_of(origin)) if origin else None
         if own and (who.acting_as is None or names.name(who.acting_as) == own.name):

@@ -16,6 +16,7 @@ from nightcrew._release import is_newer
 from nightcrew._version import VERSION
 from nightcrew_agents._adapter.hooks import Hooks
 from nightcrew_agents._adapter.identity import Identities
+from nightcrew_agents._adapter.notifier import Notifier
 from nightcrew_agents._adapter.sessions import Sessions
 from nightcrew_agents._adapter.visit import Visit
 from nightcrew_agents._adapter.wire import Ask, Outage, Told
@@ -33,6 +34,7 @@ class Adapter:
         self._sessions = Sessions(self._link)
         self._identities = Identities(self._sessions, self._link.credentials.person)
         self._hooks = Hooks(self._link, self._sessions, self._identities)
+        self._notifier = Notifier(self._link)
         self._callers, self._used_at = 0, time.monotonic()
         self.stop = asyncio.Event()
 
@@ -43,6 +45,7 @@ class Adapter:
         server = await asyncio.start_unix_server(self._serve, path, limit=2 * limits.WIRE_BYTES_MAX, backlog=1024)
         watching = asyncio.create_task(self._sessions.watch())
         while not self.stop.is_set() and not watching.done() and self._wanted():
+            self._notifier.look_around()
             silence_marker(self._home).unlink(missing_ok=True)  # A hook gave up on an adapter that is now answering.
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self.stop.wait(), _LOOK_AROUND_EVERY_S)
@@ -54,7 +57,7 @@ class Adapter:
             watching.result()
 
     def _wanted(self) -> bool:
-        if self._callers or any(session.watched for session in self._sessions):
+        if self._callers or self._notifier.is_set or any(session.watched for session in self._sessions):
             self._used_at = time.monotonic()
         there = self._home.credentials_file.exists() and self._home.adapter_socket.exists()
         return there and time.monotonic() - self._used_at < _IDLE_S_MAX

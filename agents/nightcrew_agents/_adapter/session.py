@@ -27,6 +27,7 @@ class Session(Struct, omit_defaults=True):
     incarnation: str
     runtime: str
     watched: list[Watched] = []
+    worker: bool = False  # It beats for itself, so whatever comes through the adapter is from one of its runs.
     checkout: str | None = None
     orderly: bool = False  # it has said goodbye, so the end of its process is no crash
     ended: bool = False  # and it is over, though its process may go on
@@ -49,7 +50,7 @@ class Session(Struct, omit_defaults=True):
 
     @property
     def actor(self) -> Actor:
-        return Actor(self.name, self.incarnation)
+        return Actor(self.name, self.incarnation, attached=self.worker)
 
     @property
     def vanished(self) -> bool:

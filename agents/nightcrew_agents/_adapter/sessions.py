@@ -94,6 +94,7 @@ class Sessions:
             team, key or agent.name, agent.name, joined.incarnation, agent.runtime, [w for w in watched if w]
         )
         session.checkout = str(project.root) if project else None
+        session.worker = bool(command.works_in)
         self._all[team, session.key] = session
         self.save()
         self.beat_now(team)
@@ -179,7 +180,9 @@ class Sessions:
         async with self._reaping:
             for session in [session for session in self if session.vanished]:
                 with contextlib.suppress(Refused):
-                    await self._link.call(session.team, c.Leave(crashed=not session.orderly), session.actor)
+                    await self._link.call(
+                        session.team, c.Leave(crashed=not session.orderly), Actor(session.name, session.incarnation)
+                    )
                 self._forget(session)
 
     def _forget(self, session: Session) -> None:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from nightcrew._link import Link
 from nightcrew._project import find_project
 from nightcrew._protocol import commands as c
-from nightcrew._protocol import limits
+from nightcrew._protocol import limits, views, work
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.wire import Command, decode_args
 from nightcrew._waiting import Bell, await_claim, await_mail
@@ -35,6 +35,7 @@ class Visit:
             for verb in (
                 self.call,
                 self.join,
+                self.enlist,
                 self.rejoin,
                 self.read,
                 self.await_change,
@@ -57,9 +58,21 @@ class Visit:
                 return await await_claim(self._link, ask.team, actor, command, ask.wait_ms, ask.request_id)
         if isinstance(command, c.GetBrief | c.ListAgents):
             await self._sessions.reap()  # So that the first look after a restart does not show the dead as unknown.
-        return await self._link.call_raw(ask.team, command, actor, request_id=ask.request_id)
+        try:
+            return await self._link.call_raw(ask.team, command, actor, request_id=ask.request_id)
+        except Refused as refusal:
+            if refusal.code == "lease_conflict" and session and session.worker and isinstance(command, c.TakeLease):
+                await self._link.call(ask.team, work.WantFiles(command.repo, command.patterns), actor)
+            raise
+
+    async def enlist(self, ask: Ask) -> object:
+        pids, command = [ask.who.pid], _args(ask, c.Join)
+        session, agent = await self._sessions.join(ask.team, command, None, pids, ask.who.cwd, ask.request_id)
+        return views.Joined(agent, session.incarnation)
 
     async def join(self, ask: Ask) -> object:
+        if ask.who.incarnation:
+            raise Refused("forbidden", f"This is a run of {ask.who.agent}, which cannot join.", "Go on with its task.")
         pids = [] if ask.pid is None else [ask.pid]
         return (await self._sessions.join(ask.team, _args(ask, c.Join), None, pids, ask.who.cwd, ask.request_id))[1]
 
@@ -106,6 +119,7 @@ class Visit:
         key = key_of(ask.who.origin) if ask.who.origin else None
         for session in self._sessions:
             session.orderly |= session.key.partition("/")[0] == key
+            session.orderly |= session.worker and any(process.pid == ask.who.pid for process in session.watched)
         self._sessions.save()
 
 

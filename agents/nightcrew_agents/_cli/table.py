@@ -10,7 +10,9 @@ COMMANDS: dict[str, dict[str, str]] = {
         "install": "install:install",
         "uninstall": "install:uninstall",
         "init": "init:init",
+        "doctor": "doctor:doctor",
         "team": "teams:GROUP",
+        "notify": "notify:GROUP",
     },
     "Machines": {
         "invite": "hosts:invite",
@@ -28,6 +30,7 @@ COMMANDS: dict[str, dict[str, str]] = {
         "task": "tasks:GROUP",
         "lease": "leases:GROUP",
         "agent": "agents:GROUP",
+        "work": "work:work",
         "mcp": "programs:mcp",
     },
     "Mail": {

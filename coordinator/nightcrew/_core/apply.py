@@ -133,7 +133,7 @@ def _lead_set(state: State, event: ev.LeadSet, at: int) -> None:
 
 @fold(ev.PauseSet)
 def _pause_set(state: State, event: ev.PauseSet, at: int) -> None:
-    state.paused = event.paused
+    state.paused, state.paused_by = event.paused, event.by
 
 
 @fold(ev.SettingChanged)
@@ -339,6 +339,7 @@ def _task_retried(state: State, event: ev.TaskRetried, at: int) -> None:
 def _hold_placed(state: State, event: ev.HoldPlaced, at: int) -> None:
     task = state.board.tasks[event.task]
     task.holds = (*(hold for hold in task.holds if hold.kind != event.hold.kind), event.hold)
+    task.put_on_hold_by = event.by or task.put_on_hold_by
     state.board.requeue(task)
 
 

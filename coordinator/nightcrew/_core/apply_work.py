@@ -61,8 +61,6 @@ def _stopped_by_lease(state: State, event: ev.StoppedByLease, at: int) -> None:
 def _task_checkpointed(state: State, event: ev.TaskCheckpointed, at: int) -> None:
     task = state.board.tasks[event.task]
     task.checkpoint = event.checkpoint
-    if event.checkpoint.pushed:
-        task.pushed_checkpoint = event.checkpoint
 
 
 @fold(ev.RunRecorded)
@@ -100,7 +98,7 @@ def _landing_settled(state: State, event: ev.LandingSettled, at: int) -> None:
     del state.landings[landing.repo, landing.base]
     if event.landed:
         task.landed = replace(landing, files=())  # Its files are in `touched`.
-        task.checkpoint = task.pushed_checkpoint = None
+        task.checkpoint = None
 
 
 @fold(ev.TroubleReported)

@@ -68,7 +68,7 @@ def answer_question(d: TeamDecision, command: work.AnswerQuestion) -> Answer[vie
 
 def _decidable(d: TeamDecision, task: Task) -> views.Hold:
     hold = _hold(task, "plan", "config")
-    if not me(d).is_person and (hold.kind == "config" or d.state.current_name(task.planned_by) == d.caller.name):
+    if not me(d).is_person and (hold.kind == "config" or task.planned_by == d.caller.name):
         what = "its own plan" if hold.kind == "plan" else "a change to .nightcrew.toml"
         raise Refused("forbidden", f"The lead cannot decide on {what}.", "Leave it for a person; it is in their brief.")
     return hold

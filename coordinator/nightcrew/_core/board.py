@@ -66,13 +66,13 @@ class Task:
     summary: str = ""
     touched: tuple[str, ...] = ()
     reason: str = ""
+    put_on_hold_by: str = ""  # by hand, after it was added
     plan: str = ""
     planned_by: str = ""
     plan_approved: bool = False
     approved_config: str = ""
     gave_up: bool = False
     checkpoint: Checkpoint | None = None
-    pushed_checkpoint: Checkpoint | None = None
     landing: Landing | None = None
     landed: Landing | None = None
     landed_by: str = ""
@@ -142,6 +142,7 @@ class Board:
             for task in tasks.values() if status != "completed" else ():
                 task.holder, task.to = (new if name == old else name for name in (task.holder, task.to))
                 task.created_by = new if task.created_by == old else task.created_by
+                task.planned_by = new if task.planned_by == old else task.planned_by
                 task.past_holders = tuple(new if name == old else name for name in task.past_holders)
 
     def requeue(self, task: Task) -> None:

@@ -11,7 +11,7 @@ from nightcrew._core.presence import activity, presence, show_agent
 from nightcrew._core.settings import show_team
 from nightcrew._core.spend import overspends, spend_since
 from nightcrew._core.state import Member, State, TeamDecision, rule
-from nightcrew._core.tasks import task_page
+from nightcrew._core.tasks import MANUAL, task_page
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, views
@@ -24,6 +24,11 @@ _LIST_BYTES_MAX = limits.PAGE_BYTES_MAX // 8
 
 def _titled(task: Task) -> str:
     return f"{task.id} ({clip(task.title, 80)})"
+
+
+def _key(kind: str, task: Task) -> str:
+    """The same thing under a later claim is a new concern."""
+    return f"{kind}:{task.id}:{task.epoch}"
 
 
 def _agent_concerns(state: State, member: Member, now: int) -> Iterator[Concern]:
@@ -53,7 +58,8 @@ def _hold_concerns(task: Task) -> Iterator[Concern]:
                 f"Finish it there, or let it be redone: nightcrew task unhold {id}",
             ),
         }.get(hold.kind, (f"is on hold{': ' + detail if detail else '.'}", f"nightcrew task unhold {id}"))
-        yield Concern(kind=f"hold_{hold.kind}", task=id, text=f"{_titled(task)} {text}", hint=hint)
+        kind, by = f"hold_{hold.kind}", (task.put_on_hold_by or task.created_by) if hold.kind == MANUAL else None
+        yield Concern(kind=kind, task=id, text=f"{_titled(task)} {text}", hint=hint, key=_key(kind, task), by=by)
 
 
 def _pending_concerns(state: State, task: Task) -> Iterator[Concern]:
@@ -78,11 +84,11 @@ _ENDED = {"failed": "failed", "cancelled": "was cancelled"}
 def concerns(state: State, reader: Member, now: int) -> Iterator[Concern]:
     """Worked out from the state each time, so a concern stays exactly until it is resolved."""
     if state.paused:
-        yield Concern(
-            kind="paused", text="The team is paused: no agent can claim a task.", hint="nightcrew team resume"
-        )
+        text = "The team is paused: no agent can claim a task."
+        yield Concern(kind="paused", text=text, hint="nightcrew team resume", by=state.paused_by or None)
     for key, trouble in state.troubles.items():
-        yield Concern(kind=key.partition(":")[0], agent=trouble.name, text=trouble.text, hint=trouble.hint, key=key)
+        kind = key.partition(":")[0]
+        yield Concern(kind=kind, agent=trouble.name, text=trouble.text, hint=trouble.hint, key=key, dismissable=True)
     for over in overspends(state, now):
         yield Concern(kind="budget", text=over.text, hint=f"nightcrew team set {over.key} MORE", key=over.key)
     for task in state.board.by_status["in_progress"].values():
@@ -92,14 +98,16 @@ def concerns(state: State, reader: Member, now: int) -> Iterator[Concern]:
     for task in state.board.by_status["failed"].values():
         text = f"{_titled(task)} failed: {clip(task.reason, 300)}"
         hint = f"nightcrew task retry {task.id}, or task cancel {task.id}"
-        yield Concern(kind="failed", task=task.id, agent=task.finished_by, text=text, hint=hint)
+        yield Concern(
+            kind="failed", task=task.id, agent=task.finished_by, text=text, hint=hint, key=_key("failed", task)
+        )
     for task in state.board.by_status["pending"].values():
         yield from _pending_concerns(state, task)
     if letters := [envelope for envelope in reader.unread.values() if envelope.kind == "mail" and not envelope.quiet]:
         senders = some(list(dict.fromkeys(envelope.sender for envelope in letters)))
         urgent = sum(envelope.urgent for envelope in letters)
         text = f"{len(letters)} unread from {senders}{f', {urgent} urgent' if urgent else ''}."
-        yield Concern(kind="mail", text=text, hint="nightcrew inbox")
+        yield Concern(kind="mail", text=text, hint="nightcrew inbox", key=f"mail:{letters[-1].id}")
 
 
 def _concern_page(d: TeamDecision, cursor: str | None, limit: int, room: int) -> views.Page[Concern]:

@@ -6,6 +6,7 @@ answer, which is called once those events have been applied. To refuse it raises
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -93,6 +94,11 @@ def at_most(count: int, limit: int, what: str) -> None:
 
 def clip(text: str, length: int) -> str:
     return text if len(text) <= length else text[: length - 3] + "..."
+
+
+def first_that_fit(texts: tuple[str, ...], room: int) -> tuple[str, ...]:
+    sizes = accumulate(len(msgspec.json.encode(text)) + 1 for text in texts)
+    return texts[: sum(size <= room for size in sizes)]
 
 
 def some(words: list[str] | tuple[str, ...], most: int = 5) -> str:

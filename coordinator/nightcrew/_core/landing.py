@@ -7,9 +7,10 @@ Until that is settled, nothing else may land on the branch and the task can end 
 """
 
 import msgspec
+from msgspec.structs import replace
 
 from nightcrew._core.claims import complete, refuse_unfinished
-from nightcrew._core.decision import Answer, required, within
+from nightcrew._core.decision import Answer, first_that_fit, required, within
 from nightcrew._core.lookup import find_task
 from nightcrew._core.state import TeamDecision, rule
 from nightcrew._core.tasks import shown
@@ -39,10 +40,17 @@ def end_turn(d: TeamDecision, command: work.EndLandingTurn) -> Answer[None]:
     return lambda: None
 
 
+def _trimmed(landing: views.Landing) -> views.Landing:
+    """Its lists are only shown, so a commit of very many files must not be refused for them."""
+    changes = replace(landing.changes, flags=first_that_fit(landing.changes.flags, limits.NOTE_BYTES_MAX // 8))
+    landing = replace(landing, changes=changes, files=first_that_fit(landing.files, limits.NOTE_BYTES_MAX // 2))
+    within(msgspec.json.encode(replace(landing, files=())).decode(), limits.NOTE_BYTES_MAX // 2, "landing")
+    return landing
+
+
 @rule(work.LogLanding)
 def log_landing(d: TeamDecision, command: work.LogLanding) -> Answer[None]:
-    task, landing = find_task(d.state, command.id), command.landing
-    within(msgspec.json.encode(landing).decode(), limits.NOTE_BYTES_MAX, "landing")
+    task, landing = find_task(d.state, command.id), _trimmed(command.landing)
     line = (landing.repo, landing.base)
     refuse_unfinished(d, task)
     if (

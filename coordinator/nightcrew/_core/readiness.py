@@ -13,6 +13,9 @@ from nightcrew._protocol import limits, views
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.times import instant, instant_or_none, roughly
 
+_LONG_BODY = 16_000  # characters; with a shorter one, a view has room for its notes whatever else it holds
+_ENVELOPE_BYTES = 8 * limits.KB
+
 
 class Readiness:
     """Looks at any number of tasks for one command, on one budget of pattern checks."""
@@ -63,7 +66,7 @@ class Readiness:
             notes=[],
             priority=task.priority,
             to=task.to,
-            needs=task.needs,
+            needs=views.ShownNeeds(*msgspec.structs.astuple(task.needs)),
             parent=task.parent,
             children=list(task.children),
             created_by=task.created_by,
@@ -81,10 +84,10 @@ class Readiness:
             fixes_base=task.fixes_base,
             plan=task.plan,
             plan_approved=task.plan_approved,
+            awaits_plan=task.awaits_plan,
             approved_config=task.approved_config,
             gave_up=task.gave_up,
             checkpoint=task.checkpoint,
-            pushed_checkpoint=task.pushed_checkpoint,
             landing=task.landing and msgspec.structs.replace(task.landing, files=()),
             landed=task.landed,
             commit=task.landed.commit if task.landed else None,
@@ -96,6 +99,8 @@ class Readiness:
 def with_notes(view: views.Task, notes: tuple[views.Note, ...]) -> views.Task:
     """Give a view as many of the newest notes as fit."""
     room, kept = limits.NOTES_SHOWN_BYTES_MAX, []
+    if notes and len(view.body) > _LONG_BODY:
+        room = min(room, limits.WIRE_BYTES_MAX - _ENVELOPE_BYTES - len(msgspec.json.encode(view)))
     for note in reversed(notes):
         room -= len(msgspec.json.encode(note))
         if room < 0:

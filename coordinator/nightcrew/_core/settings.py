@@ -74,6 +74,10 @@ def show_team(state: State) -> views.Team:
     budgets = state.settings.budgets
     settings |= dict.fromkeys(_BUDGETS) | budgets
     warnings = [_UNPRICED] if any(key.startswith("budget_usd") for key in budgets) else []
+    for key in budgets:
+        runtime = key.partition(".")[2]
+        if runtime and not any(member.worker and member.runtime == runtime for member in state.members.values()):
+            warnings.append(f"No worker has had the runtime {runtime}, so {key} binds nobody yet.")
     return views.Team(
         name=state.name, uid=state.uid, lead=state.lead, paused=state.paused, settings=settings, warnings=warnings
     )
@@ -94,8 +98,10 @@ def set_setting(d: TeamDecision, command: c.SetSetting) -> Answer[views.Team]:
     key, dot, runtime = command.key.strip().lower()[:200].partition(".")
     key = key.replace("-", "_")
     if key in _BUDGETS:
-        at_most(len(d.state.settings.budgets), limits.ROLES_MAX, "budgets")
-        d.emit(ev.SettingChanged(key + (dot and f".{names.name(runtime, 'runtime')}"), _budget(command.value.strip())))
+        key, budget = key + (dot and f".{names.name(runtime, 'runtime')}"), _budget(command.value.strip())
+        if budget is not None:
+            at_most(len({*d.state.settings.budgets, key}), limits.ROLES_MAX, "budgets")
+        d.emit(ev.SettingChanged(key, budget))
         return lambda: show_team(d.state)
     if dot or key not in _KINDS:
         near = get_close_matches(key, [*_KINDS, *_BUDGETS], n=1)
@@ -120,5 +126,5 @@ def set_lead(d: TeamDecision, command: c.SetLead) -> Answer[views.Team]:
 @rule(c.SetPaused)
 def set_paused(d: TeamDecision, command: c.SetPaused) -> Answer[views.Team]:
     if command.paused != d.state.paused:
-        d.emit(ev.PauseSet(command.paused))
+        d.emit(ev.PauseSet(command.paused, d.caller.name))
     return lambda: show_team(d.state)

@@ -115,6 +115,7 @@ class State:
     renamed: dict[str, str] = field(default_factory=dict)  # a name that nobody has now: who last had it
     lead: str | None = None
     paused: bool = False
+    paused_by: str = ""
     settings: Settings = field(default_factory=Settings)
     board: Board = field(default_factory=Board)
     leases: LeaseBook = field(default_factory=LeaseBook)

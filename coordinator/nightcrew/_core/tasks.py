@@ -177,7 +177,7 @@ def edit_task(d: TeamDecision, command: c.EditTask) -> Answer[views.Task]:
     if changes:
         d.emit(ev.TaskEdited(task.id, **changes))
     if command.hold:
-        d.emit(ev.HoldPlaced(task.id, views.Hold(MANUAL)))
+        d.emit(ev.HoldPlaced(task.id, views.Hold(MANUAL), d.caller.name))
     if "to" in changes or command.hold:
         withdraw_assignment(d, task.id, task.to)
     if "to" in changes and not (task.holds or command.hold):
@@ -229,7 +229,11 @@ def hold_task(d: TeamDecision, command: c.HoldTask) -> Answer[views.Task]:
     task = find_task(d.state, command.id)
     if task.status in FINISHED:
         raise _wrong_status(task, "put on hold")
-    d.emit(ev.HoldPlaced(task.id, views.Hold(MANUAL, within(command.reason, limits.LINE_BYTES_MAX, "reason"))))
+    d.emit(
+        ev.HoldPlaced(
+            task.id, views.Hold(MANUAL, within(command.reason, limits.LINE_BYTES_MAX, "reason")), d.caller.name
+        )
+    )
     withdraw_assignment(d, task.id, task.to)
     return shown(d, task.id)
 

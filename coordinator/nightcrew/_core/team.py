@@ -46,7 +46,7 @@ _RULE_MODULES = (
 )  # Each registers its rules.
 
 # A host sends these on its agents' behalf, which says nothing of whether its person is there.
-_IMPERSONAL = (c.Beat, c.Join, c.Watch)
+_IMPERSONAL = (c.Beat, c.Join, c.Watch, c.ListConcerns)
 
 
 @rule(c.Watch)

@@ -1,9 +1,10 @@
 """What happens within a coding session's turn: its edits, its commits, and its ending."""
 
 from nightcrew._core import patterns
-from nightcrew._core.decision import Answer, at_most, clip, some
+from nightcrew._core.decision import Answer, at_most, clip, required, some
 from nightcrew._core.leases import conflict_refusal, end_leases, next_lease_id, refuse_conflict
-from nightcrew._core.lookup import me
+from nightcrew._core.lookup import in_group, me
+from nightcrew._core.mail import notify
 from nightcrew._core.pattern_index import Budget
 from nightcrew._core.state import Member, TeamDecision, rule
 from nightcrew._protocol import commands as c
@@ -65,6 +66,19 @@ def end_turn(d: TeamDecision, command: c.EndTurn) -> Answer[str]:
             d, [held for held in d.state.leases.held_by(member.name) if held.grant.until == "turn"], "turn_ended"
         )
     return lambda: reminder
+
+
+@rule(c.ReportIdleGate)
+def report_idle_gate(d: TeamDecision, command: c.ReportIdleGate) -> Answer[None]:
+    member, text = me(d), required(command.text, limits.NOTE_BYTES_MAX, "text")
+    advice = "You will not be woken for it again." if command.given_up else "Mend that before you stop."
+    body = f"This failed as your turn ended. {advice}\n{text}"
+    notify(d, [member.name], "A teammate_idle gate failed", body, quiet=command.given_up)
+    if command.given_up:
+        others = [other for other in d.state.members.values() if other is not member and other.lifecycle == "active"]
+        told = [m for m in others if in_group(d.state, m, "lead")] or [m for m in others if m.is_person]
+        notify(d, [m.name for m in told], f"{member.name} has stopped with a gate failing", text)
+    return lambda: None
 
 
 def _remind_holder(d: TeamDecision, member: Member) -> str:

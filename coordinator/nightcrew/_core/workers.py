@@ -7,8 +7,8 @@ import msgspec
 from nightcrew._core import patterns
 from nightcrew._core.board import Task
 from nightcrew._core.claims import grant_claim, nothing_ready
-from nightcrew._core.decision import Answer, at_most, clip, required, within
-from nightcrew._core.lookup import find_task, me
+from nightcrew._core.decision import Answer, at_most, clip, first_that_fit, required, within
+from nightcrew._core.lookup import find_task, in_charge, me
 from nightcrew._core.readiness import Readiness, misfit
 from nightcrew._core.spend import overspends
 from nightcrew._core.state import Member, State, TeamDecision, rule
@@ -117,6 +117,7 @@ def want_files(d: TeamDecision, command: work.WantFiles) -> Answer[None]:
 @rule(work.SaveCheckpoint)
 def save_checkpoint(d: TeamDecision, command: work.SaveCheckpoint) -> Answer[None]:
     task, given = find_task(d.state, command.id), command.checkpoint
+    given = msgspec.structs.replace(given, kept_local=first_that_fit(given.kept_local, limits.NOTE_BYTES_MAX // 8))
     within(msgspec.json.encode(given).decode(), limits.NOTE_BYTES_MAX // 4, "checkpoint")
     if given.epoch != task.epoch or task.holder not in (None, d.caller.name) or task.status == "completed":
         raise Refused(
@@ -145,6 +146,8 @@ def report_trouble(d: TeamDecision, command: work.ReportTrouble) -> Answer[None]
 
 @rule(work.ClearTrouble)
 def clear_trouble(d: TeamDecision, command: work.ClearTrouble) -> Answer[bool]:
+    if not (me(d).worker or in_charge(d.state, me(d))):
+        raise Refused("forbidden", "Only a worker, the lead or a person may dismiss that.", "Leave it for a person.")
     if there := command.key in d.state.troubles:
         d.emit(ev.TroubleCleared(command.key))
     return lambda: there

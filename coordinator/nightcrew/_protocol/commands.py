@@ -395,6 +395,14 @@ class EndTurn(Command[str]):
     remind: bool = False
 
 
+class ReportIdleGate(Command[None]):
+    """A gate failed as this session's turn ended. It is woken to mend that or, with `given_up`, the lead is told."""
+
+    topic = "mail"
+    text: str
+    given_up: bool = False
+
+
 class EndRally(Command[None]):
     """A person has prompted this session, so whatever mail it has been trading may wake it again."""
 

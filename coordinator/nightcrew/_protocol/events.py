@@ -94,6 +94,7 @@ class LeadSet(Event, tag="lead_set"):
 
 class PauseSet(Event, tag="pause_set"):
     paused: bool
+    by: str = ""
 
 
 class SettingChanged(Event, tag="setting_changed"):
@@ -304,6 +305,7 @@ class TaskRetried(Event, tag="task_retried"):
 class HoldPlaced(Event, tag="hold_placed"):
     task: str
     hold: Hold
+    by: str = ""  # of one that was set by hand
 
 
 class HoldLifted(Event, tag="hold_lifted"):

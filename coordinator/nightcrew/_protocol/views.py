@@ -162,6 +162,7 @@ class Landing(Struct, frozen=True):
     source: str  # the branch from which the commit can be fetched until then
     changes: Changes = Changes()
     files: tuple[str, ...] = ()
+    work: str = ""  # the checkpoint that it was made from
 
 
 class Task(Struct, kw_only=True):
@@ -203,10 +204,10 @@ class Task(Struct, kw_only=True):
     fixes_base: bool = False  # a worker takes it although set-up or gates fail on its base
     plan: str = ""
     plan_approved: bool = False
+    awaits_plan: bool = False  # nothing may be edited until a plan is approved
     approved_config: str = ""  # the blob of .nightcrew.toml that a person has allowed it to land
     gave_up: bool = False  # a worker's run has said that it cannot be done; `summary` says why
     checkpoint: Checkpoint | None = None
-    pushed_checkpoint: Checkpoint | None = None  # the latest that another host can fetch
     landing: Landing | None = None  # logged, and not yet known to be on the branch
     landed: Landing | None = None
     commit: str | None = None
@@ -280,6 +281,8 @@ class Concern(Struct, kw_only=True):
     task: str | None = None
     agent: str | None = None
     key: str = ""  # the same for as long as this concern lasts
+    by: str | None = None  # who paused the team, or set the hold by hand
+    dismissable: bool = False  # `team dismiss` with its key ends it
 
 
 class Death(Struct):

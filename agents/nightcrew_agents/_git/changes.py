@@ -1,0 +1,39 @@
+"""What one commit changes from another."""
+
+import re
+from typing import NamedTuple
+
+from nightcrew._protocol import views
+from nightcrew_agents._git.program import GitFailed, listed
+from nightcrew_agents._git.repository import Repository
+
+_MARKER = "^(<<<<<<<|>>>>>>>) [0-9a-f]{40}"
+
+
+class Diff(NamedTuple):
+    paths: list[str]  # a renamed file is here under both names
+    changes: views.Changes
+
+
+async def diff(repository: Repository, old: str, new: str) -> Diff:
+    rows = [row.split("\t", 2) for row in listed(await repository.git("diff-tree", "-r", "-z", "--numstat", old, new))]
+    insertions, deletions = (sum(int(row[column]) for row in rows if row[column] != "-") for column in (0, 1))
+    return Diff([row[2] for row in rows], views.Changes(len(rows), insertions, deletions))
+
+
+async def marked_files(repository: Repository, old: str, new: str) -> list[str]:
+    """Files that gain one of the markers of our own merges, which name a commit."""
+    try:
+        found = await repository.git("diff-tree", "-r", "-z", "--name-only", f"-G{_MARKER}", old, new)
+        still = (
+            await repository.git(
+                "grep", "-z", "-l", "-E", _MARKER, new, "--", *(f":(literal){path}" for path in listed(found)[:500])
+            )
+            if found
+            else ""
+        )
+    except GitFailed as failure:
+        if failure.status != 1:  # which is how grep says that there is none
+            raise
+        return []
+    return [re.sub("^[0-9a-f]+:", "", name) for name in listed(still)]

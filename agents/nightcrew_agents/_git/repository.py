@@ -1,0 +1,160 @@
+"""A person's clone, used as a store of objects and a way to its remote.
+
+Branches are read from the remote and objects fetched into no ref, so workers that share a clone never contend for a
+lock. A repository with no remote is its own: git can list and push to "." like any other.
+"""
+
+import contextlib
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from nightcrew._project import FILE_NAME, Project, checkout_top, find_project
+from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._git.program import GitFailed, git, listed
+
+LOCAL = "."
+SKIP_CI = "[skip ci]"
+
+_GIT_MIN = (2, 38)  # for merge-tree --write-tree
+_NOBODY = {"name": "nightcrew", "email": "nightcrew@nightcrew.invalid"}
+
+
+class Merge(NamedTuple):
+    tree: str  # with conflict markers in it, if there are any
+    conflicts: list[str]
+
+
+class Repository:
+    def __init__(self, project: Project, remote: str, identity: dict[str, str]) -> None:
+        self.project, self.root, self.id = project, project.root, project.repo
+        self.remote, self._identity = remote, identity
+
+    @classmethod
+    async def open(cls, folder: Path, remote: str | None = None) -> "Repository":
+        project = find_project(folder)
+        if project is None or checkout_top(project.root) != project.root:
+            message = f"{folder} is not in a git repository that has {FILE_NAME} at its top."
+            raise Refused("outside_repo", message, "Run `nightcrew init` in the repository.")
+        version = re.findall("[0-9]+", await git(project.root, "version")) if shutil.which("git") else []
+        if tuple(map(int, version[:2])) < _GIT_MIN:
+            raise Refused("git_failed", "This needs git 2.38 or later.", "Install a newer git.")
+        if not await git(project.root, "rev-list", "--max-count=1", "--all"):
+            raise Refused("no_commit", f"{project.root} has no commit to start from.", "Make a first commit.")
+        remotes = (await git(project.root, "remote")).split()
+        usual = "origin" if "origin" in remotes else next(iter(remotes), LOCAL)
+        identity: dict[str, str] = {}
+        for key, fallback in _NOBODY.items():
+            value = await git(project.root, "config", "--default", fallback, f"user.{key}")
+            identity |= {
+                name: os.environ.get(name, value)
+                for name in (f"GIT_{r}_{key.upper()}" for r in ("AUTHOR", "COMMITTER"))
+            }
+        return cls(project, remote or usual, identity)
+
+    async def git(self, *args: str, stdin: str = "") -> str:
+        return await git(self.root, *args, env=self._identity, stdin=stdin)
+
+    async def _holds(self, *args: str) -> bool:
+        try:
+            await self.git(*args)
+        except GitFailed:
+            return False
+        return True
+
+    async def has(self, commit: str) -> bool:
+        return await self._holds("cat-file", "-e", "--end-of-options", f"{commit}^{{commit}}")
+
+    async def contains(self, tip: str, commit: str) -> bool:
+        return tip == commit or await self._holds("merge-base", "--is-ancestor", "--", commit, tip)
+
+    async def tree(self, commit: str) -> str:
+        return await self.git("rev-parse", "--verify", "--end-of-options", f"{commit}^{{tree}}")
+
+    async def blob(self, commit: str, path: str) -> str | None:
+        entry = await self.git("ls-tree", commit, "--", path)
+        return entry.split()[2] if entry else None
+
+    async def default_branch(self) -> str:
+        """The one that the remote calls its own; failing that main, master, or whichever is checked out."""
+        if self.remote != LOCAL:
+            head = await self.git("ls-remote", "--symref", "--", self.remote, "HEAD")
+            if found := re.match(r"ref: refs/heads/(\S+)\tHEAD\n[0-9a-f]+\t", head):
+                return found[1]
+        for remote in (self.remote, LOCAL):
+            if usual := await self.branches(remote, "main", "master"):
+                return min(usual)
+        if current := await self.git("branch", "--show-current"):
+            return current
+        raise Refused("unknown_base", f"{self.root} has no main branch.", "Check a branch out, or give tasks a --base.")
+
+    async def branches(self, remote: str, *patterns: str) -> dict[str, str]:
+        """Names and tips, as they are now."""
+        lines = await self.git("ls-remote", "--heads", "--", remote, *(f"refs/heads/{pattern}" for pattern in patterns))
+        return {ref.removeprefix("refs/heads/"): tip for tip, ref in (line.split("\t") for line in lines.splitlines())}
+
+    async def fetch(self, remote: str, branch: str, commit: str) -> None:
+        if not await self.has(commit):
+            options = ("--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules", "--refmap=")
+            await self.git("fetch", *options, "--", remote, f"refs/heads/{branch}")
+
+    async def tip(self, branch: str, remote: str | None = None) -> str | None:
+        """The branch's commit, fetched if need be."""
+        tip = (await self.branches(remote or self.remote, branch)).get(branch)
+        if tip:
+            await self.fetch(remote or self.remote, branch, tip)
+        return tip
+
+    async def push(self, remote: str, commit: str, branch: str) -> None:
+        """Never with force, which is what makes a late push harmless."""
+        await self._push(remote, f"{commit}:refs/heads/{branch}")
+
+    async def delete(self, remote: str, branches: Sequence[str]) -> None:
+        """Tidying, so a remote that forbids it is no fault."""
+        with contextlib.suppress(GitFailed):
+            if branches:
+                await self._push(remote, *(f":refs/heads/{branch}" for branch in branches))
+
+    async def _push(self, remote: str, *refspecs: str) -> None:
+        options = ("--quiet", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
+        # Pushing to "." would otherwise run the clone's own receive hooks, or update a branch that is checked out.
+        careful = f"--receive-pack=git -c core.hooksPath={os.devnull} -c receive.denyCurrentBranch=refuse receive-pack"
+        await self.git("push", *options, *[careful] * (remote == LOCAL), "--", remote, *refspecs)
+
+    async def commit(self, tree: str, parents: Sequence[str], message: str) -> str:
+        options = (word for parent in dict.fromkeys(parents) for word in ("-p", parent))
+        return await self.git("commit-tree", *options, tree, stdin=message)
+
+    async def merge(self, ours: str, theirs: str) -> Merge:
+        """In the object store alone: no worktree and no index is used."""
+        try:
+            output = await self.git("merge-tree", "--write-tree", "--name-only", "--no-messages", "-z", ours, theirs)
+        except GitFailed as failure:
+            if failure.status != 1 or not failure.stdout:
+                raise
+            output = failure.stdout
+        tree, *conflicts = listed(output)
+        return Merge(tree, conflicts)
+
+    async def merged(self, ours: str, theirs: str, message: str) -> tuple[str, list[str]]:
+        """A commit that contains both, and the files that conflict in it."""
+        if await self.contains(ours, theirs):
+            return ours, []
+        if await self.contains(theirs, ours):
+            return theirs, []
+        tree, conflicts = await self.merge(ours, theirs)
+        return await self.commit(tree, [ours, theirs], message), conflicts
+
+    async def check_push(self, remote: str, team: str, commit: str) -> None:
+        """A dry run would not reach the remote's hooks, so this really pushes a branch, and deletes it again."""
+        branch = f"nightcrew/{team}/probe-{os.urandom(4).hex()}"
+        probe = await self.commit(await self.tree(commit), [commit], f"Check that pushes are accepted {SKIP_CI}")
+        try:
+            await self.push(remote, probe, branch)
+        except GitFailed as failure:
+            message = f"The remote {remote} of {self.root} refuses pushes. {failure.message}"
+            raise Refused("push_refused", message, f"Let this machine push branches under nightcrew/{team}/.") from None
+        await self.delete(remote, [branch])

@@ -1,0 +1,98 @@
+"""One claim as its worker holds it: what can end it early, and the ways of giving it up."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import limits, views, work
+from nightcrew._protocol.refusals import Refused, Unreachable
+from nightcrew._tasks import unless
+from nightcrew_agents._text import cut_middle
+from nightcrew_agents._worker.site import Site
+from nightcrew_agents._worker.transcript import Transcript
+
+T = TypeVar("T")
+
+_TEXT_MAX = 5000  # characters, which stay within a note's bytes however they are encoded
+_BACKOFF_S_MAX = 1800.0
+_WHY = {
+    "lost": "its claim was lost",
+    "cancelled": "the task was cancelled",
+    "paused": "the team was paused",
+    "shutdown": "it was asked to shut down",
+    "lease": "a teammate holds a file that the task needs",
+}
+
+
+class Released(Exception):
+    """The claim is to be given back, with its work saved and no attempt spent."""
+
+    def __init__(self, reason: str, *, finished: bool = False) -> None:
+        self.reason, self.finished = reason, finished
+
+
+class Failed(Exception):
+    """The attempt is spent. The reason is for the next one to read."""
+
+
+def note_sized(text: str) -> str:
+    return cut_middle(text, _TEXT_MAX)
+
+
+class Claim:
+    def __init__(self, site: Site, task: views.Task) -> None:
+        self.site, self.post, self.task = site, site.post, task
+        self.id, self.epoch = task.id, task.epoch
+        self.transcript = Transcript(site.post, task)
+        self.interrupted = asyncio.Event()
+        self.why = ""
+        self.runs: list[work.RecordRun] = []  # that the hub has yet to hear of
+
+    def tell(self, text: str) -> None:
+        self.transcript.write(f"== {text}")
+        self.post.say(f"{self.id}: {text.splitlines()[0]}")
+
+    def interrupt(self, why: str) -> None:
+        self.why = self.why or why
+        self.interrupted.set()
+
+    async def watch(self) -> None:
+        """Ask the hub whenever a notice concerns this worker. While the hub is silent, the work goes on."""
+        with self.post.bell() as bell:
+            while not self.interrupted.is_set():
+                await self.check()
+                await bell.wait(limits.LOOK_AGAIN_S)
+
+    async def check(self) -> None:
+        try:
+            why = await self.post.link.call(
+                self.post.team, work.CheckRun(self.id, self.epoch), self.post.actor, patience_s=3
+            )
+        except Refused as refusal:
+            why = "lost" if refusal.code.startswith("unknown_") else ""
+        except Unreachable:
+            why = ""
+        if why:
+            self.interrupt(_WHY.get(why, why))
+
+    async def unless_interrupted(self, doing: Coroutine[Any, Any, T], *, finished: bool = False) -> T:
+        if done := await unless(self.interrupted, doing):
+            return done[0]
+        raise Released(self.why, finished=finished)
+
+    async def refresh(self) -> views.Task:
+        self.task = await self.post.call(c.ShowTask(self.id))
+        if (self.task.holder, self.task.epoch) != (self.post.name, self.epoch):
+            raise Released(_WHY["cancelled" if self.task.status == "cancelled" else "lost"])
+        return self.task
+
+    async def release(self, reason: str) -> None:
+        """What went wrong in an earlier attempt is still what the next run has to deal with."""
+        earlier = self.task.reason if self.task.attempts and self.task.reason else ""
+        said = earlier or note_sized(f"{self.post.name} stopped: {reason}")
+        await self.post.call(c.ReleaseTask(self.id, epoch=self.epoch, reason=said))
+
+    async def fail(self, reason: str) -> views.Task:
+        pause_s = min(self.site.options.backoff_s * 4 ** min(self.task.attempts, 10), _BACKOFF_S_MAX)
+        return await self.post.call(c.FailTask(self.id, note_sized(reason), True, self.epoch, int(pause_s * 1000)))

@@ -1,0 +1,49 @@
+"""What the operator asks of a worker."""
+
+import re
+from datetime import datetime, time, tzinfo
+from pathlib import Path
+from typing import NamedTuple
+
+from nightcrew._protocol.names import shown
+from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._runtimes.headless.base import Choices
+
+
+class Hours(NamedTuple):
+    """A daily window by the clock on the wall, which may run past midnight."""
+
+    opens: time
+    closes: time
+    tz: tzinfo | None
+
+    @classmethod
+    def parse(cls, text: str, tz: tzinfo | None) -> "Hours":
+        found = re.fullmatch(r"\s*([01]?\d|2[0-3]):([0-5]\d)\s*[-\u2013]\s*([01]?\d|2[0-4]):([0-5]\d)\s*", text)
+        opens, closes = (time(int(found[n]) % 24, int(found[n + 1])) for n in (1, 3)) if found else (time(), time())
+        if opens == closes:
+            raise Refused("bad_usage", f"{shown(text)} is not a span of hours.", "Write it as in 19:00-08:00.")
+        return cls(opens, closes, tz)
+
+    def include(self, moment: datetime) -> bool:
+        now = moment.astimezone(self.tz).time()
+        return self.opens <= now < self.closes if self.opens < self.closes else not self.closes <= now < self.opens
+
+
+class Options(NamedTuple):
+    runtime: str
+    folders: list[Path]
+    team: str | None = None
+    name: str | None = None
+    roles: tuple[str, ...] = ()
+    choices: Choices = Choices()
+    remote: str | None = None
+    checkpoint_remote: str | None = None
+    copy: tuple[str, ...] = ()  # ignored files that each worktree gets from the checkout
+    checkpoint_every_s: float = 60
+    timeout_s: float = 2 * 3600
+    stall_s: float = 20 * 60
+    backoff_s: float = 5
+    until: float | None = None  # in seconds since 1970
+    hours: Hours | None = None
+    drain: bool = False

@@ -1,0 +1,122 @@
+"""A worker's place on the team: its name, its heartbeat and its line to the hub.
+
+It beats for itself rather than through the adapter, so that one which is frozen loses its claim like any silent
+agent. The adapter only watches its process, and reports a crash at once.
+"""
+
+import asyncio
+import contextlib
+import os
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from nightcrew._beater import Beater
+from nightcrew._home import Home
+from nightcrew._link import Link
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import limits, work
+from nightcrew._protocol.refusals import Refused, Unreachable
+from nightcrew._protocol.wire import Actor, Command, Notice
+from nightcrew._waiting import Bell
+from nightcrew_agents._adapter.door import Door
+from nightcrew_agents._adapter.wire import Who
+from nightcrew_agents._text import cut_middle, printable
+
+R = TypeVar("R")
+
+_BRIEFLY_S = 3.0
+
+
+class Post:
+    def __init__(self, home: Home, team: str, say: Callable[[str], None]) -> None:
+        self.home, self.team, self.say = home, team, say
+        self.link = Link(home)
+        self.host = self.link.credentials.host
+        self.actor = Actor("", "")
+        self.quitting = asyncio.Event()
+        self._activity: c.Activity = "idle"
+        self._limited_until: int | None = None
+        self._progress_at = self._watching_until = 0.0
+        self._beater = Beater(self.link, team, f"worker-{os.urandom(6).hex()}", self._pulses)
+
+    @property
+    def name(self) -> str:
+        return self.actor.name
+
+    async def join(self, command: c.Join) -> None:
+        with contextlib.closing(Door(self.home, self.team, Who(os.getpid(), "/"))) as door:
+            joined = await asyncio.to_thread(door.enlist, command)
+        self.actor = Actor(joined.agent.name, joined.incarnation)
+        self._beater.bell.ring()
+
+    async def leave(self) -> None:
+        await self._beater.close()
+        if self.name and not await self.try_call(c.Leave()):  # Then the adapter tells the hub, when it can.
+            with (
+                contextlib.closing(Door(self.home, self.team, Who(os.getpid(), "/"))) as door,
+                contextlib.suppress(Refused, Unreachable),
+            ):
+                await asyncio.to_thread(door.tell, "farewell")
+        await self.link.close()
+
+    async def call(self, command: Command[R], actor: Actor | None = None) -> R:
+        """Outlasts an outage, unless the worker is told to quit. It takes effect once, however often it is sent."""
+        request_id, told = os.urandom(12).hex(), False
+        while True:
+            try:
+                return await self.link.call(
+                    self.team, command, actor or self.actor, request_id=request_id, patience_s=10
+                )
+            except Unreachable as outage:
+                if self.quitting.is_set():
+                    raise
+                if not told:
+                    told = True
+                    self.say(f"{outage.message} Waiting for it.")
+                await asyncio.sleep(0.5)
+
+    async def try_call(self, command: Command[R]) -> tuple[R] | None:
+        """For what the work need not wait for. None if it was refused, or the hub did not answer."""
+        with contextlib.suppress(Refused, Unreachable):
+            return (await self.link.call(self.team, command, self.actor, patience_s=_BRIEFLY_S),)
+        return None
+
+    async def report(self, key: str, text: str, hint: str, *, quietly: bool = False) -> bool:
+        """Tell the person, through the brief. Like `resolved`, it says whether the hub has heard."""
+        if not quietly:
+            self.say(f"{text}\n{hint}")
+        return bool(
+            await self.try_call(work.ReportTrouble(printable(key)[:400], cut_middle(text, 1500), printable(hint)))
+        )
+
+    async def resolved(self, key: str) -> bool:
+        return bool(await self.try_call(work.ClearTrouble(printable(key)[:400])))
+
+    def bell(self, *topics: str) -> Bell:
+        """Rung by what concerns this worker, by a pause or a new setting, and by changes to `topics`."""
+
+        def matters(notice: Notice) -> bool:
+            return self.name in notice.members or not {"settings", *topics}.isdisjoint(notice.topics)
+
+        return Bell(self.link, self.team, matters)
+
+    async def watch(self, bell: Bell) -> None:
+        """Call this before each look, so that a change after the look rings the bell."""
+        if bell.missed or time.monotonic() > self._watching_until:
+            bell.missed, self._watching_until = False, time.monotonic() + limits.WATCH_MS / 2000
+            await self.call(c.Watch())
+
+    def doing(self, activity: c.Activity, *, until: float | None = None) -> None:
+        if activity != self._activity:
+            self._beater.bell.ring()
+        self._activity, self._limited_until = activity, None if until is None else int(until * 1000)
+        self.progressed()
+
+    def progressed(self) -> None:
+        self._progress_at = time.monotonic()
+
+    def _pulses(self) -> list[c.Pulse]:
+        idle_ms = min(int((time.monotonic() - self._progress_at) * 1000), limits.DURATION_MS_MAX)
+        pulse = c.Pulse(self.name, self.actor.incarnation, self._activity, self._limited_until, idle_ms)
+        return [pulse] if self.name else []

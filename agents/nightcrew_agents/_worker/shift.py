@@ -1,0 +1,267 @@
+"""A worker's whole shift: check that it can work, then claim, work and wait until it is time to stop."""
+
+import asyncio
+import os
+import signal
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from nightcrew._home import Home
+from nightcrew._project import chosen_team
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import limits, views, work
+from nightcrew._protocol.refusals import Refused, Unreachable
+from nightcrew._protocol.times import roughly
+from nightcrew._tasks import stop, unless
+from nightcrew_agents._git.bases import read_base
+from nightcrew_agents._git.repository import Repository
+from nightcrew_agents._hooks.launcher import write_launcher
+from nightcrew_agents._runtimes.headless.base import Headless
+from nightcrew_agents._runtimes.headless.known import HEADLESS
+from nightcrew_agents._worker.claim import Claim
+from nightcrew_agents._worker.job import Ending, Job
+from nightcrew_agents._worker.options import Options
+from nightcrew_agents._worker.post import Post
+from nightcrew_agents._worker.site import Site
+from nightcrew_agents._worker.soundness import Soundness
+from nightcrew_agents._worker.transcript import forget_old_transcripts
+
+_FIRST_PAUSE_S = {"limited": 60.0, "fault": 5.0}  # Each in a row is twice as long.
+_PAUSE_S_MAX = 1800.0
+_SALVAGE_EVERY_S = 60.0
+_BLOCKED_LOOK_S = 30.0  # No notice comes when a base is mended, so while tasks wait for that, git is asked this often.
+
+
+class Summary(Struct):
+    name: str = ""
+    completed: list[str] = []
+    failed: list[str] = []  # once for each attempt
+    stopped_because: str = ""
+
+
+async def prepare(options: Options) -> tuple[Headless, list[Repository], str]:
+    """All that can be checked without the hub or a remote."""
+    if options.runtime not in HEADLESS:
+        raise Refused("bad_usage", f"There is no runtime {options.runtime!r}.", f"Choose from {', '.join(HEADLESS)}.")
+    runtime = HEADLESS[options.runtime](options.choices)
+    await asyncio.to_thread(runtime.check, dict(os.environ))
+    opened = [await Repository.open(folder, options.remote) for folder in options.folders]
+    repositories = list({repository.id: repository for repository in opened}.values())
+    teams = {chosen_team(options.team, repository.project) for repository in repositories}
+    if len(teams) > 1:
+        raise Refused(
+            "bad_usage", f"Those repositories belong to {' and '.join(sorted(teams))}.", "Run a worker for each team."
+        )
+    for path in options.copy:
+        if not any(
+            (r.root / path).exists() and (r.root / path).is_relative_to(r.root) and ".." not in path
+            for r in repositories
+        ):
+            raise Refused("bad_usage", f"There is no {path} to copy in.", "Give --copy a path inside the repository.")
+    return runtime, repositories, teams.pop()
+
+
+async def work_shift(home: Home, options: Options, say: Callable[[str], None]) -> Summary:
+    runtime, repositories, team = await prepare(options)
+    shift = Shift(Post(home, team, say), options, runtime)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, shift.quit, "it was told to stop")
+    return await shift.run(repositories)
+
+
+class Shift:
+    def __init__(self, post: Post, options: Options, runtime: Headless) -> None:
+        self._post, self._options, self._runtime = post, options, runtime
+        self._sites: dict[str, tuple[Site, Soundness]] = {}
+        self._summary = Summary()
+        self._claim: Claim | None = None
+        self._bell = post.bell("tasks", "leases", "roster")
+        self._resting_until = self._salvaged_at = self._blocked_at = 0.0
+        self._setbacks = 0
+        self._blocked: list[work.Line] = []
+        self._lines: tuple[work.Line, ...] = ()
+        self._said = ""
+
+    def quit(self, why: str) -> None:
+        self._summary.stopped_because = self._summary.stopped_because or why
+        self._post.quitting.set()
+        self._bell.ring()
+        if self._claim:
+            self._claim.interrupt(why)
+
+    async def run(self, repositories: list[Repository]) -> Summary:
+        post, options = self._post, self._options
+        self._joining = c.Join(options.name, options.runtime, options.roles, works_in=tuple(r.id for r in repositories))
+        clock = asyncio.create_task(self._watch_the_clock())
+        try:
+            write_launcher(post.home)
+            await post.join(self._joining)
+            self._summary.name = post.name
+            post.say(f"{post.name} is working for {post.team} in {', '.join(str(r.root) for r in repositories)}.")
+            for repository in repositories:
+                await unless(post.quitting, self._open(repository))
+            forget_old_transcripts(post)
+            with self._bell:
+                while not post.quitting.is_set():
+                    await self._step()
+        except Unreachable:
+            if not post.quitting.is_set():
+                raise
+        finally:
+            await stop(clock)
+            await post.leave()
+        return self._summary
+
+    async def _open(self, repository: Repository) -> None:
+        """What would spoil every task is reported now, while the person may still be there."""
+        post, key = self._post, f"push:{self._post.host}:{repository.id}"
+        try:
+            site = Site(post, self._options, repository, await repository.default_branch())
+            base = await read_base(repository, post.team, site.default_base)
+            for remote in dict.fromkeys((repository.remote, site.checkpoint_remote)):
+                await repository.check_push(remote, post.team, base.tip)
+        except Refused as refusal:
+            await post.report(
+                key, f"A worker on {post.host} could not start. {refusal.message}", refusal.hint, quietly=True
+            )
+            raise
+        await post.resolved(key)
+        self._sites[repository.id] = (site, soundness := Soundness(site))
+        await soundness.check(work.Line(repository.id))
+
+    def _within_hours(self) -> bool:
+        return self._options.hours is None or self._options.hours.include(datetime.now(UTC))
+
+    async def _watch_the_clock(self) -> None:
+        """By the wall clock and in short steps, since a timer stands still while the machine sleeps."""
+        until = self._options.until
+        while until is not None or self._options.hours:
+            if until is not None and time.time() >= until:
+                self.quit("its time was up")
+            if self._claim and not self._within_hours():
+                self._claim.interrupt("its hours were over")
+            await asyncio.sleep(0.5)
+
+    async def _step(self) -> None:
+        try:
+            wait_s = await self._look_and_work()
+        except Refused as refusal:
+            if refusal.details.get("session") != "replaced":
+                raise
+            self._post.say(f"{refusal.message} Joining again.")
+            await self._post.join(self._joining)
+        else:
+            if wait_s and not self._post.quitting.is_set():
+                await self._bell.wait(wait_s)
+
+    async def _look_and_work(self) -> float:
+        """Gives how long to wait for a notice before looking again."""
+        post = self._post
+        if time.monotonic() - self._salvaged_at > _SALVAGE_EVERY_S:
+            self._salvaged_at = time.monotonic()
+            for site, _ in self._sites.values():
+                await site.salvage()
+        await post.watch(self._bell)
+        outlook = await post.call(work.LookForWork())
+        wait_s = min(limits.WATCH_MS / 2000, (outlook.look_again_ms or limits.WATCH_MS) / 1000)
+        if outlook.stopped == "shutdown":
+            await post.call(c.AnswerShutdown(True))
+            self.quit("it was asked to shut down")
+        elif self._options.drain and (outlook.stopped == "budget" or not (outlook.lines or outlook.more_coming)):
+            self.quit("the budget is spent" if outlook.stopped == "budget" else "no task is left")
+        elif (resting_s := self._resting_until - time.time()) > 0:
+            return min(wait_s, resting_s)
+        elif outlook.stopped or not self._within_hours():
+            self._idle(
+                {"paused": "The team is paused.", "budget": "The budget is spent."}.get(
+                    outlook.stopped, "It is outside its hours."
+                )
+            )
+        elif (
+            outlook.lines
+            and await unless(post.quitting, self._offer(outlook.lines))
+            and (task := await self._take(outlook))
+        ):
+            await self._work_on(task)
+            return 0
+        else:
+            self._idle("Waiting for work.")
+        return wait_s
+
+    def _idle(self, why: str) -> None:
+        self._post.doing("idle")
+        if why != self._said:
+            self._post.say(why)
+        self._said = why
+
+    async def _offer(self, wanted: list[work.Line]) -> None:
+        """Check the bases that have tasks waiting."""
+        if wanted == self._blocked and time.monotonic() - self._blocked_at < _BLOCKED_LOOK_S:
+            return
+        checked = [await self._sites[line.repo][1].check(line) for line in wanted]
+        self._lines = tuple(line for line in checked if line)
+        self._blocked, self._blocked_at = wanted if self._faults(wanted) else [], time.monotonic()
+
+    def _faults(self, wanted: list[work.Line]) -> list[Refused]:
+        found = (self._sites[line.repo][1].fault(line) for line in wanted)
+        return [fault for fault in found if fault]
+
+    async def _take(self, outlook: work.Outlook) -> views.Task | None:
+        try:
+            task = await self._post.call(work.ClaimWork(self._lines))
+        except Refused as refusal:
+            if refusal.code != "nothing_ready":
+                raise
+            faults = self._faults(outlook.lines)
+            if self._options.drain and faults and not refusal.details["in_progress"]:
+                raise faults[0] from None
+            return None
+        self._blocked = []
+        return task
+
+    async def _work_on(self, task: views.Task) -> None:
+        post = self._post
+        site = self._sites[task.repo or next(iter(self._sites))][0]
+        self._claim = claim = Claim(site, task)
+        if post.quitting.is_set():
+            claim.interrupt(self._summary.stopped_because)
+        post.doing("working")
+        self._said = ""
+        claim.tell(f"claimed: {task.title}")
+        try:
+            ending = await Job(claim, self._runtime).run()
+        finally:
+            self._claim = None
+        {"completed": self._summary.completed, "failed": self._summary.failed}.get(ending.kind, []).append(task.id)
+        await self._draw_conclusions(site, ending)
+
+    async def _draw_conclusions(self, site: Site, ending: Ending) -> None:
+        post, run, runtime = self._post, ending.last_run, self._options.runtime
+        login, fault = f"login:{post.host}:{runtime}", f"fault:{post.host}:{site.repository.id}"
+        if run and run.kind == "bad_login":
+            text, hint = (
+                f"{runtime} on {post.host} was refused: {run.text}",
+                f"Log {runtime} in there, and start the worker again.",
+            )
+            await post.report(login, text, hint, quietly=True)
+            raise Refused("bad_login", text, hint)
+        if run and run.kind == "limited":
+            self._rest("limited", run.resets_at)
+            post.doing("limited", until=self._resting_until)
+        elif ending.fault:
+            await post.report(fault, f"{post.name} cannot work: {ending.fault.message}", ending.fault.hint)
+            self._rest("fault", None)
+            post.doing("idle")
+        elif ending.kind == "completed":
+            self._setbacks = 0
+            for key in (login, fault):
+                await post.resolved(key)
+
+    def _rest(self, why: str, until: float | None) -> None:
+        pause_s = min(_FIRST_PAUSE_S[why] * 2 ** min(self._setbacks, 10), _PAUSE_S_MAX)
+        self._setbacks += 1
+        self._resting_until = until if until and until > time.time() else time.time() + pause_s
+        self._post.say(f"Resting for {roughly((self._resting_until - time.time()) * 1000)}.")

@@ -1,0 +1,96 @@
+"""A sound base first: no attempt is spent on a task whose set-up or gates fail before anyone has touched it."""
+
+import time
+from typing import NamedTuple
+
+from nightcrew._protocol import work
+from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._git.bases import Base, read_base
+from nightcrew_agents._text import several
+from nightcrew_agents._worker.site import Site
+
+_UNSOUND_FOR_S = 600.0  # Then it is tried again unchanged, in case the fault lay outside the repository.
+
+
+class _Verdict(NamedTuple):
+    tip: str
+    tree: str
+    sound: bool
+    at: float
+
+
+class Soundness:
+    """What lands has passed the gates, so a base that was sound stays so until the base itself moves."""
+
+    def __init__(self, site: Site) -> None:
+        self._site, self._post = site, site.post
+        self._verdicts: dict[str, _Verdict] = {}
+        self._told: dict[str, bool] = {}  # by trouble: whether the hub last heard that it is there
+        self._faults: dict[tuple[str, str], Refused] = {}  # by base and kind
+
+    def fault(self, line: work.Line) -> Refused | None:
+        """Why tasks on this line were not taken, as of its last check."""
+        name = line.base or self._site.default_base
+        return next(
+            (fault for (base, kind), fault in self._faults.items() if base == name and kind != "conflict"), None
+        )
+
+    async def check(self, wanted: work.Line) -> work.Line | None:
+        """The line as this worker can offer it, or None if it cannot even be read."""
+        site, name = self._site, wanted.base or self._site.default_base
+        try:
+            base = await read_base(site.repository, self._post.team, name)
+            sound = await self._is_sound(base)
+        except Refused as refusal:
+            await self._tell("git", name, refusal)
+            return None
+        await self._tell("git", name, None)
+        unknown = [gate for gate in wanted.gates if gate not in base.gates.by_name]
+        text = f"A task names the gate {several(unknown)}, which {base.gates.source} does not have."
+        hint = "Add the gate, or use `task edit ID --gate`."
+        await self._tell("gate", name, Refused("unknown_gate", text, hint) if unknown else None)
+        text = f"{base.landed_branch} conflicts with {name} in {several(base.conflicts)}, and no longer follows it."
+        conflict = Refused("conflict", text, f"Merge {name} into it by hand.")
+        await self._tell("conflict", name, conflict if base.conflicts else None)
+        return work.Line(wanted.repo, wanted.base, tuple(base.gates.by_name), sound)
+
+    async def _is_sound(self, base: Base) -> bool:
+        known, tree = self._verdicts.get(base.name), await self._site.repository.tree(base.start)
+        if known and known.tip == base.tip:
+            unchanged = known.tree == tree and time.monotonic() - known.at < _UNSOUND_FOR_S
+            if known.sound or unchanged:
+                return known.sound
+        fault = await self._try(base)
+        self._verdicts[base.name] = _Verdict(base.tip, tree, fault is None, time.monotonic())
+        if fault:
+            hint = "Mend that, or add a task that will: nightcrew task add TITLE --fixes-base"
+            text = f"{base.name} of {self._site.repository.id} fails untouched on {self._post.host}. {fault.message}"
+            fault = Refused("gate_failed", text, hint)
+        await self._tell("base", base.name, fault)
+        return fault is None
+
+    async def _try(self, base: Base) -> Refused | None:
+        checks = [gate for gate in (base.gates.setup, *base.gates.when("task_completed")) if gate]
+        if not checks:
+            return None
+        self._post.say(f"Checking that {base.name} passes its set-up and gates untouched.")
+        worktree = await self._site.bare_worktree(base)
+        try:
+            await self._site.run(checks, worktree, None, lambda line: None)
+        except Refused as refusal:
+            return refusal
+        finally:
+            await worktree.remove()
+        return None
+
+    async def _tell(self, kind: str, base: str, fault: Refused | None) -> None:
+        """Keep the person's brief in step with what was found."""
+        self._faults.pop((base, kind), None)
+        if fault:
+            self._faults[base, kind] = fault
+        where = f"{self._post.host}:" if kind in ("git", "base") else ""  # These two may be one machine's alone.
+        key = f"{kind}:{where}{self._site.repository.id}:{base}"
+        if self._told.get(key) != bool(fault):
+            told = self._post.report(key, fault.message, fault.hint) if fault else self._post.resolved(key)
+            if await told:
+                self._told[key] = bool(fault)

@@ -1,0 +1,43 @@
+"""What a claim's runs and gates print, kept on the worker's machine."""
+
+import contextlib
+import time
+from pathlib import Path
+
+from nightcrew._home import private_folder
+from nightcrew._protocol import views
+from nightcrew_agents._text import printable
+from nightcrew_agents._worker.post import Post
+
+_BYTES_MAX = 20 << 20
+_KEPT_S = 30 * 24 * 3600
+
+
+def _folder(post: Post) -> Path:
+    return post.home.root / "logs" / "runs" / post.team
+
+
+def forget_old_transcripts(post: Post) -> None:
+    for path in _folder(post).glob("*.log"):
+        with contextlib.suppress(OSError):
+            if time.time() - path.stat().st_mtime > _KEPT_S:
+                path.unlink()
+
+
+class Transcript:
+    def __init__(self, post: Post, task: views.Task) -> None:
+        private_folder(_folder(post))
+        self._post, self._room = post, _BYTES_MAX
+        self.path = _folder(post) / f"{task.id}-{task.uid[:8]}-e{task.epoch}.log"
+        self._file = self.path.open("a", buffering=1, encoding="utf-8")
+
+    def write(self, line: str) -> None:
+        self._post.progressed()
+        if self._room > 0:
+            self._room -= len(line) + 1
+            with contextlib.suppress(OSError):  # A full disk should cost the log, and not the run.
+                self._file.write(f"{printable(line)}\n" + "[The rest is not kept.]\n" * (self._room <= 0))
+
+    def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._file.close()
