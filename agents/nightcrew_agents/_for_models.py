@@ -13,8 +13,18 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from nightcrew._protocol import views
+from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.times import roughly
-from nightcrew_agents._text import agent_state, counted, one_line, printable, several
+from nightcrew_agents._text import (
+    agent_state,
+    checkpoint_line,
+    counted,
+    landing_line,
+    one_line,
+    printable,
+    several,
+    spend_line,
+)
 
 T = TypeVar("T")
 
@@ -66,6 +76,16 @@ def ago(moment: datetime, now: datetime | None = None) -> str:
     return roughly(((now or datetime.now(UTC)) - moment).total_seconds() * 1000) + " ago"
 
 
+def refusal_text(refusal: Refused, room: int) -> str:
+    """A gate's output keeps its lines, and its end, which is where a failure is summed up."""
+    said, _, output = refusal.message.partition("\n") if refusal.code == "gate_failed" else (refusal.message, "", "")
+    head, hint = f"{refusal.code}: {one_line(said, 1000)}", one_line(refusal.hint, 600)
+    room = max(room - size(head + hint) - 10, 10)
+    while output and block(output, room)[1] < len(output):
+        output = output[len(output) // 10 + 1 :]
+    return "\n".join([head, *([block(output, room)[0]] if output else []), hint])
+
+
 def message_head(message: views.Message) -> str:
     kind = "" if message.kind == "mail" else f" {message.kind}"
     facts = [
@@ -109,6 +129,7 @@ def task_line(task: views.Task) -> str:
     last_note = task.notes[-1] if task.notes and not task.summary else None
     facts = [
         f"{task.id} {quote(task.title, 80)} {state}",
+        f"on hold ({several([hold.kind for hold in task.holds])})" if task.holds and task.holder else "",
         f"for {task.to}" if task.to and task.status == "pending" else "",
         f"priority {task.priority}" if task.priority != 2 and task.status == "pending" else "",
         f"files {quote(several(files, 3), 160)}" if files else "",
@@ -123,8 +144,10 @@ def task_text(task: views.Task) -> str:
     """All that people have written on a task, as one text that can be read in pieces."""
     notes = [f"Note by {note.by}: {note.text}" for note in task.notes]
     files = [f"Files: {', '.join(task.files)}"] if len(task.files) > 3 else []
-    summary = [f"Summary by {task.finished_by}: {task.summary}"] if task.summary else []
-    return "\n\n".join(filter(None, [task.body, *notes, *summary, *files]))
+    summary = [f"Summary by {task.finished_by or 'its last run'}: {task.summary}"] if task.summary else []
+    plan = task.plan and f"Plan ({'approved' if task.plan_approved else 'not approved'}): {task.plan}"
+    reason = task.reason and f"Why it last stopped: {task.reason}"
+    return "\n\n".join(filter(None, [task.body, plan, reason, *notes, *summary, *files]))
 
 
 def long_text(id: str, head: str, text: str, room: int, offset: int = 0) -> str:
@@ -138,8 +161,22 @@ def long_text(id: str, head: str, text: str, room: int, offset: int = 0) -> str:
 
 def task_in_full(task: views.Task, room: int, offset: int = 0) -> str:
     edges = [f"{word} {several(ids, 10)}" for word, ids in (("after", task.after), ("subtasks", task.children)) if ids]
-    bare = replace(task, notes=[], summary="")
-    return long_text(task.id, "; ".join([task_line(bare), *edges]), task_text(task), room, offset)
+    bare = replace(task, notes=[], summary="", reason="")
+    return long_text(task.id, "; ".join([task_line(bare), *edges, *_work(task)]), task_text(task), room, offset)
+
+
+def _work(task: views.Task) -> list[str]:
+    unplanned = task.awaits_plan and task.status in ("pending", "in_progress")
+    saved = task.checkpoint
+    facts = [
+        "edit nothing until a plan is approved (task_update propose)" if unplanned else "",
+        f"gates {several(task.gates, 10)}" if task.gates else "",
+        f"checkpoint {quote(checkpoint_line(saved), 200)}" if saved else "",
+        f"kept local {quote(several(saved.kept_local), 200)}" if saved and saved.kept_local else "",
+        f"landed {quote(landing_line(task.landed), 200)}" if task.landed else "",
+        f"spent {spend_line(task.spend)}" if task.spend.runs else "",
+    ]
+    return list(filter(None, facts))
 
 
 def agent_line(agent: views.Agent) -> str:
@@ -158,6 +195,10 @@ def lease_line(lease: views.Lease) -> str:
     return f"{lease.id}{shared} {quote(several(lease.patterns, 3), 200)} by {lease.holder} until {until}{reason}"
 
 
+def _concern_line(concern: views.Concern) -> str:
+    return quote(concern.text, 240) + (f", key {quote(concern.key, 400)}" if concern.dismissable else "")
+
+
 def brief(brief: views.Brief, room: int) -> str:
     """Every section gets a fair share of the room, and what one leaves goes to the next."""
     me = brief.reader
@@ -165,9 +206,11 @@ def brief(brief: views.Brief, room: int) -> str:
     opening += [f"You hold {several(me.tasks, 10)}."] if me.tasks else []
     opening += [f"You have {counted(me.unread, 'unread message')}: call inbox."] if me.unread else []
     opening += [f"{me.shutdown_requested_by} has asked you to shut down."] if me.shutdown_requested_by else []
+    vendors = [f"{runtime} {spend_line(spend)}" for runtime, spend in brief.spend.by_runtime.items()]
+    opening += [f"Spent: {'; '.join(vendors[:5])}."] if vendors else []
     concerns = replace(brief.needs_you, items=[concern for concern in brief.needs_you.items if concern.kind != "mail"])
     sections: list[tuple[str, views.Page[Any], Callable[[Any], str]]] = [
-        ("Needs a person", concerns, lambda concern: quote(concern.text, 240)),
+        ("Needs a person", concerns, _concern_line),
         ("Done", brief.completed, task_line),
         ("In progress", brief.in_progress, task_line),
         ("Failed", brief.failed, task_line),

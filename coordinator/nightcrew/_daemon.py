@@ -25,6 +25,12 @@ def python_module(module: str) -> list[str]:
     return [sys.executable, "-P", "-m", module]
 
 
+def plain_environment(home: Home) -> dict[str, str]:
+    """This process's, with none of its secrets or session variables."""
+    env = {key: value for key, value in os.environ.items() if key.startswith(_PASSED_ON)}
+    return env | {"NIGHTCREW_HOME": str(home.root)}
+
+
 def wait_until(condition: Callable[[], object], timeout_s: float) -> bool:
     deadline = time.monotonic() + timeout_s
     while not condition():
@@ -77,7 +83,6 @@ class Daemon(NamedTuple):
         if lock is None:
             return None
         log = self.home.log_file(self.name)
-        env = {key: value for key, value in os.environ.items() if key.startswith(_PASSED_ON)}
         try:
             private_folder(log.parent)
             if self.log_size() > _LOG_BYTES_MAX:
@@ -89,7 +94,7 @@ class Daemon(NamedTuple):
                     stdout=output,
                     stderr=output,
                     cwd="/",
-                    env=env | {"NIGHTCREW_HOME": str(self.home.root)},
+                    env=plain_environment(self.home),
                     pass_fds=[lock],
                     start_new_session=True,
                     umask=0o077,

@@ -25,6 +25,7 @@ class Project(NamedTuple):
     root: Path
     team: str
     repo: str
+    gates_file: Path | None = None  # the file that was read, if it has gates
 
 
 def checkout_top(cwd: Path) -> Path | None:
@@ -45,6 +46,13 @@ def find_project(cwd: Path) -> Project | None:
             if os.path.isfile(file):
                 return _read(file, root=folder)
     return None
+
+
+def main_project(project: Project) -> Project | None:
+    """The same project in the checkout that this one is a linked worktree of."""
+    top = checkout_top(project.root)
+    main = top and _main_checkout(top)
+    return find_project(main / project.root.relative_to(top)) if top and main else None
 
 
 def locate_file(path: Path) -> tuple[Project, str] | None:
@@ -153,7 +161,9 @@ def _read(file: Path, root: Path) -> Project:
         if not isinstance(value, str) or not value.strip():
             hint = f'Put a line like `{key} = "{sample}"` above any [section], the same in every clone.'
             raise _bad_config(file, f"needs `{key}`, as text in quotes", hint)
-    return Project(root, settings["team"], settings["repo"])
+    moments = settings.get("on", {})
+    gated = settings.get("gates") or not isinstance(moments, dict) or any(moments.values())
+    return Project(root, settings["team"], settings["repo"], file if gated else None)
 
 
 def _bad_config(file: Path, fault: str, hint: str) -> Refused:

@@ -165,6 +165,11 @@ class Agent:
         not_before: datetime | None = None,
         parent: str | None = None,
         hold: bool = False,
+        base: str | None = None,
+        gates: _Words = (),
+        plan_first: bool = False,
+        no_change: bool = False,
+        fixes_base: bool = False,
         request_id: str | None = None,
     ) -> views.Task:
         command = c.AddTask(
@@ -178,6 +183,11 @@ class Agent:
             not_before=millis(not_before.astimezone()) if not_before else None,
             parent=parent,
             hold=hold,
+            base=base,
+            gates=_words(gates),
+            plan_first=plan_first,
+            no_change=no_change,
+            fixes_base=fixes_base,
         )
         return await self._call(command, request_id)
 
@@ -191,9 +201,16 @@ class Agent:
         return await self._call(c.NoteTask(id, text), request_id)
 
     async def done(
-        self, id: str, *, summary: str = "", epoch: int | None = None, request_id: str | None = None
+        self,
+        id: str,
+        *,
+        summary: str = "",
+        epoch: int | None = None,
+        passed: _Words = (),
+        request_id: str | None = None,
     ) -> views.Task:
-        return await self._call(c.CompleteTask(id, summary, epoch), request_id)
+        """This runs no gates. If the task names some, run them yourself and give their names as `passed`."""
+        return await self._call(c.CompleteTask(id, summary, epoch, _words(passed)), request_id)
 
     async def release(self, id: str, *, note: str = "", request_id: str | None = None) -> views.Task:
         return await self._call(c.ReleaseTask(id, note), request_id)

@@ -6,7 +6,7 @@ from rich.text import Text
 
 from nightcrew._protocol import views
 from nightcrew_agents._cli.canvas import Canvas, dotted, fitted, plain, state
-from nightcrew_agents._text import counted, several, task_state
+from nightcrew_agents._text import checkpoint_line, counted, landing_line, several, spend_line, task_state
 
 _LABEL_WIDTH = 12
 
@@ -43,11 +43,13 @@ def screenful(canvas: Canvas, messages: Sequence[views.Message]) -> int:
 
 def task(canvas: Canvas, item: views.Task) -> None:
     canvas.wrapped(Text.assemble(plain(item.id, "bold cyan"), "  "), plain(item.title, "bold", 2000))
-    for label, value in _facts(canvas, item).items():
+    for label, value in (_facts(canvas, item) | _work(item)).items():
         if value:
             text = value if isinstance(value, Text) else plain(value, most=len(value) * 6)
             canvas.wrapped(Text(f"  {label:{_LABEL_WIDTH}}", "dim"), text)
-    for label, body in (("Description", item.body), ("Summary", item.summary), ("Last stopped because", item.reason)):
+    plan = ("Plan (approved)" if item.plan_approved else "Plan (not approved)", item.plan)
+    texts = (("Description", item.body), plan, ("Summary", item.summary), ("Last stopped because", item.reason))
+    for label, body in texts:
         if body:
             canvas.add(Text(), Text(label, "bold"), *canvas.quoted(body))
     if item.notes_omitted:
@@ -67,7 +69,7 @@ def _facts(canvas: Canvas, item: views.Task) -> dict[str, Text | str | None]:
         "created": dotted(item.created_by, canvas.when(item.created_at)),
         "priority": str(item.priority),
         "attempts": str(item.attempts or ""),
-        "holds": "" if item.waiting_for else ", ".join(hold.detail or hold.kind for hold in item.holds),
+        "holds": "" if item.waiting_for else ", ".join(map(_hold, item.holds)),
         "for": item.to,
         "needs": dotted(
             " or ".join(needs.runtimes),
@@ -82,4 +84,23 @@ def _facts(canvas: Canvas, item: views.Task) -> dict[str, Text | str | None]:
         "base": item.base,
         "files": ", ".join(item.files),
         "edited": ", ".join(item.touched),
+    }
+
+
+def _hold(hold: views.Hold) -> str:
+    return f"{hold.kind}: {hold.detail}" if hold.detail else hold.kind
+
+
+def _work(item: views.Task) -> dict[str, Text | str | None]:
+    flags = {"plan first": item.plan_first, "may change nothing": item.no_change, "fixes its base": item.fixes_base}
+    saved = item.checkpoint
+    return {
+        "gates": ", ".join(item.gates),
+        "terms": ", ".join(words for words, given in flags.items() if given),
+        "checkpoint": saved and checkpoint_line(saved),
+        "kept local": f"{', '.join(saved.kept_local)} (on {saved.host})" if saved and saved.kept_local else None,
+        "landing": item.landing and landing_line(item.landing),
+        "landed": item.landed and landing_line(item.landed),
+        "look at": item.landed and "; ".join(item.landed.changes.flags),
+        "spent": dotted(counted(item.spend.runs, "run"), spend_line(item.spend)) if item.spend.runs else None,
     }

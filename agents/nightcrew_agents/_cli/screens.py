@@ -1,5 +1,6 @@
 """The brief and the status screen."""
 
+import shlex
 from collections.abc import Callable
 from datetime import tzinfo
 from typing import Any
@@ -9,7 +10,7 @@ from rich.text import Text
 from nightcrew._protocol import views
 from nightcrew_agents._cli import tables
 from nightcrew_agents._cli.canvas import STYLES, Canvas, dotted, plain, state
-from nightcrew_agents._text import agent_state, counted, several
+from nightcrew_agents._text import agent_state, checkpoint_line, counted, landing_line, printable, several, spend_line
 
 _DEATHS_SHOWN = 10
 
@@ -64,16 +65,17 @@ def _title(canvas: Canvas, brief: views.Brief, scope: str) -> None:
     counts = [
         Text(f"{_size(page)} {title.lower()}", STYLES[key]) for title, key, page, _ in _sections(brief) if page.items
     ]
-    spend = brief.spend
-    costs = [
-        None if spend.tokens is None else f"{spend.tokens:,} tokens",
-        None if spend.usd is None else f"${spend.usd:,.2f}",
-    ]
     quiet = (
         "No tasks are open, and none were done." if brief.since_at else "No tasks. `nightcrew task add TITLE` adds one."
     )
     calm = None if brief.needs_you.items else "nothing needs you"
-    canvas.wrapped(Text(), dotted(*counts, calm, *costs) if counts else dotted(Text(quiet, "dim"), *costs))
+    canvas.wrapped(Text(), dotted(*counts, calm) if counts else Text(quiet, "dim"))
+    vendors = brief.spend.by_runtime
+    if len(vendors) > 1:
+        canvas.wrapped(Text("Spent: ", "dim"), plain(spend_line(brief.spend)))
+    for runtime, spend in vendors.items():
+        lead = "  " if len(vendors) > 1 else "Spent: "
+        canvas.wrapped(Text(lead, "dim"), dotted(runtime, counted(spend.runs, "run"), spend_line(spend)))
 
 
 def _needs_you(canvas: Canvas, concerns: views.Page[views.Concern]) -> None:
@@ -82,6 +84,9 @@ def _needs_you(canvas: Canvas, concerns: views.Page[views.Concern]) -> None:
     for concern in concerns.items:
         canvas.wrapped(Text("  ! ", "bold yellow"), plain(concern.text), most=3)
         canvas.wrapped(Text("    → ", "dim"), plain(concern.hint, "cyan"))
+        if concern.dismissable:  # Not wrapped, so that it can be copied.
+            command = printable(f"nightcrew team dismiss {shlex.quote(concern.key)}").replace("\n", " ")
+            canvas.add(Text(f"      or: {command}", "dim"))
     canvas.more(concerns.remaining, "nightcrew brief --json", 2)
 
 
@@ -114,17 +119,45 @@ def _notes(task: views.Task, most: int) -> list[tuple[str, str]]:
     return lines
 
 
+def _work(task: views.Task) -> list[tuple[str, str]]:
+    """Where its code is, and what it has cost."""
+    lines = []
+    if task.landed:
+        lines += [("landed", landing_line(task.landed)), ("look at", several(task.landed.changes.flags))]
+    elif task.checkpoint:
+        lines += [("checkpoint", checkpoint_line(task.checkpoint)), ("kept local", several(task.checkpoint.kept_local))]
+    return [*lines, ("spent", spend_line(task.spend))]
+
+
+def _plan(task: views.Task) -> tuple[str, str]:
+    return "plan" if task.plan_approved else "plan, not approved", task.plan
+
+
 def _done(canvas: Canvas, task: views.Task) -> _Entry:
-    return dotted(task.finished_by, canvas.when(task.finished_at)), [("", task.summary), _files(task), *_notes(task, 2)]
+    return dotted(task.finished_by, canvas.when(task.finished_at)), [
+        ("", task.summary),
+        _files(task),
+        *_work(task),
+        *_notes(task, 2),
+    ]
 
 
 def _in_progress(canvas: Canvas, task: views.Task) -> _Entry:
-    return dotted(task.holder, canvas.when(task.claimed_at)), [_files(task), *_notes(task, 1)]
+    return dotted(task.holder, canvas.when(task.claimed_at)), [
+        _plan(task),
+        _files(task),
+        *_work(task),
+        *_notes(task, 1),
+    ]
 
 
 def _failed(canvas: Canvas, task: views.Task) -> _Entry:
     tries = counted(task.attempts, "attempt") if task.attempts > 1 else None
-    return dotted(task.finished_by, tries, canvas.when(task.finished_at)), [("", task.reason), *_notes(task, 1)]
+    return dotted(task.finished_by, tries, canvas.when(task.finished_at)), [
+        ("", task.reason),
+        *_work(task),
+        *_notes(task, 1),
+    ]
 
 
 def _wanted_of(task: views.Task) -> Text:
@@ -132,11 +165,11 @@ def _wanted_of(task: views.Task) -> Text:
 
 
 def _ready(canvas: Canvas, task: views.Task) -> _Entry:
-    return _wanted_of(task), [("came back", task.reason), *_notes(task, 1)]
+    return _wanted_of(task), [("came back", task.reason), _plan(task), *_work(task), *_notes(task, 1)]
 
 
 def _blocked(canvas: Canvas, task: views.Task) -> _Entry:
-    return _wanted_of(task), [("", "; ".join(task.waiting_for))]
+    return _wanted_of(task), [("", "; ".join(task.waiting_for)), *_work(task)]
 
 
 def _died(canvas: Canvas, deaths: list[views.Death]) -> None:

@@ -30,15 +30,30 @@ def agents(canvas: Canvas, items: Sequence[views.Agent], indent: int = 0) -> Non
             plain(agent.name, "bold"),
             plain(agent.runtime),
             plain((agent.host or "") * hosts_matter),
-            Text(",").join([Text("lead", "magenta")] * agent.lead + [plain(role) for role in agent.roles]),
+            Text(",").join(
+                [Text("lead", "magenta")] * agent.lead
+                + [plain(role) for role in ["worker"] * agent.worker + agent.roles]
+            ),
             _standing(agent),
             plain(several(agent.tasks, 3), "cyan"),
             Text(str(agent.unread or "")),
+            Text(_spent(agent.spend)),
             canvas.when(seen) if (seen := agent.last_seen_at) is None or canvas.wide else Text(canvas.age(seen), "dim"),
         )
         for agent in items
     ]
-    canvas.table(("NAME", "RUNTIME", "HOST", "ROLES", "STATE", "TASKS", "MAIL", "SEEN"), rows, indent)
+    canvas.table(("NAME", "RUNTIME", "HOST", "ROLES", "STATE", "TASKS", "MAIL", "SPENT", "SEEN"), rows, indent)
+
+
+def _spent(spend: views.Spend) -> str:
+    """Short enough for a column. A `+` stands for runs whose cost is unknown."""
+    if not spend.runs:
+        return ""
+    cost = "$ unknown" if spend.usd is None else f"${spend.usd:,.2f}{'+' * bool(spend.unpriced_runs)}"
+    if spend.tokens is None:
+        return cost
+    unit, size = next((pair for pair in (("M", 10**6), ("k", 1000)) if spend.tokens >= pair[1]), ("", 1))
+    return f"{round(spend.tokens / size, 1):g}{unit} tok, {cost}"
 
 
 def _standing(agent: views.Agent) -> Text:

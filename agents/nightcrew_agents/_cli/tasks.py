@@ -1,6 +1,6 @@
 """`nightcrew task`."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 from msgspec.structs import replace
 from typer import Argument, Option
@@ -9,34 +9,36 @@ from nightcrew._protocol import commands as c
 from nightcrew._protocol import views
 from nightcrew._protocol.names import shown
 from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._cli import approvals
 from nightcrew_agents._cli.inputs import duration, text_or_stdin, time_or_duration, words
+from nightcrew_agents._cli.output import say
 from nightcrew_agents._cli.run import TABLE_ROWS, Group, Run, Write
-from nightcrew_agents._text import one_line, several, task_line
+from nightcrew_agents._cli.task_options import (
+    After,
+    Base,
+    Body,
+    Epoch,
+    Files,
+    FixesBase,
+    Gates,
+    Hold,
+    Id,
+    NeedsRole,
+    NeedsRuntime,
+    NoChange,
+    NotBefore,
+    NotRuntimeOf,
+    Parent,
+    PlanFirst,
+    Priority,
+    Reason,
+    Status,
+    To,
+)
+from nightcrew_agents._text import left_to_the_worker, one_line, several, task_line
 
-_NEEDS = "Who may claim it"
-
-Id = Annotated[str, Argument(metavar="ID", help="The task's id: T1, t1 or 1.")]
-Body = Annotated[str | None, Option(metavar="TEXT", help="What to do, or `-` to read it from stdin.")]
-After = Annotated[list[str] | None, Option(metavar="ID", help="Wait until that task is completed. Repeatable.")]
-Files = Annotated[list[str] | None, Option(metavar="PATTERN", help="Files to lease with the claim. Repeatable.")]
-Priority = Annotated[int | None, Option(metavar="0-4", min=0, max=4, help="0 is the most urgent, and 2 is usual.")]
-NotBefore = Annotated[str | None, Option(metavar="TIME", help="A time such as 02:00, or a delay such as 2h.")]
-Parent = Annotated[str | None, Option(metavar="ID", help="Make it a subtask, which that task waits for.")]
-Base = Annotated[str | None, Option(metavar="BRANCH", help="The branch that the work starts from.")]
-Hold = Annotated[bool, Option("--hold", help="Keep it from being claimed until `task unhold`.")]
-To = Annotated[str | None, Option(metavar="WHO", help="An agent, or an @GROUP.", rich_help_panel=_NEEDS)]
-NeedsRuntime = Annotated[
-    list[str] | None, Option(metavar="RUNTIME", help="Any one of these. Repeatable.", rich_help_panel=_NEEDS)
-]
-NeedsRole = Annotated[
-    list[str] | None, Option(metavar="ROLE", help="All of these. Repeatable.", rich_help_panel=_NEEDS)
-]
-NotRuntimeOf = Annotated[
-    list[str] | None, Option(metavar="ID", help="Not the runtime that did that task.", rich_help_panel=_NEEDS)
-]
-Epoch = Annotated[int | None, Option(metavar="N", min=0, max=2**53, help="Refuse unless this is still the claim.")]
-Reason = Annotated[str, Option(metavar="TEXT", help="Why, for the record.", show_default=False)]
-Status = Literal["open", "ready", "blocked", "pending", "in_progress", "completed", "failed", "cancelled"]
+if TYPE_CHECKING:
+    from nightcrew_agents._session_gates import SessionGates
 
 _CLEARED: dict[str, Any] = {
     "body": "",
@@ -47,11 +49,19 @@ _CLEARED: dict[str, Any] = {
     "not_before": None,
     "parent": None,
     "base": None,
+    "gates": (),
+    "plan_first": False,
+    "no_change": False,
+    "fixes_base": False,
 }
 
 
 def _report(run: Run, verb: str, task: views.Task) -> None:
     run.out.answer(task, f"{verb} {task_line(task)}.")
+
+
+def _report_ending(run: Run, verb: str, task: views.Task) -> None:
+    run.out.answer(task, left_to_the_worker(task) if task.holder else f"{verb} {task_line(task)}.")
 
 
 def _given(run: Run, *, body: str | None, after: After, files: Files, not_before: NotBefore, **plain: Any) -> Any:
@@ -73,6 +83,16 @@ def _needs(runtimes: NeedsRuntime, roles: NeedsRole, not_runtime_of: NotRuntimeO
     return {key: tuple(word.removeprefix("@") for word in words(values)) for key, values in given.items() if values}
 
 
+def _checks(gates: Gates, **flags: bool) -> dict[str, Any]:
+    return {key: value for key, value in {"gates": words(gates), **flags}.items() if value}
+
+
+def _gates(run: Run) -> "SessionGates":
+    from nightcrew_agents._session_gates import SessionGates
+
+    return SessionGates(run.door, run.project, on_gate=lambda name: say(f"Running the gate {name}."))
+
+
 def add(
     run: Write,
     title: Annotated[str, Argument(metavar="TITLE", help="One line on what is to be done.")],
@@ -88,12 +108,20 @@ def add(
     needs_runtime: NeedsRuntime = None,
     needs_role: NeedsRole = None,
     not_runtime_of: NotRuntimeOf = None,
+    gates: Gates = None,
+    plan_first: PlanFirst = False,
+    no_change: NoChange = False,
+    fixes_base: FixesBase = False,
 ) -> None:
     """Add a task to the board."""
     plain = {"priority": priority, "parent": parent, "base": base, "to": to}
     fields = _given(run, body=body, after=after, files=files, not_before=not_before, **plain)
     needs = views.Needs(**_needs(needs_runtime, needs_role, not_runtime_of))
-    _report(run, "Added", run.write(c.AddTask(title, repo=run.repo, needs=needs, hold=hold, **fields)))
+    fields |= _checks(gates, plan_first=plan_first, no_change=no_change, fixes_base=fixes_base)
+    command = c.AddTask(title, repo=run.repo, needs=needs, hold=hold, **fields)
+    if command.gates or (run.project and run.project.gates_file):
+        _gates(run).before_adding(command)
+    _report(run, "Added", run.write(command))
 
 
 def edit(
@@ -110,18 +138,25 @@ def edit(
     hold: Hold = False,
     clear: Annotated[
         list[str] | None,
-        Option(metavar="FIELD", help="Empty body, after, files, to, needs, not-before, parent or base. Repeatable."),
+        Option(metavar="FIELD", help="Undo an option, such as after, to, needs, gates or plan-first. Repeatable."),
     ] = None,
     to: To = None,
     needs_runtime: NeedsRuntime = None,
     needs_role: NeedsRole = None,
     not_runtime_of: NotRuntimeOf = None,
+    gates: Gates = None,
+    plan_first: PlanFirst = False,
+    no_change: NoChange = False,
+    fixes_base: FixesBase = False,
 ) -> None:
     """Change a task. Each option replaces its field, and the rest stay."""
     plain = {"title": title, "priority": priority, "parent": parent, "base": base, "to": to}
     fields = _cleared(clear) | _given(run, body=body, after=after, files=files, not_before=not_before, **plain)
     if needs := _needs(needs_runtime, needs_role, not_runtime_of):
         fields["needs"] = replace(fields.get("needs") or run.door.call(c.ShowTask(id)).needs, **needs)
+    fields |= _checks(gates, plan_first=plan_first, no_change=no_change, fixes_base=fixes_base)
+    if fields.get("gates"):
+        _gates(run).check_names(id, fields["gates"])
     if not fields and not hold:
         raise Refused("bad_usage", "No change was given.", "See `nightcrew task edit --help`.")
     _report(run, "Edited", run.write(c.EditTask(id, repo=run.repo, hold=hold, **fields)))
@@ -190,6 +225,8 @@ def claim(
     lines = [f"Claimed {task.id} ({one_line(task.title, 80)}) as {task.holder}, epoch {task.epoch}."]
     if task.files:
         lines.append(f"Leased with it: {several(task.files)}")
+    if task.awaits_plan:
+        lines.append(f"Edit nothing until a plan is approved: `nightcrew task propose {task.id} PLAN`.")
     if task.body or task.notes:
         lines.append(f"`nightcrew task show {task.id}` has its {'notes' if task.notes else 'description'}.")
     run.out.answer(task, "\n".join(lines))
@@ -201,8 +238,11 @@ def done(
     summary: Annotated[str, Option(metavar="TEXT", help="What was done, for the brief.", show_default=False)] = "",
     epoch: Epoch = None,
 ) -> None:
-    """Complete a task that you hold."""
-    _report(run, "Finished", run.write(c.CompleteTask(id, text_or_stdin(summary), epoch)))
+    """Complete a task that you hold, once its gates have passed."""
+    command = c.CompleteTask(id, text_or_stdin(summary), epoch)
+    if run.project and run.project.gates_file:
+        command = _gates(run).before_completing(command)
+    _report_ending(run, "Finished", run.write(command))
 
 
 def release(
@@ -227,7 +267,7 @@ def fail(
     epoch: Epoch = None,
 ) -> None:
     """Give up on a task that you hold."""
-    _report(run, "Gave up on", run.write(c.FailTask(id, text_or_stdin(reason), retry, epoch)))
+    _report_ending(run, "Gave up on", run.write(c.FailTask(id, text_or_stdin(reason), retry, epoch)))
 
 
 def cancel(run: Write, id: Id, reason: Reason = "") -> None:
@@ -267,5 +307,6 @@ GROUP = Group(
         "retry": retry,
         "hold": hold,
         "unhold": unhold,
+        **approvals.COMMANDS,
     },
 )

@@ -8,8 +8,9 @@ import typer
 from typer import Argument, Option
 
 from nightcrew._protocol import commands as c
-from nightcrew._protocol import names
+from nightcrew._protocol import names, views, work
 from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._cli.output import say
 from nightcrew_agents._cli.run import Group, Run, Write
 
 TeamName = Annotated[str, Argument(metavar="NAME", help="The team's name.")]
@@ -30,9 +31,30 @@ def list_(run: Run) -> None:
 def show(run: Run) -> None:
     """Show the team's lead and settings."""
     team = run.door.call(c.ShowTeam())
-    facts = {"team": team.name, "lead": team.lead or "none", "paused": "yes" if team.paused else "no", **team.settings}
+    facts = {
+        "team": team.name,
+        "lead": team.lead or "none",
+        "paused": "yes" if team.paused else "no",
+        **_settings(team),
+    }
     width = max(map(len, facts))
     run.out.answer(team, "\n".join(f"{key:{width}}  {value}" for key, value in facts.items()))
+    _warn(team)
+
+
+def _settings(team: views.Team) -> dict[str, str]:
+    return {key: _as_typed(value) for key, value in team.settings.items()}
+
+
+def _as_typed(value: object) -> str:
+    if value is None or isinstance(value, bool):
+        return "on" if value else "off"
+    return f"{value:,}" if isinstance(value, int | float) else str(value)
+
+
+def _warn(team: views.Team) -> None:
+    for warning in team.warnings:
+        say(f"Warning: {warning}")
 
 
 def create(run: Write, name: TeamName) -> None:
@@ -72,12 +94,21 @@ def resume(run: Write) -> None:
 
 def set_(
     run: Write,
-    key: Annotated[str, Argument(metavar="KEY", help="A setting, as `team show` lists them.")],
-    value: Annotated[str, Argument(metavar="VALUE", help="A duration such as 90s, or a number.")],
+    key: Annotated[str, Argument(metavar="KEY", help="As in `team show`, or such as budget_tokens.codex.")],
+    value: Annotated[str, Argument(metavar="VALUE", help="A duration such as 90s, a number such as 2M, or off.")],
 ) -> None:
     """Change one of the team's settings."""
     team = run.write(c.SetSetting(key, value))
-    run.out.answer(team, ", ".join(f"{name} {setting}" for name, setting in team.settings.items()))
+    run.out.answer(team, "; ".join(f"{name} {setting}" for name, setting in _settings(team).items()))
+    _warn(team)
+
+
+def dismiss(run: Write, key: Annotated[str, Argument(metavar="KEY", help="As the brief shows it.")]) -> None:
+    """Take a worker's report of trouble out of the brief."""
+    if not run.write(work.ClearTrouble(key)):
+        message = f"No worker's report has the key {names.shown(key)}."
+        raise Refused("unknown_trouble", message, "`nightcrew brief` shows the key of each that can be dismissed.")
+    run.out.answer({"dismissed": key}, "Dismissed.")
 
 
 GROUP = Group(
@@ -91,5 +122,6 @@ GROUP = Group(
         "pause": pause,
         "resume": resume,
         "set": set_,
+        "dismiss": dismiss,
     },
 )

@@ -13,7 +13,7 @@ from nightcrew._home import Home, write_file
 from nightcrew_agents._runtimes import SESSION_VARIABLES
 from nightcrew_agents._runtimes.known import RUNTIMES
 
-_OWN_VARIABLES = ("NIGHTCREW_TEAM", "NIGHTCREW_AGENT", "NIGHTCREW_INCARNATION")
+_OWN_VARIABLES = ("NIGHTCREW_TEAM", "NIGHTCREW_AGENT", "NIGHTCREW_INCARNATION", "PATH", "VIRTUAL_ENV")
 
 
 def launcher_path(home: Home) -> Path:

@@ -1,8 +1,9 @@
 """What an MCP tool is here: a struct of arguments that knows how to run itself."""
 
+import threading
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import msgspec
 
@@ -11,6 +12,9 @@ from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.times import parse_duration
 from nightcrew._protocol.wire import snake_case
 from nightcrew_agents._adapter.door import Door
+
+if TYPE_CHECKING:
+    from nightcrew_agents._session_gates import SessionGates
 
 REPLY_BYTES_MAX = 7800  # leaves room for the envelope within 8 KB
 _WAIT_MS_MAX = 25_000  # Codex hands control back to the model after 30 s, with the call still running.
@@ -21,11 +25,19 @@ Words = list[str] | str
 class Call:
     """One tool call's surroundings."""
 
-    def __init__(self, door: Door, project: Project | None, cwd: Path) -> None:
+    def __init__(self, door: Door, project: Project | None, cwd: Path, patience_s: float | None = None) -> None:
         self.door, self.project, self.cwd = door, project, cwd
         self.repo = project.repo if project else None
         self.held = ExitStack()  # closed once the reply is ready, or the call is cancelled
         self.handed: list[str] = []  # mail in the reply, to be marked read unless the call is cancelled
+        self.gated = bool(project and project.gates_file)
+        self._patience_s, self._over = patience_s, threading.Event()
+        self.held.callback(self._over.set)
+
+    def gates(self) -> "SessionGates":
+        from nightcrew_agents._session_gates import SessionGates
+
+        return SessionGates(self.door, self.project, called_off=self._over.is_set, patience_s=self._patience_s)
 
     def patterns(self, patterns: Words) -> tuple[str, ...]:
         return tuple(resolve_patterns(self.project, self.cwd, [patterns] if isinstance(patterns, str) else patterns))

@@ -5,15 +5,16 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from nightcrew._protocol import commands as c
-from nightcrew._protocol import views
+from nightcrew._protocol import views, work
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.times import parse_duration
 from nightcrew_agents import _for_models as text
 from nightcrew_agents._mcp.tool import REPLY_BYTES_MAX as ROOM
 from nightcrew_agents._mcp.tool import Call, Tool, Words, needed, wait_ms, words
-from nightcrew_agents._text import counted, recipient_line, several
+from nightcrew_agents._text import counted, left_to_the_worker, recipient_line, several
 
 _LISTED_MAX = 100
+_WAIT_FOR_WORD = "\nStop work on it and end your turn. It goes on once there is an answer."
 
 
 class Status(Tool):
@@ -91,7 +92,9 @@ class Read(Tool):
 class TaskAdd(Tool):
     """Add a task. `after`: ids that must complete first. `files`: paths or globs that it will change, leased with the
     claim. `to`: a name or @group. `priority`: 0 (most urgent) to 4. `start_in`: a duration. `hold`: not claimable yet.
-    `runtimes`, `roles`: what its claimer must be."""
+    `runtimes`, `roles`: what its claimer must be. `gates`: checks named in .nightcrew.toml that it must pass.
+    `plan_first`: no edits until a plan is approved. `no_change`: it need change no file. `fixes_base`: it mends failing
+    gates."""
 
     title: str
     body: str = ""
@@ -104,6 +107,10 @@ class TaskAdd(Tool):
     hold: bool = False
     runtimes: Words = []
     roles: Words = []
+    gates: Words = []
+    plan_first: bool = False
+    no_change: bool = False
+    fixes_base: bool = False
 
     def run(self, call: Call) -> str:
         command = c.AddTask(
@@ -118,7 +125,13 @@ class TaskAdd(Tool):
             start_in_ms=parse_duration(self.start_in) if self.start_in else None,
             parent=self.parent or None,
             hold=self.hold,
+            gates=words(self.gates),
+            plan_first=self.plan_first,
+            no_change=self.no_change,
+            fixes_base=self.fixes_base,
         )
+        if command.gates or call.gated:
+            call.gates().before_adding(command)
         return f"Added {text.task_line(call.door.call(command))}"
 
 
@@ -135,12 +148,27 @@ class TaskClaim(Tool):
 
 
 class TaskUpdate(Tool):
-    """Change a task. `text` is the note, the summary (done) or the reason. Note your progress as you go, so that
-    another agent can go on if you are cut off. take_back frees it from its holder (lead only). edit replaces the
-    other fields given."""
+    """Change a task. `text` is the note, the summary (done), the plan (propose), a question for a person (ask) or
+    the reason. Note your progress as you go, so that another agent can go on if you are cut off. done runs its gates.
+    For the lead: approve or reject a plan; take_back frees it from its holder. edit replaces the other fields given."""
 
     id: str
-    action: Literal["note", "done", "release", "fail", "cancel", "retry", "hold", "unhold", "take_back", "edit"]
+    action: Literal[
+        "note",
+        "done",
+        "release",
+        "fail",
+        "cancel",
+        "retry",
+        "hold",
+        "unhold",
+        "take_back",
+        "edit",
+        "propose",
+        "ask",
+        "approve",
+        "reject",
+    ]
     text: str = ""
     title: str | None = None
     body: str | None = None
@@ -148,6 +176,10 @@ class TaskUpdate(Tool):
     files: Words | None = None
     to: str | None = None
     priority: c.Priority | None = None
+    gates: Words | None = None
+    plan_first: bool | None = None
+    no_change: bool | None = None
+    fixes_base: bool | None = None
 
     def run(self, call: Call) -> str:
         id, said = self.id, self.text
@@ -161,14 +193,27 @@ class TaskUpdate(Tool):
             "hold": c.HoldTask(id, said),
             "unhold": c.UnholdTask(id),
             "take_back": c.ReclaimTask(id, said),
+            "propose": work.ProposePlan(id, said),
+            "ask": work.AskQuestion(id, said),
+            "approve": work.ApproveTask(id),
+            "reject": work.RejectTask(id, said),
         }.get(self.action)
         changes = self._changes(call)
         if command and changes:
             raise Refused("bad_usage", f"{self.action} does not take `{next(iter(changes))}`.", "Use `text`, or edit.")
-        return text.task_line(call.door.call(command or c.EditTask(id, repo=call.repo, **changes)))
+        if changes.get("gates"):
+            call.gates().check_names(id, changes["gates"])
+        if isinstance(command, c.CompleteTask) and call.gated:
+            command = call.gates().before_completing(command)
+        task = call.door.call(command or c.EditTask(id, repo=call.repo, **changes))
+        if self.action in ("done", "fail") and task.holder:
+            return left_to_the_worker(task)
+        return text.task_line(task) + (_WAIT_FOR_WORD if self.action in ("propose", "ask") else "")
 
     def _changes(self, call: Call) -> dict[str, Any]:
-        changes: dict[str, Any] = {key: getattr(self, key) for key in ("title", "body", "to", "priority")}
+        plain = ("title", "body", "to", "priority", "plan_first", "no_change", "fixes_base")
+        changes: dict[str, Any] = {key: getattr(self, key) for key in plain}
+        changes["gates"] = None if self.gates is None else words(self.gates)
         changes["after"] = None if self.after is None else words(self.after)
         changes["files"] = None if self.files is None else call.patterns(self.files)
         given = {key: value for key, value in changes.items() if value is not None}
@@ -242,10 +287,11 @@ class Agent(Tool):
 
 class Team(Tool):
     """list the members. For the lead: ask the agent `member` to shutdown, mark_dead or revive it, hand it the lead,
-    or pause and resume all claims."""
+    pause and resume all claims, or dismiss a worker's report by its `key`."""
 
-    action: Literal["list", "shutdown", "mark_dead", "revive", "lead", "pause", "resume"] = "list"
+    action: Literal["list", "shutdown", "mark_dead", "revive", "lead", "pause", "resume", "dismiss"] = "list"
     member: str = ""
+    key: str = ""
     reason: str = ""
 
     def run(self, call: Call) -> str:
@@ -254,6 +300,9 @@ class Team(Tool):
             return text.listing(door.call(c.ListAgents()), text.agent_line, ROOM)
         if action in ("pause", "resume"):
             return f"The team is {'paused' if door.call(c.SetPaused(action == 'pause')).paused else 'running'}."
+        if action == "dismiss":
+            there = door.call(work.ClearTrouble(needed(self.key, "key", action)))
+            return "Dismissed." if there else "No report has that key."
         member = needed(self.member, "member", action)
         if action == "lead":
             return f"The lead is {door.call(c.SetLead(member)).lead}."

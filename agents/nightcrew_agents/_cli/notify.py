@@ -1,0 +1,71 @@
+"""`nightcrew notify`."""
+
+from typing import Annotated
+
+from typer import Argument
+
+from nightcrew._home import Home
+from nightcrew._protocol import views
+from nightcrew._protocol.refusals import Refused, Unreachable
+from nightcrew_agents._adapter.door import connect, who_am_i
+from nightcrew_agents._cli.output import say
+from nightcrew_agents._cli.run import Group, Run
+
+_SET_ONE = "Set one with `nightcrew notify set COMMAND`."
+
+
+def _change(run: Run, command: str | None) -> None:
+    from nightcrew_agents._notify import set_notify_command
+
+    who = who_am_i(run.acting_as)
+    if who.variables or who.agent or who.acting_as:
+        raise Refused("forbidden", "Only a person may change the notify command.", "Run this in your own shell.")
+    set_notify_command(Home.current(), command)
+
+
+def set_(run: Run, command: Annotated[str, Argument(metavar="COMMAND", help="A shell command, in quotes.")]) -> None:
+    """Run a command on this machine, with JSON on stdin, for each new thing that needs you."""
+    if not command.strip():
+        raise Refused("bad_usage", "The command is empty.", "Give one, or run `nightcrew notify clear`.")
+    _change(run, command)
+    try:
+        connect(Home.current()).close()  # The adapter is what runs it.
+    except (Refused, Unreachable) as error:
+        say(f"Warning: nothing runs it yet. {error.message} {error.hint}")
+    run.out.answer({"notify": command}, "Set. `nightcrew notify test` tries it.")
+
+
+def show(run: Run) -> None:
+    """Show the notify command."""
+    from nightcrew_agents._notify import notify_command
+
+    command = notify_command(Home.current())
+    run.out.answer({"notify": command}, command or f"There is no notify command. {_SET_ONE}")
+
+
+def clear(run: Run) -> None:
+    """Stop running the notify command."""
+    _change(run, None)
+    run.out.answer({"notify": None}, "Cleared.")
+
+
+def test(run: Run) -> None:
+    """Run the notify command once, on an example."""
+    import asyncio
+
+    from nightcrew_agents._notify import notify_command, run_notify
+
+    command = notify_command(Home.current())
+    if command is None:
+        raise Refused("notify_failed", "There is no notify command.", _SET_ONE)
+    example = views.Concern(
+        kind="test", text="This is a test of the notify command.", hint="nightcrew brief", key="test"
+    )
+    asyncio.run(run_notify(Home.current(), command, run.team, example))
+    run.out.answer({"notify": command}, "The notify command ran, and exited with 0.")
+
+
+GROUP = Group(
+    "Have this machine run a command when something needs you.",
+    {"set": set_, "show": show, "clear": clear, "test": test},
+)
