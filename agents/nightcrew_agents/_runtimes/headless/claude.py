@@ -1,0 +1,131 @@
+"""`claude -p`. It reads the person's settings, which may hold their login, and none of the repository's."""
+
+import json
+import os
+import re
+from typing import Any
+
+import msgspec
+
+from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._runtimes.headless.base import Launch, Outcome, Reader, RunSpec
+from nightcrew_agents._runtimes.headless.vendor import EventReader, Vendor, call_line, exit_report, prompt_for
+from nightcrew_agents._runtimes.wiring.base import SERVER
+from nightcrew_agents._runtimes.wiring.claude import ALLOW_RULE
+from nightcrew_agents._runtimes.wiring.known import WIRINGS
+
+_READING = ("Read", "Glob", "Grep")
+_WORKING = ("Edit", "Write", "NotebookEdit", "Bash", "TaskStop")
+_WEB = ("WebFetch", "WebSearch")
+_MESSAGE_TOKENS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+_MODEL_TOKENS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
+_REFUSALS_OF_A_BAD_LOGIN = 2  # After the first, the CLI may still renew its token.
+
+
+class _Result(msgspec.Struct):
+    is_error: bool
+    result: str | None = None
+    errors: list[str] = []
+    terminal_reason: str | None = None
+    api_error_status: int | None = None
+    total_cost_usd: float | None = None
+    models: dict[str, dict[str, Any]] = msgspec.field(default_factory=dict, name="modelUsage")
+
+
+class _Reader(EventReader):
+    def __init__(self) -> None:
+        self._result: _Result | None = None  # Each one's figures include those of the ones before.
+        self._message_tokens: dict[str, int] = {}  # by id, since a message comes once for each of its blocks
+        self._total_tokens: int | None = None
+        self._error = ""  # the CLI's name for what is wrong with the latest request
+        self._refusals = 0
+        self._resets_at: float | None = None
+
+    def take(self, event: dict[str, Any]) -> list[str]:
+        match event:
+            case {"type": "assistant", "message": dict(message)}:
+                self._error, self._refusals = event.get("error") or "", 0
+                usage = message.get("usage") or {}
+                self._message_tokens[message["id"]] = sum(usage.get(key) or 0 for key in _MESSAGE_TOKENS)
+                return [_shown(block) for block in message["content"]]
+            case {"subtype": "api_retry", "error": str(error)}:
+                self._error = error
+                self._refusals = self._refusals + 1 if error == "authentication_failed" else 0
+                return [f"retrying after {error}"]
+            case {"subtype": "init", "mcp_servers": servers}:
+                return [f"the {s['name']} server did not start" for s in servers if s["status"] == "failed"]
+            case {"type": "rate_limit_event", "rate_limit_info": info}:
+                self._resets_at = float(info["resetsAt"]) if info["status"] == "rejected" else None
+            case {"type": "result"}:
+                self._result = msgspec.convert(event, _Result)
+                models = self._result.models.values()
+                self._total_tokens = sum(model.get(key) or 0 for model in models for key in _MODEL_TOKENS)
+        return []
+
+    @property
+    def hopeless(self) -> bool:
+        return self._refusals >= _REFUSALS_OF_A_BAD_LOGIN
+
+    def outcome(self, status: int, stderr: str) -> Outcome:
+        result = self._result
+        if result is None:
+            tokens = sum(self._message_tokens.values()) if self._message_tokens else None
+            if self.hopeless:
+                return Outcome("bad_login", "The API refused claude's login.", tokens=tokens)
+            return Outcome("failed", exit_report("claude", status, stderr), tokens=tokens)
+        said = result.result or "\n".join(result.errors)
+        used = Outcome("finished", said, tokens=self._total_tokens, usd=result.total_cost_usd)
+        if not result.is_error and result.terminal_reason in (None, "completed"):
+            return used if status == 0 else used._replace(kind="failed", text=exit_report("claude", status, stderr))
+        if self._error == "authentication_failed" or result.api_error_status == 401:
+            return used._replace(kind="bad_login")
+        if self._error in ("rate_limit", "billing_error") or result.api_error_status == 429:
+            return used._replace(kind="limited", resets_at=self._resets_at)
+        return used._replace(kind="failed", text=f"claude ended with {result.terminal_reason}. {said}".strip())
+
+
+def _shown(block: dict[str, Any]) -> str:
+    return call_line(block["name"], block["input"]) if block["type"] == "tool_use" else str(block.get("text", ""))
+
+
+def _shell_rules(command: str) -> list[str]:
+    literal = re.sub(r"[\\()]", r"\\\g<0>", command)
+    return [f"Bash({literal})", f"Bash({literal}:*)"]
+
+
+class Claude(Vendor):
+    name = "claude"
+
+    def check(self, env: dict[str, str]) -> None:
+        super().check(env)
+        if self.choices.full_access and os.geteuid() == 0:
+            hint = "Run the worker as an ordinary user, or name the commands that the model needs."
+            raise Refused("bad_usage", "Claude Code does not run with full access as root.", hint)
+
+    def launch(self, spec: RunSpec) -> Launch:
+        web = _WEB if self.choices.network or self.choices.full_access else ()
+        # The CLI itself allows the commands that it knows only to read, git's among them.
+        shell = [] if spec.read_only else [rule for command in self.commands(spec) for rule in _shell_rules(command)]
+        settings = {
+            "hooks": WIRINGS[self.name].hooks(spec.home),  # One that is also installed runs once.
+            "disableAllHooks": False,
+            "permissions": {"allow": [ALLOW_RULE, *web, *shell]},
+        }
+        settings_file, servers_file = spec.scratch / "settings.json", spec.scratch / "servers.json"
+        settings_file.write_text(json.dumps(settings))
+        servers_file.write_text(json.dumps({"mcpServers": {SERVER: self.server(spec)}}))
+        if spec.read_only:
+            access = ["--tools", ",".join(_READING + web), "--permission-mode", "dontAsk"]
+        elif self.choices.full_access:
+            access = ["--permission-mode", "bypassPermissions"]
+        else:
+            access = ["--tools", ",".join(_READING + _WORKING + web), "--permission-mode", "acceptEdits"]
+        argv = [self.program(spec.env), "-p", "--output-format", "stream-json", "--verbose"]
+        argv += ["--setting-sources", "user", "--settings", str(settings_file)]
+        argv += ["--mcp-config", str(servers_file), "--strict-mcp-config", *access, *self.chosen_arguments()]
+        env = self.environment(spec) | {"CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1"}
+        prompt = prompt_for(spec, "CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
+        return Launch(argv, env, prompt.encode(errors="replace"))
+
+    def reader(self, spec: RunSpec) -> Reader:
+        return _Reader()

@@ -1,0 +1,159 @@
+"""`codex exec`. All that nightcrew adds goes on the command line, so it holds for one run and is saved nowhere."""
+
+import re
+import shlex
+from datetime import datetime
+from typing import Any
+
+import tomlkit
+
+from nightcrew._home import write_file
+from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._hooks.launcher import hook_line
+from nightcrew_agents._install.entries import is_ours
+from nightcrew_agents._runtimes.headless.base import Launch, Outcome, Reader, RunSpec
+from nightcrew_agents._runtimes.headless.vendor import EventReader, Vendor, call_line, exit_report, prompt_for
+from nightcrew_agents._runtimes.wiring.base import SERVER
+from nightcrew_agents._runtimes.wiring.codex_server import list_hooks
+from nightcrew_agents._runtimes.wiring.known import WIRINGS
+
+# A failure has no code, only words.
+_BAD_LOGIN = re.compile(
+    r"status:? 401|Missing environment variable|token could not be refreshed|(sign|log) in again", re.IGNORECASE
+)
+_LIMITED = re.compile(r"usage limit|Quota exceeded|rate limit exceeded|status:? 429|out of credits", re.IGNORECASE)
+_RESET = re.compile(r"try again at (?:(\w{3} \d+)\w\w, (\d{4}) )?(\d+:\d\d [AP]M)", re.IGNORECASE)
+_REFUSALS_OF_A_BAD_LOGIN = 2  # After the first, the CLI may still renew its token.
+_FROM_FLAGS = "<session-flags>"
+
+
+def _reset_time(message: str) -> float | None:
+    """Codex gives local time without its seconds, and no date if it is today. This is the end of that minute."""
+    if not (found := _RESET.search(message)):
+        return None
+    day = f"{found[1]} {found[2]}" if found[1] else f"{datetime.now().astimezone():%b %d %Y}"
+    try:
+        return datetime.strptime(f"{day} {found[3]}", "%b %d %Y %I:%M %p").astimezone().timestamp() + 60
+    except ValueError:
+        return None
+
+
+class _Reader(EventReader):
+    def __init__(self) -> None:
+        self._said = self._failure = self._notice = ""
+        self._completed = False
+        self._tokens: int | None = None
+        self._refusals = 0
+
+    def take(self, event: dict[str, Any]) -> list[str]:
+        match event:
+            case {"type": "turn.completed", "usage": usage}:  # The figures are the whole thread's.
+                self._completed, self._tokens = True, int(usage["input_tokens"] + usage["output_tokens"])
+            case {"type": "turn.failed", "error": {"message": str(message)}}:
+                self._failure = message
+            case {"type": "error", "message": str(message)}:
+                self._notice = message
+                self._refusals = self._refusals + 1 if _BAD_LOGIN.search(message) else 0
+                return [message]
+            case {"type": "item.started" | "item.completed" as stage, "item": item}:
+                self._refusals = 0
+                return self._item(stage, item)
+        return []
+
+    def _item(self, stage: str, item: dict[str, Any]) -> list[str]:
+        match stage, item["type"]:
+            case "item.completed", "agent_message":
+                self._said = str(item["text"])
+                return [self._said]
+            case "item.completed", "file_change":
+                return [f"{change['kind']} {change['path']}" for change in item["changes"]]
+            case "item.started", "command_execution":
+                return [call_line("shell", item)]
+            case "item.started", "mcp_tool_call":
+                return [call_line(item["tool"], item["arguments"])]
+            case "item.completed", "web_search":
+                return [call_line("web_search", item)]
+        return []
+
+    @property
+    def hopeless(self) -> bool:
+        return self._refusals >= _REFUSALS_OF_A_BAD_LOGIN
+
+    def outcome(self, status: int, stderr: str) -> Outcome:
+        if self._completed and not self._failure and status == 0:
+            return Outcome("finished", self._said, tokens=self._tokens)
+        cause = self._failure or (self._notice if self.hopeless else "")
+        if _BAD_LOGIN.search(cause):
+            return Outcome("bad_login", cause, tokens=self._tokens)
+        if _LIMITED.search(cause):
+            return Outcome("limited", cause, _reset_time(cause), self._tokens)
+        return Outcome(
+            "failed", cause or exit_report("codex", status, f"{self._notice}\n{stderr}".strip()), None, self._tokens
+        )
+
+
+def _options(settings: dict[str, Any]) -> list[str]:
+    """The keys are dotted paths. A name that has a dot of its own must be inside a value."""
+    options = []
+    for key, value in settings.items():
+        holder = tomlkit.array()  # in which tables are written inline
+        holder.append(value)
+        options += ["-c", f"{key}={holder.as_string()[1:-1]}"]
+    return options
+
+
+class Codex(Vendor):
+    name = "codex"
+
+    def launch(self, spec: RunSpec) -> Launch:
+        program, temporary = self.program(spec.env), spec.scratch / "tmp"
+        temporary.mkdir()
+        options = _options(
+            {
+                # A worktree would otherwise have its repository's trust, and so its .codex folder would count.
+                "projects": {str(spec.worktree.resolve()): {"trust_level": "untrusted"}},
+                "features.hooks": True,
+                **{f"hooks.{event}": groups for event, groups in WIRINGS[self.name].hooks(spec.home).items()},
+                f"mcp_servers.{SERVER}": self.server(spec) | {"required": True, "enabled": True},
+            }
+        )
+        options += _options({"hooks.state": self._trust(spec, [program, *options])})
+        argv = [program, "exec", "--json", *options, *self._access(spec), *self.chosen_arguments()]
+        prompt = prompt_for(spec, "AGENTS.override.md", "AGENTS.md")
+        return Launch(argv, self.environment(spec) | {"TMPDIR": str(temporary)}, prompt.encode(errors="replace"))
+
+    def _access(self, spec: RunSpec) -> list[str]:
+        settings: dict[str, Any] = {"approval_policy": "never"}
+        if self.choices.full_access and not spec.read_only:
+            return ["--sandbox", "danger-full-access", *_options(settings)]
+        settings["sandbox_workspace_write"] = {
+            "network_access": self.choices.network,
+            "writable_roots": [],
+            "exclude_slash_tmp": True,
+            "exclude_tmpdir_env_var": False,
+        }
+        if not (self.choices.network or self.choices.full_access):
+            settings["web_search"] = "disabled"
+        # A command that one of the person's rules allows would run outside the sandbox.
+        return [
+            "--sandbox",
+            "read-only" if spec.read_only else "workspace-write",
+            "--ignore-rules",
+            *_options(settings),
+        ]
+
+    def _trust(self, spec: RunSpec, command: list[str]) -> dict[str, dict[str, Any]]:
+        """Trusts the hooks that `command` defines, by the hashes that Codex gives, and rests the installed copies."""
+        with_hooks = spec.scratch / "codex"
+        write_file(with_hooks, f'#!/bin/sh\nexec {shlex.join(command)} "$@"\n'.encode(), 0o700)
+        listed, complaints = list_hooks(str(with_hooks), spec.worktree)
+        line = hook_line(spec.home, self.name)
+        given = [hook for hook in listed if _FROM_FLAGS in hook.key and hook.command == line]
+        if not given:
+            message = f"Codex does not load nightcrew's hooks, so edits would not be guarded. {complaints}".strip()
+            raise Refused("bad_config", message, "Update codex, or have its administrator allow hooks.")
+        installed = {hook.key: {"enabled": False} for hook in listed if is_ours(hook.command)}
+        return installed | {hook.key: {"enabled": True, "trusted_hash": hook.current_hash} for hook in given}
+
+    def reader(self, spec: RunSpec) -> Reader:
+        return _Reader()
