@@ -99,7 +99,7 @@ def test_worktrees_and_clones_are_one_repository(shop, tmp_path):
     git(tmp_path, "clone", shop, others[2])
     for root in others:
         assert checkout_top(root / "src") == root
-        assert locate_file(root / "src/app.py") == (Project(root, "shop", "shop-7f3a"), "src/app.py")
+        assert locate_file(root / "src/app.py") == (Project(root, "shop", "shop-7f3a", root / FILE_NAME), "src/app.py")
         assert resolve(shop, f"{root}/src/app.py") == resolve(root, f"{shop}/src/app.py") == ["src/app.py"]
 
 
@@ -109,7 +109,9 @@ def test_a_worktree_without_the_file_uses_its_main_checkouts(tmp_path, folder):
     git(main, "worktree", "add", tmp_path / "tree")
     assert find_project(tmp_path / "tree/src") is None
     (main / folder / FILE_NAME).write_text(CONFIG)
-    assert find_project(tmp_path / "tree/src") == Project(tmp_path / "tree" / folder, "shop", "shop-7f3a")
+    assert find_project(tmp_path / "tree/src") == Project(
+        tmp_path / "tree" / folder, "shop", "shop-7f3a", main / folder / FILE_NAME
+    )
 
 
 def test_unrelated_repositories_are_apart(shop, tmp_path):
@@ -123,7 +125,7 @@ def test_unrelated_repositories_are_apart(shop, tmp_path):
 
 def test_a_file_saved_on_windows_reads_the_same(tmp_path):
     (tmp_path / FILE_NAME).write_text(CONFIG, encoding="utf-8-sig", newline="\r\n")
-    assert find_project(tmp_path) == Project(tmp_path, "shop", "shop-7f3a")
+    assert find_project(tmp_path) == Project(tmp_path, "shop", "shop-7f3a", tmp_path / FILE_NAME)
 
 
 @pytest.mark.parametrize(

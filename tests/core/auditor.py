@@ -14,6 +14,8 @@ COVERS = {
     "d.txt": {"d.txt"},
     "e.txt": {"e.txt"},
 }
+_FOR_THE_HOLDER = ("complete_task", "release_task", "fail_task", "take_landing_turn", "log_landing", "propose_plan")
+_IN_CHARGE = ("mark_dead", "reclaim_task")  # which the run of a worker that leads may send
 _CLAIM_ENDS = ("task_completed", "task_released", "task_reclaimed", "task_failed", "task_cancelled")
 
 
@@ -23,6 +25,7 @@ class Auditor:
         self.results = {}  # by request id
         self.sessions = {}  # name: its latest incarnation
         self.gone = set()
+        self.workers = set()
         self.aliases = {}
         self.holders = {}  # task: (name, incarnation)
         self.epochs = Counter()
@@ -31,6 +34,9 @@ class Auditor:
         self.leases = {}
         self.unread = defaultdict(set)
         self.untold = defaultdict(dict)  # recipient: {message: a sender who expects it to be read}
+        self.completed = set()
+        self.turns = {}  # line: task
+        self.unsettled = {}  # line: (task, commit)
         self.at = 0
 
     def read(self, data, submissions):
@@ -49,7 +55,11 @@ class Auditor:
         if actor:
             assert self.sessions[actor.name] == actor.incarnation, "a former session wrote"
             assert actor.name not in self.gone, "a departed agent wrote"
-        if record["op"] in ("complete_task", "release_task", "fail_task"):
+            kinds = {event["type"] for event in record["events"]}
+            own_claim = any(self.holders.get(e.get("task"), [None])[0] == actor.name for e in record["events"])
+            if actor.attached and actor.name in self.workers and own_claim and record["op"] not in _IN_CHARGE:
+                assert not kinds & {*_CLAIM_ENDS, "landing_logged"}, "a run ended its worker's claim"
+        if record["op"] in _FOR_THE_HOLDER:
             command = submission.command
             assert self.holders.get(command.id) == (record["actor"], actor and actor.incarnation), "not the holder"
             assert command.epoch in (None, self.epochs[command.id]), "an old epoch wrote"
@@ -74,6 +84,7 @@ class Auditor:
         if kind == "agent_joined":
             self.aliases.pop(name, None)
             self.sessions[name] = event["incarnation"]
+            self.workers = self.workers | {name} if "works_in" in event else self.workers - {name}
         if kind in ("agent_joined", "agent_revived"):
             self.gone.discard(name)
         elif kind in ("agent_died", "agent_left"):
@@ -88,8 +99,35 @@ class Auditor:
             self.holders[task], self.epochs[task] = (name, self.sessions.get(name)), event["epoch"]
         elif kind in _CLAIM_ENDS:
             self.holders.pop(task, None)
+        self._fold_landings(kind, event)
         self._fold_leases(kind, event)
         self._fold_mail(kind, event, notices)
+
+    def _fold_landings(self, kind, event):
+        task = event.get("task")
+        if kind == "landing_turn_taken":
+            line = (event["repo"], event["base"])
+            assert line not in self.turns, "two tasks have one landing turn"
+            self.turns[line] = task
+        elif kind == "landing_turn_ended" or kind in _CLAIM_ENDS:
+            self.turns = {line: id for line, id in self.turns.items() if id != task}
+        elif kind == "landing_logged":
+            line = (event["landing"]["repo"], event["landing"]["base"])
+            assert self.turns.get(line) == task, "a task landed out of turn"
+            assert line not in self.unsettled, "two landings are unsettled on one line"
+            assert all(id != task for id, _ in self.unsettled.values()), "a task has two landings"
+            self.unsettled[line] = (task, event["landing"]["commit"])
+        elif kind == "landing_settled":
+            (line,) = (line for line, landing in self.unsettled.items() if landing == (task, event["commit"]))
+            del self.unsettled[line]
+            self.reached[f"landed {event['landed']}"] += 1
+            self.reached["settled with no holder"] += task not in self.holders
+        if kind in ("task_completed", "task_failed", "task_cancelled"):
+            assert all(id != task for id, _ in self.unsettled.values()), "a task ended with its landing unsettled"
+        if kind in ("task_completed", "task_claimed"):
+            assert task not in self.completed, "a task was completed twice, or worked on afterwards"
+        if kind == "task_completed":
+            self.completed.add(task)
 
     def _rename(self, old, new):
         def renamed(name):
@@ -98,6 +136,7 @@ class Auditor:
         assert all(holder != new for holder, _ in self.holders.values()), "a claim passed to another session"
         self.sessions[new], self.sessions[old] = self.sessions[old], None
         self.gone.discard(new)
+        self.workers = {renamed(name) for name in self.workers - {new}}
         self.aliases = {name: renamed(now) for name, now in self.aliases.items() if name != new} | {old: new}
         self.holders = {task: (renamed(name), session) for task, (name, session) in self.holders.items()}
         self.creators = {task: renamed(name) for task, name in self.creators.items()}
@@ -158,6 +197,9 @@ class Auditor:
         """The core's state says what the log says."""
         tasks = state.board.tasks.values()
         assert {t.id: t.holder for t in tasks if t.holder} == {id: held[0] for id, held in self.holders.items()}
+        assert state.landing_turns == self.turns
+        assert {line: (it.task, it.commit) for line, it in state.landings.items()} == self.unsettled
+        assert {t.id for t in tasks if t.landing} == {id for id, _ in self.unsettled.values()}
         assert all([note.text for note in task.notes] == self.notes[task.id] for task in tasks)
         assert {id: list(lease.grant.patterns) for id, lease in state.leases.live.items()} == {
             id: grant["patterns"] for id, grant in self.leases.items()

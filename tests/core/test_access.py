@@ -7,13 +7,16 @@ from nightcrew._core.ledger import Batch, Ledger, Submission
 from nightcrew._core.team import TEAM
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
+from nightcrew._protocol import work as w
+from nightcrew._protocol.views import Checkpoint
 from nightcrew._protocol.wire import Actor, Command
-from tests.core.world import COORDINATOR, REPO, World
+from tests.core.world import COORDINATOR, REPO, World, landing
 
 EVERYONE = {"pat", "lead", "creator", "holder", "other"}
 ALLOWED = {
     For.AGENT: EVERYONE - {"pat"},
     For.HOLDER: {"holder"},
+    For.WORKER: {"holder"},
     For.OWNER: EVERYONE - {"other"},
     For.LEAD: {"pat", "lead"},
     For.PERSON: {"pat"},
@@ -27,20 +30,30 @@ GUARDED = {
         c.GuardEdit("r", ("a",)),
         c.EndTurn(),
         c.EndRally(),
+        c.ReportIdleGate("no"),
+        w.WantFiles(REPO, ("b.py",)),
     ],
-    For.HOLDER: [c.CompleteTask("T1"), c.ReleaseTask("T1"), c.FailTask("T1", "no")],
+    For.HOLDER: [
+        *(c.CompleteTask("T1"), c.ReleaseTask("T1"), c.FailTask("T1", "no"), w.ProposePlan("T1", "So")),
+        *(w.AskQuestion("T1", "Why?"), w.AskToChangeConfig("T1", "blob"), w.TakeLandingTurn("T1", REPO, "main")),
+        *(w.EndLandingTurn("T1"), w.LogLanding("T1", landing("T1", "c1"))),
+    ],
+    For.WORKER: [
+        *(w.LookForWork(), w.ClaimWork(()), w.SaveCheckpoint("T1", Checkpoint("c1", "b", 1, True))),
+        *(w.RecordRun("T1", "finished", 1), w.SettleLanding("T1", "c1", True), w.ReportTrouble("k", "text", "hint")),
+    ],
     For.OWNER: [c.EditTask("T1"), c.CancelTask("T1"), c.RetryTask("T1"), c.HoldTask("T1"), c.UnholdTask("T1")],
     For.LEAD: [
         *(c.MarkDead("other"), c.Revive("other"), c.RequestShutdown("other"), c.SetLead("other")),
-        *(c.SetPaused(True), c.ReclaimTask("T1"), c.BreakLease("L1")),
+        *(c.SetPaused(True), c.ReclaimTask("T1"), c.BreakLease("L1"), w.ApproveTask("T1"), w.RejectTask("T1", "no")),
     ],
-    For.PERSON: [c.SetSetting("max_attempts", "2")],
+    For.PERSON: [c.SetSetting("max_attempts", "2"), w.AnswerQuestion("T1", "So")],
     For.COORDINATOR: [c.Sweep(), c.EndSessions(0), c.EnrollPeople(("sam",)), c.ShutOut(("desk",))],
 }
 
 
 def test_every_command_has_one_rule_and_an_audience():
-    commands = {kind for kind in vars(c).values() if isinstance(kind, type) and issubclass(kind, Command)} - {Command}
+    commands = set(Command.__subclasses__())
     assert set(ACCESS) == commands
     assert set(TEAM.commands.values()) == {kind for kind in commands if not kind.for_hub}
     assert set(hub.HUB.commands.values()) == {kind for kind in commands if kind.for_hub}
@@ -57,8 +70,8 @@ def test_a_guarded_command_is_for_its_audience_alone(audience, command):
     admitted = set()
     for who in EVERYONE:
         world = World()
-        sessions = {name: world.join(name) for name in ("creator", "holder", "other")}
-        sessions |= {"pat": world.person, "lead": world.join("boss")}
+        sessions = {name: world.join(name) for name in ("creator", "other")}
+        sessions |= {"holder": world.worker("holder"), "pat": world.person, "lead": world.join("boss")}
         world.person(c.SetLead("boss"))
         sessions["creator"](c.AddTask("Work", repo=REPO, files=("a.py",)))
         sessions["holder"](c.ClaimTask())

@@ -3,10 +3,10 @@
 import pytest
 
 from nightcrew._protocol import commands as c
-from nightcrew._protocol import limits
+from nightcrew._protocol import limits, work
 from nightcrew._protocol.refusals import Refused
-from nightcrew._protocol.views import Needs
-from tests.core.world import PERSON, REPO, World
+from nightcrew._protocol.views import Changes, Checkpoint, Needs
+from tests.core.world import PERSON, REPO, World, landing
 
 BODY, NOTE, LINE = ("x" * size for size in (limits.BODY_BYTES_MAX, limits.NOTE_BYTES_MAX, limits.LINE_BYTES_MAX))
 WIDE_LINE = "\x01" * (limits.LINE_BYTES_MAX // 6)  # The fewest characters in the most bytes.
@@ -84,8 +84,41 @@ def test_the_largest_task_can_be_shown_at_every_stage(world, pat, ada):
     ada(c.FailTask("T2", NOTE, retry=True))
     ada(c.ClaimTask("T2"))
     task = ada(c.CompleteTask("T2", NOTE))
-    assert (len(task.notes), task.notes_omitted) == (5, 3)
+    assert (len(task.notes), task.notes_omitted) == (2, 6)
     assert [task.id for task in pat(c.ListTasks("completed")).items] == ["T2"]
+
+
+@pytest.mark.parametrize("lands", [True, False])
+def test_the_largest_task_of_a_worker_can_be_shown_and_finished(world, pat, ada, lands):
+    worker, names = world.worker("wes"), tuple(map(long_name, range(limits.ROLES_MAX)))
+    paths = tuple(f"{n:03}" + "\U0001f600" * 200 for n in range(400))
+    after = tuple(task.id for task in run_all(world, (pat.submission(c.AddTask("First")) for _ in range(100))))
+    run_all(world, (pat.submission(step(id)) for id in after for step in (c.ClaimTask, c.CompleteTask)))
+    world.now += 1
+    id = pat(c.AddTask(LINE, BODY, REPO, LINE, after, MOST_PATTERNS, gates=names)).id
+    worker(c.ClaimTask(id))
+    for step in (work.ProposePlan(id, NOTE), work.AskQuestion(id, NOTE[:-100]), c.CompleteTask(id, NOTE)):
+        worker.run(step)
+    for step in (work.ApproveTask(id), work.AnswerQuestion(id, NOTE[:-100])):
+        pat(step)
+    worker(c.FailTask(id, NOTE, retry=True))
+    worker(c.ClaimTask(id))
+    worker.run(c.CompleteTask(id, NOTE))
+    for pushed in (True, False):
+        worker(work.SaveCheckpoint(id, Checkpoint("c1", LINE * 3, 2, pushed, kept_local=paths)))
+    if lands:
+        worker(work.TakeLandingTurn(id, REPO, LINE))
+        worker(work.LogLanding(id, landing(id, "c2", LINE, changes=Changes(flags=paths), files=paths)))
+        pat(c.HoldTask(id, LINE))
+        task = worker(work.SettleLanding(id, "c2", landed=True))
+    else:
+        worker(c.ReleaseTask(id))
+        ada(c.ClaimTask(id))
+        ada(c.GuardEdit(REPO, paths[:100]))
+        task = ada(c.CompleteTask(id, NOTE, passed=names))
+    assert (task.status, task.body, task.plan) == ("completed", BODY, NOTE) and task.touched
+    assert len(task.notes) + task.notes_omitted == 2
+    assert pat(c.GetBrief()).completed.items[0].id == id
 
 
 def test_a_brief_of_the_widest_tasks_fits_and_counts_what_it_left_out(world, pat):

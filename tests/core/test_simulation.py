@@ -14,10 +14,12 @@ from nightcrew._core.presence import listen_afresh
 from nightcrew._core.team import TEAM
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
+from nightcrew._protocol import work as w
 from nightcrew._protocol.refusals import Refused
+from nightcrew._protocol.views import Checkpoint
 from nightcrew._protocol.wire import Actor
 from tests.core.auditor import COVERS, Auditor
-from tests.core.world import COORDINATOR, PERSON, REPO, World
+from tests.core.world import COORDINATOR, PERSON, REPO, World, landing
 
 SEEDS = range(40)
 STEPS = 200
@@ -29,6 +31,7 @@ class Simulation:
     def __init__(self, seed):
         self.random, self.world, self.auditor = Random(seed), World(), Auditor()
         self.reached = self.auditor.reached
+        self.night = seed % 2  # Half of the teams are mostly workers.
         self.sessions = []  # every one there has been: those that have ended go on sending
         self.sent = {}
         self.retries = []
@@ -42,7 +45,32 @@ class Simulation:
         current = [s for s in self.sessions if s.name in members and members[s.name].incarnation == s.actor.incarnation]
         if not current or self.chance(0.25):
             return Caller(self.random.choice(HOSTS), PERSON)
-        return self.random.choice(self.sessions if self.chance(0.15) else current)
+        caller = self.random.choice(self.sessions if self.chance(0.15) else current)
+        attached = self.night and self.chance(0.15)
+        return replace(caller, actor=msgspec.structs.replace(caller.actor, attached=True)) if attached else caller
+
+    def unattended(self, member, mine, id):
+        pick, chance, state = self.random.choice, self.chance, self.world.state
+        base, commit, key = pick(["main", "main", "next"]), f"c{len(self.sent)}", pick(["login:a", "base:b"])
+        turn = next((line[1] for line, task in state.landing_turns.items() if task == mine), None)
+        unsettled = pick([*state.landings.values()] * 5 + [landing(id, "c0")])
+        held = pick([task.id for task in state.board.tasks.values() if task.holds] or [id])
+        epoch = state.board.tasks[mine].epoch if mine in state.board.tasks else 0
+        busy = 3 if member.claims else 0.3
+        # fmt: off
+        return [
+            (12, w.ClaimWork((w.Line(REPO, sound=chance(0.9)),))), (1, w.LookForWork()), (1, w.CheckRun(mine, epoch)),
+            (5 * busy, w.TakeLandingTurn(mine, REPO, base)), (busy, w.EndLandingTurn(mine)),
+            (60 if turn else 1, w.LogLanding(mine, landing(mine, commit, turn or base))),
+            (6, w.SettleLanding(unsettled.task, unsettled.commit, chance(0.6))),
+            (busy, w.SaveCheckpoint(mine, Checkpoint(commit, "b", epoch, chance(0.5), finished=chance(0.5)))),
+            (2, w.RecordRun(mine, "finished", 1000, 100, pick([None, 0.5]))), (busy / 2, w.WantFiles(REPO, ("e.txt",))),
+            (busy / 2, w.ProposePlan(mine, "So")), (busy / 3, w.AskQuestion(mine, "Why?")),
+            (busy / 3, w.AskToChangeConfig(mine, "blob")), (6, w.ApproveTask(held)), (3, w.RejectTask(held, "No")),
+            (4, w.AnswerQuestion(held, "So")), (1, w.ReportTrouble(key, "Help", "Mend it")), (2, w.ClearTrouble(key)),
+            (0.5, c.SetSetting("budget_tokens", pick(["200", "off", "off"]))), (4, c.AddTask("Work", repo=REPO)),
+        ]
+        # fmt: on
 
     def command(self, caller):
         pick, chance, state = self.random.choice, self.chance, self.world.state
@@ -58,9 +86,11 @@ class Simulation:
         to, some_files = pick([name, name, name, PERSON, "@all", "@lead", "@dev"]), files if chance(0.5) else ()
         edges = {"after": (id,) if chance(0.2) else (), "parent": other if chance(0.15) else None}
         pulses = [c.Pulse(s.name, s.actor.incarnation, reach="turn") for s in self.sessions[-4:]]
+        works_in = (REPO,) if self.night and chance(0.8) else ()
         # fmt: off
         weighted = [
-            (8, c.Join(name, roles=pick([(), ("dev",)]))), (2, c.Leave(crashed=chance(0.6))), (1, c.MarkDead(name)),
+            (8, c.Join(name, roles=pick([(), ("dev",)]), works_in=works_in)),
+            (1, c.ReportIdleGate("It fails.", chance(0.5))), (2, c.Leave(crashed=chance(0.6))), (1, c.MarkDead(name)),
             (4, c.Revive(name)), (1, c.Heartbeat()), (2, c.Beat("adapter", pulses)), (1, c.SetRoles(("dev",))),
             (2, c.RequestShutdown(name)), (2, c.AnswerShutdown(chance(0.5), "busy")), (1, c.SetLead(name)),
             (1, c.SetPaused(chance(0.2))), (1, c.SetSetting("max_attempts", pick("123"))), (1, c.AckBrief(0)),
@@ -81,6 +111,7 @@ class Simulation:
             (1, pick([c.ShowMessage(message), c.ReadThread(message), c.EnrollPeople((PERSON,))])),
         ]
         # fmt: on
+        weighted += self.unattended(member, mine, id) if self.night else []
         weights, commands = zip(*weighted, strict=True)
         return self.random.choices(commands, weights)[0]
 
@@ -94,7 +125,7 @@ class Simulation:
         caller = COORDINATOR if self.chance(0.12) else self.caller()
         command = c.Sweep() if caller is COORDINATOR else self.command(caller)
         if caller is COORDINATOR and len(self.sent) % 40 == 39:
-            command = c.EndSessions(0)
+            command = c.EndSessions(0) if self.chance(0.7) else c.ShutOut((self.random.choice(HOSTS),))
         submission = self.world.submission(caller, command)
         self.reached[command.op] += 1
         self.sent[submission.id] = submission
@@ -144,7 +175,8 @@ class Simulation:
             return
         if isinstance(outcome, Repeat):
             self.reached["repeat"] += 1
-            assert msgspec.json.decode(msgspec.json.encode(answer)) == logged[submission.id]
+            first = logged[submission.id]
+            assert answer == first or answer == msgspec.convert(first, submission.command.answer_type)
         if isinstance(submission.command, c.Send | c.AddTask | c.ClaimTask | c.CompleteTask | c.Join):
             assert submission.id in logged, "an acknowledged write is not in the log"
         if self.chance(0.05):  # The reply is lost.
@@ -202,7 +234,10 @@ def test_the_runs_reach_every_command_event_and_fault():
     events = {kind.__struct_config__.tag for kind in ev.Event.__subclasses__()}
     expected = {
         *TEAM.commands,
-        *events - {"person_enrolled", "team_created", "team_deleted", "host_added"},
+        *events
+        - {"person_enrolled", "team_created", "team_deleted", "host_added"}
+        - {"host_invited", "invitation_withdrawn", "host_revoked"},
+        *("landed True", "landed False", "settled with no holder"),
         *("append lost", "ack lost", "restart", "repeat", "shared entry"),
         *("agent_died with a claim", "agent_left with a claim", "agent_joined with a claim"),
         *("lease expired", "lease broken", "lease holder_gone", "lease task_ended"),

@@ -21,7 +21,7 @@ from nightcrew._core.state import State
 from nightcrew._core.team import TEAM
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
-from nightcrew._protocol import names, wire
+from nightcrew._protocol import names, views, wire
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.times import parse_duration
 
@@ -30,6 +30,10 @@ PERSON = "pat"
 REPO = "shop-7f3a"
 
 _ANSWERED_WITH_IDS = (c.PeekInbox, c.Ack, c.ShowMessage, c.ReadThread)
+
+
+def landing(task, commit, base="main", **fields):
+    return views.Landing(task, REPO, base, commit, f"nightcrew/shop/landed/{base}", f"nightcrew/shop/{task}", **fields)
 
 
 class Session:
@@ -60,6 +64,12 @@ class Session:
         """Its unread messages, which stay unread."""
         return [self.world.messages[id] for id, _ in self(c.PeekInbox())["items"]]
 
+    @property
+    def run(self):
+        """The CLI that this worker runs."""
+        actor = msgspec.structs.replace(self.caller.actor, attached=True)
+        return Session(self.world, Caller(self.caller.host, self.caller.person, actor))
+
     def beat(self, **pulse):
         actor = self.caller.actor
         host = Session(self.world, Caller(self.caller.host, self.caller.person))
@@ -85,6 +95,16 @@ class World:
     def join(self, name=None, host="desk", **options):
         joined = Session(self, Caller(host, PERSON))(c.Join(name, **options))
         return Session(self, Caller(host, PERSON, wire.Actor(joined.agent.name, joined.incarnation)))
+
+    def worker(self, name, runtime="exec", host="desk"):
+        return self.join(name, host, runtime=runtime, works_in=(REPO,))
+
+    def session(self, name):
+        member = self.state.members[name]
+        return Session(self, Caller(member.host, PERSON, wire.Actor(name, member.incarnation)))
+
+    def concerns(self):
+        return self.person(c.ListConcerns()).items
 
     def agent(self, name):
         return next(agent for agent in self.person(c.ListAgents()).items if agent.name == name)

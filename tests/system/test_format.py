@@ -56,7 +56,11 @@ async def test_a_hub_opens_it(own):
         ("T4", "Rewrite it", "pending", None, 0, 0),
         ("T5", "Document it", "pending", None, 1, 1),
         ("T6", "Benchmark it", "cancelled", None, 0, 0),
+        ("T7", "Speed it up", "completed", None, 1, 0),
+        ("T8", "Tidy up", "completed", None, 1, 0),
     ]
+    landed = next(task for task in tasks if task["id"] == "T7")
+    assert (landed["plan"], landed["commit"], landed["spend"]["usd"]) == ("Cache the tokens.", "c2", 1.5)
     first, held = (next(task for task in tasks if task["id"] == id) for id in ("T1", "T4"))
     assert (first["body"], first["summary"], first["files"]) == (
         "By recursive descent.",
@@ -74,6 +78,7 @@ async def test_a_hub_opens_it(own):
         "dee": ("left", [], False),
         "eve": ("dead", [], False),
         "fay": ("active", [], False),
+        "wes": ("left", [], False),
     }
     assert [(x["holder"], x["patterns"], x["shared"]) for x in own.json("lease", "list")] == [
         ("bob", ["docs/**"], True)
@@ -86,4 +91,4 @@ async def test_a_hub_opens_it(own):
     own.json("agent", "revive", "eve")
     own.json("agent", "join", "eve")
     assert [message["body"] for message in own.json("inbox", "--as", "eve")] == ["Read this in the morning."]
-    assert own.json("task", "add", "Go on")["id"] == "T7"
+    assert own.json("task", "add", "Go on")["id"] == "T9"

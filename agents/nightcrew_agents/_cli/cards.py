@@ -97,10 +97,10 @@ def _work(item: views.Task) -> dict[str, Text | str | None]:
     return {
         "gates": ", ".join(item.gates),
         "terms": ", ".join(words for words, given in flags.items() if given),
-        "checkpoint": saved and checkpoint_line(saved),
+        "checkpoint": checkpoint_line(saved) if saved else None,
         "kept local": f"{', '.join(saved.kept_local)} (on {saved.host})" if saved and saved.kept_local else None,
-        "landing": item.landing and landing_line(item.landing),
-        "landed": item.landed and landing_line(item.landed),
-        "look at": item.landed and "; ".join(item.landed.changes.flags),
+        "landing": landing_line(item.landing) if item.landing else None,
+        "landed": landing_line(item.landed) if item.landed else None,
+        "look at": "; ".join(item.landed.changes.flags) if item.landed else None,
         "spent": dotted(counted(item.spend.runs, "run"), spend_line(item.spend)) if item.spend.runs else None,
     }

@@ -63,7 +63,6 @@ class Runtime:
     hooks: tuple[HookSpec, ...] = ()
     hook_variables: tuple[str, ...] = ()  # what `parse_hook` needs from the hook's environment
     tool_timeout_s: float | None = None  # how long it waits for an MCP tool, if that is less than hours
-    tool_timeout_s: float | None = None  # when it gives up on an MCP call, if that is sooner than any gate would
     rewake_after_s = 5.0  # a wake-up that has had no effect by then is taken to be lost
     wakes_when_busy = False  # whether a wake-up is harmless to a session that turns out to be working
 

@@ -49,7 +49,6 @@ class Codex(Runtime):
     tool_timeout_s = 300.0
     hooks = tuple(HookSpec(event, _MATCHERS.get(event)) for event in _MOMENTS)
     hook_variables = ("CODEX_HOME", "HOME", "PATH", "TMPDIR")
-    tool_timeout_s = 300.0
     rewake_after_s = 20.0  # Without its daemon, Codex takes up to 9 s to notice, and it runs every line that is queued.
 
     def origin_of_call(self, cli_pid: int, meta: Mapping[str, Any]) -> Origin:

@@ -80,7 +80,6 @@ def _meant_by(raw: str, tool: str, cwd: Path) -> tuple[list[Path], list[Path]]:
 
 class Gemini(Runtime):
     name = "gemini"
-    tool_timeout_s = 600.0
     mcp_client = "gemini-cli-mcp-client"
     tool_timeout_s = 600.0
     hooks = tuple(HookSpec(event, _MATCHERS.get(event)) for event in _MOMENTS)
