@@ -72,6 +72,12 @@ def test_conflicts_leave_out_the_asker_and_those_it_ignores(world):
     assert [found.path for found in world.person(c.FindConflicts(REPO, asked.paths, ("ada",)))] == ["b.py"]
 
 
+def test_an_outsider_is_kept_off_the_persons_files_too(world):
+    world.person(c.TakeLease(REPO, ("a.py",)))
+    asked = [c.FindConflicts(REPO, ("a.py",), for_outsider=outsider) for outsider in (False, True)]
+    assert [len(world.person(query)) for query in asked] == [0, 1]
+
+
 def test_a_holder_is_reminded_once_for_each_claim_and_a_lead_once_for_new_tasks(world):
     ada, lead, stop = world.join("ada"), world.join("boss"), c.EndTurn(remind=True)
     world.person(c.SetLead("boss"))

@@ -30,7 +30,9 @@ async def check_commit(
     here = tuple(s.name for s in sessions if by_person and s.team == team and s.checkout == str(project.root))
     conflicts: list[views.Conflict] = []
     for start in range(0, len(paths), _PATHS_AT_ONCE):
-        query = c.FindConflicts(project.repo, tuple(paths[start : start + _PATHS_AT_ONCE]), here)
+        query = c.FindConflicts(
+            project.repo, tuple(paths[start : start + _PATHS_AT_ONCE]), here, actor is None and not by_person
+        )
         conflicts += await link.call(team, query, actor)
     if not conflicts:
         return ""

@@ -29,7 +29,7 @@ async def check_edit(link: Link, session: Session | None, hook: Hook, team_of: C
             if session and session.team == team and not session.shut_out:
                 denial = await _lease(link, session, c.GuardEdit(project.repo, paths, others))
             else:
-                denial = await _keep_off(link, team, c.FindConflicts(project.repo, paths + others))
+                denial = await _keep_off(link, team, c.FindConflicts(project.repo, paths + others, for_outsider=True))
             if denial:
                 return denial
     return ""

@@ -17,6 +17,7 @@ from nightcrew._hub.invitation import Invitation
 from nightcrew.client import connect
 from nightcrew_agents._bench.rig import RAW, Rig, timed
 from nightcrew_agents._bench.rows import Row, latency_row, rate_row
+from nightcrew_agents._bench.workers import parallel_workers
 from nightcrew_agents._demo.throwaway import NIGHTCREW, output_of
 from nightcrew_agents._hooks.launcher import hook_line, write_launcher
 
@@ -131,4 +132,5 @@ MEASURES: list[Callable[[Rig], Awaitable[Row]]] = [
     cold_send,
     edit_hook,
     hook_outside_a_team,
+    parallel_workers,
 ]

@@ -25,6 +25,7 @@ Round = Callable[[], Awaitable[list[float]]]
 class Rig:
     def __init__(self, hub: Throwaway, js: JetStreamContext, rounds: int) -> None:
         self.hub, self._js, self._rounds = hub, js, rounds
+        self.quick = rounds == _ROUNDS_QUICK
         self._teams = itertools.count(1)
         self._raw_seq = 0
 

@@ -126,7 +126,7 @@ def _work(task: views.Task) -> list[tuple[str, str]]:
         lines += [("landed", landing_line(task.landed)), ("look at", several(task.landed.changes.flags))]
     elif task.checkpoint:
         lines += [("checkpoint", checkpoint_line(task.checkpoint)), ("kept local", several(task.checkpoint.kept_local))]
-    return [*lines, ("spent", spend_line(task.spend))]
+    return [*lines, ("spent", spend_line(task.spend) if task.spend.tokens else "")]
 
 
 def _plan(task: views.Task) -> tuple[str, str]:

@@ -1,12 +1,9 @@
-"""The scripted agents' processes, and the story that they tell as they go."""
+"""The demo's workers, and their story as the team's log tells it."""
 
-import os
-import queue
+import shlex
 import signal
 import subprocess
-import threading
 import time
-from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -14,78 +11,101 @@ import msgspec
 from rich.text import Text
 
 from nightcrew._daemon import python_module
+from nightcrew._protocol import commands as c
 from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._adapter.door import Door
 from nightcrew_agents._cli.canvas import Canvas, plain
+from nightcrew_agents._demo.throwaway import NIGHTCREW, Throwaway
+from nightcrew_agents._text import one_line
 
-PATIENCE_S = 60
-_PAUSE_S = 0.4  # after each move, for whoever is reading along
-_COLOURS = {"ada": "magenta", "bob": "cyan", "cleo": "green"}
-_STYLES = {"killed": "bold red", "lease_conflict": "yellow"}
+_PATIENCE_S = 120
+_PAUSE_S = 0.25  # after each line, for whoever is reading along
+_TOLD = {
+    **dict.fromkeys(("task_added", "agent_joined", "task_claimed", "task_reclaimed", "agent_left"), ""),
+    "task_checkpointed": "dim",
+    **dict.fromkeys(("task_released", "hold_placed"), "yellow"),
+    **dict.fromkeys(("agent_died", "killed"), "bold red"),
+    "task_completed": "green",
+}
 
 
 class Moment(msgspec.Struct):
-    who: str
     kind: str
     text: str
+    who: str | None = None
+    task: str | None = None
 
 
 class Crew:
-    def __init__(self, repo: Path, env: dict[str, str], *, quiet: bool) -> None:
-        self._repo, self._env, self._quiet = repo, env, quiet
-        self._processes: dict[str, subprocess.Popen[bytes]] = {}
-        self._heard: queue.Queue[Moment] = queue.Queue()
-        self._began = time.monotonic()
+    def __init__(self, hub: Throwaway, repo: Path, person: Door, *, quiet: bool) -> None:
+        self._hub, self._repo, self._person, self._quiet = hub, repo, person, quiet
+        self._workers: dict[str, subprocess.Popen[bytes]] = {}
+        self._cursor: str | None = None
         self.story: list[Moment] = []
 
     def start(self, name: str) -> None:
-        argv = [*python_module("nightcrew_agents._demo.agent"), name, str(0 if self._quiet else _PAUSE_S)]
-        self._processes[name] = subprocess.Popen(
-            argv, cwd=self._repo, env=self._env, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True
+        agent = shlex.join(python_module("nightcrew_agents._demo.agent"))
+        options = (
+            "--runtime",
+            "exec",
+            "--name",
+            name,
+            "--command",
+            agent,
+            "--checkpoint-every",
+            "1s",
+            "--backoff",
+            "1s",
         )
-        threading.Thread(target=self._listen, args=(name,), daemon=True).start()
+        with (self._hub.folder / f"{name}.log").open("w") as log:
+            self._workers[name] = subprocess.Popen(
+                [*NIGHTCREW, "work", *options, "--drain"],
+                cwd=self._repo,
+                env=self._hub.env,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
 
     def until(self, who: str, kind: str) -> None:
-        """Narrate what the agents do, until one of them has done this."""
-        while not any((moment.who, moment.kind) == (who, kind) for moment in self.story):
-            try:
-                moment = self._heard.get(timeout=PATIENCE_S)
-            except queue.Empty:
-                raise _stalled(f"Nothing happened for {PATIENCE_S} s while the demo waited for {who}.") from None
-            if moment.kind == "crashed":
-                raise _stalled(f"The scripted agent {moment.who} {moment.text}.")
-            self.tell(moment)
+        """Narrate the log, until this has happened to that worker."""
+        deadline = time.monotonic() + _PATIENCE_S
+        while not self._told(who, kind):
+            self._check_workers(deadline)
+            self._person.await_change(500)
+            for line in self._person.call(c.ReadLog(cursor=self._cursor)).items:
+                self._cursor = line.id
+                moment = Moment(line.kind, line.text, line.event.get("name"), line.event.get("task"))
+                again = line.kind == "task_checkpointed" and self._told(moment.who, line.kind, moment.task)
+                if line.kind in _TOLD and not again:
+                    self.tell(moment)
+
+    def _told(self, who: str | None, kind: str, task: str | None = None) -> bool:
+        return any((told.who, told.kind) == (who, kind) and task in (None, told.task) for told in self.story)
 
     def kill(self, name: str) -> None:
-        process = self._processes.pop(name)
-        process.kill()
-        how = signal.Signals(-process.wait()).name
-        self.tell(Moment("demo", "killed", f"kills {name}'s process {process.pid} with {how}, in mid-task"))
+        worker = self._workers.pop(name)
+        worker.kill()
+        how = signal.Signals(-worker.wait()).name
+        self.tell(Moment("killed", f"The demo kills {name}'s process with {how}, in mid-task."))
 
     def tell(self, moment: Moment) -> None:
         self.story.append(moment)
         if not self._quiet:
-            elapsed = f"{time.monotonic() - self._began:4.1f}s  "
-            lead = Text.assemble((elapsed, "dim"), (f"{moment.who:6}", f"bold {_COLOURS.get(moment.who, '')}"))
             with Canvas(datetime.now(UTC)) as canvas:
-                canvas.wrapped(lead, plain(moment.text, _STYLES.get(moment.kind, "")))
+                canvas.wrapped(Text("  "), plain(one_line(moment.text, 150), _TOLD[moment.kind]))
+            time.sleep(_PAUSE_S)
 
     def close(self) -> None:
-        for process in self._processes.values():
-            with suppress(ProcessLookupError, PermissionError):  # macOS says the latter of a group that has ended.
-                if process.returncode is None:
-                    os.killpg(process.pid, signal.SIGKILL)  # with any git that it is running
-            process.wait()
+        for worker in self._workers.values():
+            worker.terminate()
+        for worker in self._workers.values():
+            worker.wait()
 
-    def _listen(self, name: str) -> None:
-        process = self._processes[name]
-        for line in process.stdout or ():
-            self._heard.put(msgspec.json.decode(line, type=Moment))
-        if status := process.wait():
-            if name in self._processes:
-                self._heard.put(Moment(name, "crashed", f"ended with status {status}"))
-        else:
-            self._heard.put(Moment(name, "left", "leaves"))
-
-
-def _stalled(message: str) -> Refused:
-    return Refused("program_failed", message, "Mend any cause shown above, and run `nightcrew demo` again.")
+    def _check_workers(self, deadline: float) -> None:
+        for name, worker in self._workers.items():
+            if worker.poll() or time.monotonic() > deadline:
+                said = (self._hub.folder / f"{name}.log").read_text()[-1000:]
+                message = f"The worker {name} {'failed' if worker.returncode else 'is stuck'}: {said}"
+                raise Refused("program_failed", message, "Mend any cause shown above, and run `nightcrew demo` again.")

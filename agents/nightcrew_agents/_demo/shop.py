@@ -7,39 +7,60 @@ class Job(NamedTuple):
     title: str
     file: str
     steps: dict[str, str]  # the name of a function, and its code
-    check: str  # prints something once every step is in place
     after: tuple[str, ...] = ()
 
 
-_ADD = """\
-from prices import price_of
-
-
+_ADD = '''\
 def add(cart, item):
-    cart[item] = cart.get(item, 0) + 1
-    return cart
-"""
-_TOTAL = """
+    """
+    >>> add({"tea": 1}, "tea")
+    {'tea': 2}
+    """
+    return {**cart, item: cart.get(item, 0) + 1}
+'''
+_TOTAL = '''
 
-def total(cart):
+def total(cart, price_of):
+    """
+    >>> total({"tea": 2}, len)
+    6
+    """
     return sum(price_of(item) * count for item, count in cart.items())
-"""
+'''
 _PRICE_OF = """\
 def price_of(item):
     return {"tea": 350, "scone": 275}[item]
 """
-_RECEIPT = """\
+_DOLLARS = '''
+
+def dollars(cents):
+    """
+    >>> dollars(350)
+    '$3.50'
+    """
+    return f"${cents / 100:.2f}"
+'''
+SLIP, MENDED = "cents", "dollars(cents)"
+_RECEIPT = f'''\
 from cart import total
+from prices import dollars, price_of
 
 
 def receipt(cart):
-    return f"{' + '.join(cart)} = ${total(cart) / 100:.2f}"
-"""
+    """
+    >>> receipt({{"tea": 1, "scone": 1}})
+    'tea + scone = $6.25'
+    """
+    cents = total(cart, price_of)
+    return " + ".join(cart) + " = " + str({SLIP})
+'''
 
-JOBS = {
-    "T1": Job("Build the cart", "cart.py", {"add": _ADD, "total": _TOTAL}, "total(add({}, 'tea'))"),
-    "T2": Job("List the prices", "prices.py", {"price_of": _PRICE_OF}, "price_of('scone')"),
-    "T3": Job("Print a receipt", "receipt.py", {"receipt": _RECEIPT}, "receipt({'tea': 1, 'scone': 1})", ("T1", "T2")),
-}
-LEFT_FOR_LATER = "Take card payments"
 TEAM = "shop"
+FIRST_FILE = ("shop.py", '"""A tea shop."""\n')
+JOBS = {
+    "T1": Job("Build the cart", "cart.py", {"add": _ADD, "total": _TOTAL}),
+    "T2": Job("List the prices", "prices.py", {"price_of": _PRICE_OF, "dollars": _DOLLARS}),
+    "T3": Job("Print a receipt", "receipt.py", {"receipt": _RECEIPT}, ("T1", "T2")),
+    "T4": Job("Take card payments", "payments.py", {}, ("T3",)),
+}
+QUESTION = "Which payment provider should this use?"

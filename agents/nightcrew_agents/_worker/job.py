@@ -199,7 +199,7 @@ class Job:
         claim = self._claim
         task = await claim.refresh()
         if task.holds:
-            raise Released(f"the task waits for a word on its {task.holds[0].kind} hold")
+            raise Released(f"the task is on hold ({task.holds[0].kind})")
         if outcome.kind == "failed" or task.gave_up:
             raise Failed(f"The run gave up: {task.summary}" if task.gave_up else outcome.text or "The run failed.")
         said = note_sized(task.summary or outcome.text)

@@ -82,13 +82,12 @@ class Post:
             return (await self.link.call(self.team, command, self.actor, patience_s=_BRIEFLY_S),)
         return None
 
-    async def report(self, key: str, text: str, hint: str, *, quietly: bool = False) -> bool:
+    async def report(self, key: str, text: str, hint: str, *, quietly: bool = False, **only_for: str | None) -> bool:
         """Tell the person, through the brief. Like `resolved`, it says whether the hub has heard."""
         if not quietly:
             self.say(f"{text}\n{hint}")
-        return bool(
-            await self.try_call(work.ReportTrouble(printable(key)[:400], cut_middle(text, 1500), printable(hint)))
-        )
+        trouble = work.ReportTrouble(printable(key)[:400], cut_middle(text, 1500), printable(hint), **only_for)
+        return bool(await self.try_call(trouble))
 
     async def resolved(self, key: str) -> bool:
         return bool(await self.try_call(work.ClearTrouble(printable(key)[:400])))

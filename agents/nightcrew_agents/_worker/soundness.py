@@ -48,7 +48,7 @@ class Soundness:
         unknown = [gate for gate in wanted.gates if gate not in base.gates.by_name]
         text = f"A task names the gate {several(unknown)}, which {base.gates.source} does not have."
         hint = "Add the gate, or use `task edit ID --gate`."
-        await self._tell("gate", name, Refused("unknown_gate", text, hint) if unknown else None)
+        await self._tell("gate", name, Refused("unknown_gate", text, hint, missing=unknown[0]) if unknown else None)
         text = f"{base.landed_branch} conflicts with {name} in {several(base.conflicts)}, and no longer follows it."
         conflict = Refused("conflict", text, f"Merge {name} into it by hand.")
         await self._tell("conflict", name, conflict if base.conflicts else None)
@@ -91,6 +91,9 @@ class Soundness:
         where = f"{self._post.host}:" if kind in ("git", "base") else ""  # These two may be one machine's alone.
         key = f"{kind}:{where}{self._site.repository.id}:{base}"
         if self._told.get(key) != bool(fault):
-            told = self._post.report(key, fault.message, fault.hint) if fault else self._post.resolved(key)
-            if await told:
+            heard = await self._post.resolved(key)  # An earlier worker's words for it may be out of date.
+            if fault:
+                only = {"base": None if base == self._site.default_base else base, "gate": fault.details.get("missing")}
+                heard = await self._post.report(key, fault.message, fault.hint, quietly=False, **only)
+            if heard:
                 self._told[key] = bool(fault)

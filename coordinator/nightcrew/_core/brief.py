@@ -81,12 +81,19 @@ def _pending_concerns(state: State, task: Task) -> Iterator[Concern]:
 _ENDED = {"failed": "failed", "cancelled": "was cancelled"}
 
 
+def _still_matters(state: State, trouble: ev.TroubleReported) -> bool:
+    if trouble.base is None and trouble.gate is None:
+        return True
+    waiting = state.board.by_status["pending"].values()
+    return any(trouble.base in (None, task.base) and trouble.gate in (None, *task.gates) for task in waiting)
+
+
 def concerns(state: State, reader: Member, now: int) -> Iterator[Concern]:
     """Worked out from the state each time, so a concern stays exactly until it is resolved."""
     if state.paused:
         text = "The team is paused: no agent can claim a task."
         yield Concern(kind="paused", text=text, hint="nightcrew team resume", by=state.paused_by or None)
-    for key, trouble in state.troubles.items():
+    for key, trouble in filter(lambda item: _still_matters(state, item[1]), state.troubles.items()):
         kind = key.partition(":")[0]
         yield Concern(kind=kind, agent=trouble.name, text=trouble.text, hint=trouble.hint, key=key, dismissable=True)
     for over in overspends(state, now):

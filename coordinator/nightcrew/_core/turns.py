@@ -46,7 +46,8 @@ def find_conflicts(d: TeamDecision, command: c.FindConflicts) -> Answer[list[vie
     patterns.check(command.paths)
     book, ignoring = d.state.leases, set(command.ignoring)
     found: dict[str, views.Conflict] = {}
-    for conflict in book.conflicts(command.repo, command.paths, Budget(), holder=d.caller.name):
+    asker = None if command.for_outsider else d.caller.name
+    for conflict in book.conflicts(command.repo, command.paths, Budget(), holder=asker):
         holder = book.live[conflict.key].grant.holder
         if holder not in ignoring and conflict.path not in found:
             refusal = conflict_refusal(d, conflict)

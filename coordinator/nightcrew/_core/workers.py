@@ -140,7 +140,9 @@ def report_trouble(d: TeamDecision, command: work.ReportTrouble) -> Answer[None]
     if command.key not in d.state.troubles:
         at_most(len(d.state.troubles) + 1, limits.TROUBLES_MAX, "open troubles")
         text = clip(required(command.text, limits.NOTE_BYTES_MAX, "text"), 1500)
-        d.emit(ev.TroubleReported(command.key, d.caller.name, text, clip(command.hint, 500)))
+        d.emit(
+            ev.TroubleReported(command.key, d.caller.name, text, clip(command.hint, 500), command.base, command.gate)
+        )
     return lambda: None
 
 

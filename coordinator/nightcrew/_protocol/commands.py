@@ -386,6 +386,7 @@ class FindConflicts(Command[list[views.Conflict]]):
     repo: Token
     paths: tuple[str, ...]
     ignoring: tuple[Token, ...] = ()
+    for_outsider: bool = False  # asked for a session that is no member, which the actor's own leases stop too
 
 
 class EndTurn(Command[str]):

@@ -403,6 +403,8 @@ class TroubleReported(Event, tag="trouble_reported"):
     name: str
     text: str
     hint: str
+    base: str | None = None
+    gate: str | None = None
 
 
 class TroubleCleared(Event, tag="trouble_cleared"):

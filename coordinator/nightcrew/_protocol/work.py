@@ -151,12 +151,17 @@ class SettleLanding(Command[views.Task]):
 
 
 class ReportTrouble(Command[None]):
-    """Something that only a person can mend. It needs them until `key` is cleared."""
+    """Something that only a person can mend. It needs them until `key` is cleared.
+
+    With `base` or `gate`, it needs them only while some open task names that base or that gate.
+    """
 
     topic = "roster"
     key: Annotated[str, Meta(max_length=400)]
     text: str
     hint: str
+    base: Annotated[str, Meta(max_length=1024)] | None = None
+    gate: Token | None = None
 
 
 class ClearTrouble(Command[bool]):
