@@ -29,9 +29,9 @@ class Merge(NamedTuple):
 
 
 class Repository:
-    def __init__(self, project: Project, remote: str, identity: dict[str, str]) -> None:
+    def __init__(self, project: Project, remote: str, identity: dict[str, str], git_dir: Path) -> None:
         self.project, self.root, self.id = project, project.root, project.repo
-        self.remote, self._identity = remote, identity
+        self.remote, self._identity, self._git_dir = remote, identity, git_dir
 
     @classmethod
     async def open(cls, folder: Path, remote: str | None = None) -> "Repository":
@@ -53,7 +53,8 @@ class Repository:
                 name: os.environ.get(name, value)
                 for name in (f"GIT_{r}_{key.upper()}" for r in ("AUTHOR", "COMMITTER"))
             }
-        return cls(project, remote or usual, identity)
+        git_dir = await git(project.root, "rev-parse", "--path-format=absolute", "--git-common-dir")
+        return cls(project, remote or usual, identity, Path(git_dir))
 
     async def git(self, *args: str, stdin: str = "") -> str:
         return await git(self.root, *args, env=self._identity, stdin=stdin)
@@ -77,6 +78,11 @@ class Repository:
     async def blob(self, commit: str, path: str) -> str | None:
         entry = await self.git("ls-tree", commit, "--", path)
         return entry.split()[2] if entry else None
+
+    def refuse_shallow(self) -> None:
+        if (self._git_dir / "shallow").exists():
+            message = f"{self.root} is a shallow clone, which may lack the history that a merge needs."
+            raise Refused("shallow_clone", message, "Run `git fetch --unshallow` there.")
 
     async def default_branch(self) -> str:
         """The one that the remote calls its own; failing that main, master, or whichever is checked out."""
@@ -110,6 +116,8 @@ class Repository:
 
     async def push(self, remote: str, commit: str, branch: str) -> None:
         """Never with force, which is what makes a late push harmless."""
+        if remote != LOCAL and (self._git_dir / "lfs" / "objects").exists():  # The pre-push hook would have done it.
+            await self.git("lfs", "push", remote, commit)
         await self._push(remote, f"{commit}:refs/heads/{branch}")
 
     async def delete(self, remote: str, branches: Sequence[str]) -> None:

@@ -20,6 +20,7 @@ from nightcrew_agents._text import several
 from nightcrew_agents._worker.claim import Claim, Failed, Released, note_sized
 from nightcrew_agents._worker.lander import Conflict, Lander, settle
 from nightcrew_agents._worker.prompt import conflict_advice
+from nightcrew_agents._worker.repairs import first_draft
 from nightcrew_agents._worker.runner import run_once
 from nightcrew_agents._worker.worktree import Worktree
 
@@ -62,10 +63,21 @@ class Job:
                 return Failed(refusal.message)
             if refusal.code in ("claim_lost", "not_holder", "session_ended", "task_blocked"):
                 return Released(refusal.message)
-            return refusal
+            return Failed(refusal.message) if await self._is_the_tasks_own(refusal) else refusal
         except OSError as error:
             return Refused("os_error", f"{error}.", "Check permissions and free space on the worker's machine.")
         return None
+
+    async def _is_the_tasks_own(self, fault: Refused) -> bool:
+        """A remote that takes other pushes has refused this work, and the tasks behind it must not wait for ever."""
+        if not (isinstance(fault, GitFailed) and self._worktree):
+            return False
+        repository = self._site.repository
+        try:
+            await repository.check_push(repository.remote, self._post.team, self._worktree.journal.start)
+        except Refused:
+            return False
+        return not (await self._post.call(c.ShowTask(self._claim.id))).landing
 
     async def _end(self, ending: Released | Failed | Refused | None) -> Ending:
         claim = self._claim
@@ -122,7 +134,12 @@ class Job:
         base = await read_base(site.repository, self._post.team, task.base or site.default_base)
         await self._check_dependencies_are_here(base)
         earlier = await site.earlier_work(task)
-        self._worktree, conflicts = await site.worktree_for(task, base, earlier)
+        draft = await first_draft(site.repository, base, task.repair) if task.repair else None
+        if task.repair and draft is None:
+            await self._post.call(c.CompleteTask(claim.id, "Nothing was left to do.", claim.epoch, tuple(task.gates)))
+            return claim.tell("completed, as nothing was left to do")
+        self._worktree, conflicts = await site.worktree_for(task, base, earlier or (draft.head if draft else None))
+        conflicts = draft.conflicts if draft and not earlier else conflicts
         worktree = self._worktree
         resumes_finished = bool(task.checkpoint and task.checkpoint.finished and task.checkpoint.commit == earlier)
         self._ready_to_land = resumes_finished and not conflicts
@@ -132,7 +149,7 @@ class Job:
         for _ in range(_CONFLICTS_MAX):
             if not self._ready_to_land:
                 await self._run(worktree, base, feedback)
-            if not await worktree.has_work():
+            if not (task.repair or await worktree.has_work()):
                 return await self._complete_unchanged(worktree, base)
             try:
                 landing = await Lander(claim, worktree, base.name).land()
@@ -166,7 +183,7 @@ class Job:
             await claim.unless_interrupted(setting_up, finished=self._ready_to_land)
         except Refused as refusal:
             if not (claim.task.fixes_base or await worktree.has_work()):
-                raise
+                raise Refused("setup_failed", refusal.message, "It fails with no work there, so mend it.") from None
             self._setup_fault, self._ready_to_land = refusal.message, False
 
     async def _run(self, worktree: Worktree, base: Base, feedback: str) -> None:
@@ -179,8 +196,10 @@ class Job:
         outcome = self._last_run = await run_once(claim, self._runtime, worktree, base, feedback, self._save)
         try:
             await self._save(last=True)
-        except GitFailed as failure:
-            raise Failed(f"The work could not be saved. {failure.message}") from None
+        except OSError:
+            if worktree.path.exists():
+                raise
+            raise Failed("The run deleted its own worktree.") from None
         await self._record_runs()
         await claim.check()
         if claim.interrupted.is_set():

@@ -11,6 +11,7 @@ import msgspec
 
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import views, work
+from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._children import OnLine
 from nightcrew_agents._gates import Gate, run_gates
 from nightcrew_agents._git.bases import Base, claim_branch, task_branches
@@ -59,11 +60,30 @@ class Site:
         return Journal(clone=str(self.repository.root), owner=Watched.of(os.getpid()), start=start, head=head)
 
     async def bare_worktree(self, base: Base) -> Worktree:
-        worktree = await Worktree.create(
-            self.repository, self._root / f"base-{os.urandom(4).hex()}", self._journal(base.start, base.start)
-        )
-        worktree.copy_in(self.options.copy)
-        return worktree
+        return await self._scratch_worktree(base.start)
+
+    async def _scratch_worktree(self, commit: str) -> Worktree:
+        folder = self._root / f"check-{os.urandom(4).hex()}"
+        return await Worktree.create(self.repository, folder, self._journal(commit, commit), self.options.copy)
+
+    async def check(
+        self, commit: str, gates: Sequence[Gate | None], worktree: Worktree, task: views.Task, on_line: OnLine
+    ) -> None:
+        """Run them on exactly what will land. Files that stay local must not help, so then the folder is a new one."""
+        if not any(gates):
+            return
+        if not worktree.journal.kept_local:
+            await worktree.check_out(commit)
+            await self.run(gates, worktree, task, on_line)
+            return
+        fresh = await self._scratch_worktree(commit)
+        try:
+            await self.run(gates, fresh, task, on_line)
+        except Refused as refusal:
+            left_out = f"\nThese were left out of the commit: {several(worktree.journal.kept_local)}."
+            raise Refused(refusal.code, refusal.message + left_out, refusal.hint) from None
+        finally:
+            await fresh.remove()
 
     async def worktree_for(self, task: views.Task, base: Base, earlier: str | None) -> tuple[Worktree, list[str]]:
         """With the earlier work merged in, and the files in which that conflicts with what has landed since."""
@@ -71,16 +91,13 @@ class Site:
         journal = self._journal(base.start, head)
         journal.task, journal.uid, journal.epoch = task.id, task.uid, task.epoch
         journal.branch = claim_branch(self.post.team, task, task.epoch)
-        worktree = await Worktree.create(
-            self.repository, self._root / f"{task.id}-{task.uid[:8]}-e{task.epoch}", journal
-        )
-        worktree.copy_in(self.options.copy)
-        return worktree, conflicts
+        folder = self._root / f"{task.id}-{task.uid[:8]}-e{task.epoch}"
+        return await Worktree.create(self.repository, folder, journal, self.options.copy), conflicts
 
     async def _branches_of(self, task: views.Task) -> list[tuple[str, str, str]]:
-        """Remote, branch and tip. This clone's own come last, as they are never behind what it pushed."""
+        """Remote, branch and tip."""
         found, pattern = [], f"{task_branches(self.post.team, task)}*"
-        for remote in dict.fromkeys((self.repository.remote, self.checkpoint_remote, LOCAL)):
+        for remote in dict.fromkeys((self.repository.remote, self.checkpoint_remote)):
             found += [(remote, *item) for item in (await self.repository.branches(remote, pattern)).items()]
         return found
 
@@ -90,12 +107,15 @@ class Site:
             return None
         await self._await_wardens(task)
         await self.salvage()
-        numbered = (
-            (re.search(r"/e([0-9]+)$", found[1]), rank, found)
-            for rank, found in enumerate(await self._branches_of(task))
-        )
+        found = await self._branches_of(task)  # What could not be pushed comes last, as it is never behind these.
+        found += [
+            (LOCAL, j.branch, j.head)
+            for _, j in journals(self._root, self.repository)
+            if j.uid == task.uid and j.unpushed
+        ]
+        numbered = ((re.search(r"/e([0-9]+)$", one[1]), rank, one) for rank, one in enumerate(found))
         latest = max(((int(epoch[1]), rank, found) for epoch, rank, found in numbered if epoch), default=None)
-        if latest is None:
+        if latest is None or 0 < task.reopened_epoch >= latest[0]:
             return None
         await self.repository.fetch(*latest[2])
         return latest[2][2]
