@@ -120,11 +120,11 @@ def test_two_tasks_that_each_need_the_others_file_both_finish(night):
 def test_a_change_to_a_leased_file_waits_for_the_lease(night):
     night.call(c.TakeLease("shop-7f3a", ("README.md",)))
     night.add('echo mine > README.md; echo run >> "$SCRATCH/runs"')
-    worker = night.start("--drain")
-    until(lambda: night.task().waiting_for == ["README.md is leased by pat"], 60)
+    assert night.drain()["completed"] == []
+    assert night.task().waiting_for == ["README.md is leased by pat"]
     assert night.landed not in night.branches()
     night.call(c.ReleaseLeases())
-    night.finish(worker)
+    night.drain()
     assert (night.show("README.md"), (night.scratch / "runs").read_text(), night.task().attempts) == (
         "mine",
         "run\n",

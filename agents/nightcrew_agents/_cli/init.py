@@ -19,6 +19,13 @@ _NEW_FILE = """\
 team = ""
 # Checkouts with the same id share file leases. Do not change it.
 repo = ""
+
+# For workers, say how to prepare a worktree and what finished work must pass. For example:
+# setup = "make venv"
+# [gates]
+# tests = "pytest -q"
+# [on]
+# task_completed = ["tests"]
 """
 _BOM = "\ufeff"
 

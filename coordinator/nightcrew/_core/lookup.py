@@ -28,7 +28,7 @@ def find_member(state: State, text: str) -> Member:
     if any(name == member.runtime or name in member.roles for member in state.members.values()):
         near.insert(0, f"@{name}")
     hint = f"Did you mean {' or '.join(near)}?" if near else f"The team has {some(list(state.members), 10)}."
-    raise Refused("unknown_agent", f"Team {state.name} has no member named {name}. {hint}", hint, near=near)
+    raise Refused("unknown_agent", f"Team {state.name} has no member named {name}.", hint, near=near)
 
 
 def find_agent(state: State, text: str) -> Member:

@@ -1,6 +1,6 @@
 """Whether a task can be claimed, by whom, and how it is shown."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import msgspec
 
@@ -32,15 +32,18 @@ class Readiness:
             yield "waits for " + some([f"{other.id} ({other.status.replace('_', ' ')})" for other in awaited])
         if task.not_before is not None and task.not_before > self._now:
             yield f"starts in {roughly(task.not_before - self._now)}"
-        if task.files and task.repo:
-            leases = self._state.leases
-            try:
-                conflict = next(leases.conflicts(task.repo, task.files, self._budget, holder=self._claimer), None)
-            except Refused:
-                yield "its files have not been checked, as there are too many patterns; claim it by id"
-                return
-            if conflict:
-                yield f"{clip(conflict.path, 200)} is leased by {leases.live[conflict.key].grant.holder}"
+        if lease := self.lease_in_the_way(task):
+            yield lease
+
+    def lease_in_the_way(self, task: Task) -> str | None:
+        if not (task.files and task.repo):
+            return None
+        leases = self._state.leases
+        try:
+            conflict = next(leases.conflicts(task.repo, task.files, self._budget, holder=self._claimer), None)
+        except Refused:
+            return "its files have not been checked, as there are too many patterns; claim it by id"
+        return conflict and f"{clip(conflict.path, 200)} is leased by {leases.live[conflict.key].grant.holder}"
 
     def is_ready(self, task: Task) -> bool:
         return task.status == "pending" and next(self.obstacles(task), None) is None
@@ -91,6 +94,11 @@ class Readiness:
             landing=task.landing and msgspec.structs.replace(task.landing, files=()),
             landed=task.landed,
             commit=task.landed.commit if task.landed else None,
+            review=task.review,
+            merged=task.merged_at is not None,
+            merged_at=instant_or_none(task.merged_at),
+            repair=task.repair,
+            reopened_epoch=task.reopened_epoch,
             spend=task.spend,
         )
         return with_notes(view, task.notes)
@@ -131,17 +139,35 @@ def clipped(view: views.Task) -> views.Task:
     return short
 
 
-def misfit(state: State, task: Task, member: Member) -> str | None:
-    """Why this member is not the one to take this task."""
+def unlanded_before(state: State, task: Task) -> Task | None:
+    """A task that this one builds on, and whose code is only in the checkout where it was done."""
+    earlier = [*task.after, *task.children]
+    seen = set(earlier)
+    for other in (state.board.tasks[id] for id in earlier):  # It grows, since work done by hand may rest on more.
+        if other.unlanded:
+            return other
+        finisher = state.members.get(other.finished_by or "")
+        if other.status == "completed" and not (finisher and finisher.worker):
+            earlier += [id for id in (*other.after, *other.children) if id not in seen]
+            seen.update(other.after, other.children)
+    return None
+
+
+def misfit(state: State, task: Task, member: Member, will_run: Mapping[str, str] = {}) -> str | None:
+    """Why this member is not the one to take this task. A forecast gives the runtimes that it expects tasks to have."""
     to, needs = task.to, task.needs
     if task.landing and not member.worker:
         return "is half landed, which only a worker can settle"
+    if task.repair and not member.worker:
+        return "works on the landed branch itself, which only a worker can do"
     if to and not (in_group(state, member, to[1:]) if to.startswith("@") else to == member.name):
         return f"is assigned to {to}"
+    if member.worker and not task.landing and (earlier := unlanded_before(state, task)):
+        return f"builds on {earlier.id}, whose code has not landed"
     if needs.runtimes and member.runtime not in needs.runtimes:
         return f"needs the runtime {' or '.join(needs.runtimes)}"
     if missing := [role for role in needs.roles if role not in member.roles]:
         return f"needs the role {', '.join(missing)}"
-    if same := [id for id in needs.not_runtime_of if state.board.tasks[id].runtime == member.runtime]:
+    if same := [id for id in needs.not_runtime_of if will_run.get(id, state.board.tasks[id].runtime) == member.runtime]:
         return f"needs another runtime than {member.runtime}, which did {some(same)}"
     return None

@@ -9,9 +9,11 @@ from nightcrew._core.board import Task
 from nightcrew._core.claims import grant_claim, nothing_ready
 from nightcrew._core.decision import Answer, at_most, clip, first_that_fit, required, within
 from nightcrew._core.lookup import find_task, in_charge, me
+from nightcrew._core.presence import presence
 from nightcrew._core.readiness import Readiness, misfit
 from nightcrew._core.spend import overspends
 from nightcrew._core.state import Member, State, TeamDecision, rule
+from nightcrew._core.tasks import TAKEN
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, views, work
 from nightcrew._protocol.refusals import Refused
@@ -25,6 +27,16 @@ def repo_for(task: Task, worker: Member) -> str | None:
     return repo if repo in worker.repos else None
 
 
+def suits(line: work.Line | views.Offer, task: Task) -> bool:
+    return bool(line.sound or task.fixes_base or task.landing) and set(task.gates) <= set(line.gates)
+
+
+def on_duty(state: State, now: int) -> list[Member]:
+    """The workers that can be counted on, by name. One that is outside its hours can."""
+    workers = (member for member in state.members.values() if member.worker and not member.shutdown_by)
+    return sorted((w for w in workers if presence(state, w, now) != "offline"), key=lambda worker: worker.name)
+
+
 def _ready_for(state: State, worker: Member, now: int) -> Iterator[tuple[Task, str]]:
     readiness = Readiness(state, now, worker.name)
     for _, number in state.board.queue:
@@ -33,7 +45,7 @@ def _ready_for(state: State, worker: Member, now: int) -> Iterator[tuple[Task, s
             yield task, repo
 
 
-def _why_stopped(state: State, worker: Member, now: int) -> tuple[str, int | None]:
+def why_stopped(state: State, worker: Member, now: int) -> tuple[str, int | None]:
     if worker.shutdown_by:
         return "shutdown", None
     if state.paused:
@@ -43,14 +55,14 @@ def _why_stopped(state: State, worker: Member, now: int) -> tuple[str, int | Non
 
 
 def _more_coming(state: State, worker: Member, now: int) -> bool:
-    """A start time that a person set may be days away, so only a retry's pause is waited for."""
-    board = state.board
+    """A start time or a lease that no task holds may last for days, so only a retry's pause is waited for."""
+    board, readiness = state.board, Readiness(state, now, worker.name)
 
     def will_start(task: Task) -> bool:
         return not task.holds and (task.attempts > 0 or task.not_before is None or task.not_before <= now)
 
     moving = [*board.by_status["in_progress"].values(), *(board.tasks[f"T{number}"] for _, number in board.queue)]
-    moving = [task for task in moving if task.holder or will_start(task)]
+    moving = [task for task in moving if task.holder or (will_start(task) and not readiness.lease_in_the_way(task))]
     seen = {task.id for task in moving}
     for task in moving:  # It grows, as each task is found to wait only for others that are moving.
         if repo_for(task, worker) and (task.holder or not misfit(state, task, worker)):
@@ -69,7 +81,7 @@ def look_for_work(d: TeamDecision, command: work.LookForWork) -> Answer[work.Out
     for task, repo in _ready_for(state, worker, d.now):
         if (repo, task.base) in gates or len(gates) < _LINES_MAX:
             gates.setdefault((repo, task.base), {}).update(dict.fromkeys(task.gates))
-    stopped, frees_in_ms = _why_stopped(state, worker, d.now)
+    stopped, frees_in_ms = why_stopped(state, worker, d.now)
     starts = (state.board.tasks[f"T{number}"].not_before or 0 for _, number in state.board.queue)
     soonest = min((start - d.now for start in starts if start > d.now), default=None)
     lines = [work.Line(repo, base, tuple(names)[: limits.ROLES_MAX]) for (repo, base), names in gates.items()]
@@ -79,9 +91,9 @@ def look_for_work(d: TeamDecision, command: work.LookForWork) -> Answer[work.Out
 @rule(work.ClaimWork)
 def claim_work(d: TeamDecision, command: work.ClaimWork) -> Answer[views.Task]:
     worker, lines = me(d), {(line.repo, line.base): line for line in command.lines}
-    for task, repo in () if _why_stopped(d.state, worker, d.now)[0] else _ready_for(d.state, worker, d.now):
+    for task, repo in () if why_stopped(d.state, worker, d.now)[0] else _ready_for(d.state, worker, d.now):
         line = lines.get((repo, task.base))
-        if line and (line.sound or task.fixes_base or task.landing) and set(task.gates) <= set(line.gates):
+        if line and suits(line, task):
             return grant_claim(d, task)
     raise nothing_ready(d)
 
@@ -91,6 +103,8 @@ def check_run(d: TeamDecision, command: work.CheckRun) -> Answer[str]:
     task, worker = find_task(d.state, command.id), me(d)
     if task.holder != worker.name or task.epoch != command.epoch:
         why = "cancelled" if task.status == "cancelled" else "lost"
+    elif any(hold.kind == TAKEN for hold in task.holds):
+        why = "taken"
     elif worker.claims[task.id].stopped_by_lease:
         why = "lease"
     else:
@@ -119,7 +133,8 @@ def save_checkpoint(d: TeamDecision, command: work.SaveCheckpoint) -> Answer[Non
     task, given = find_task(d.state, command.id), command.checkpoint
     given = msgspec.structs.replace(given, kept_local=first_that_fit(given.kept_local, limits.NOTE_BYTES_MAX // 8))
     within(msgspec.json.encode(given).decode(), limits.NOTE_BYTES_MAX // 4, "checkpoint")
-    if given.epoch != task.epoch or task.holder not in (None, d.caller.name) or task.status == "completed":
+    over = task.status == "completed" or 0 < task.reopened_epoch == task.epoch
+    if given.epoch != task.epoch or task.holder not in (None, d.caller.name) or over:
         raise Refused(
             "claim_lost", f"{task.id} has moved on since epoch {given.epoch}.", "Keep the work on its branch."
         )
@@ -143,6 +158,11 @@ def report_trouble(d: TeamDecision, command: work.ReportTrouble) -> Answer[None]
         d.emit(
             ev.TroubleReported(command.key, d.caller.name, text, clip(command.hint, 500), command.base, command.gate)
         )
+    return lambda: None
+
+
+@rule(work.ReportGateFailure)
+def report_gate_failure(d: TeamDecision, command: work.ReportGateFailure) -> Answer[None]:
     return lambda: None
 
 
