@@ -12,6 +12,7 @@ from nightcrew._release import of_other_releases
 from nightcrew_agents import _services as services
 from nightcrew_agents._adapter.door import connect
 from nightcrew_agents._hooks.launcher import launcher_path, write_launcher
+from nightcrew_agents._spawn.order import stop_workers
 
 HUB_SERVICE = "hub"
 _SERVICE_PATIENCE_S = 30.0
@@ -69,7 +70,7 @@ def refresh(home: Home) -> None:
 def stop(home: Home, say: Say, *, remove_service: bool = False) -> tuple[list[str], bool]:
     """What was running, and whether a service was removed."""
     service = services.installed_service(home, HUB_SERVICE)
-    running = control.down(home)
+    running = stop_workers(home) + control.down(home)  # Workers first, while they can still give their tasks back.
     if service and remove_service:
         return running, services.remove_service(home, HUB_SERVICE)
     if service:

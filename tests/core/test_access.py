@@ -7,6 +7,8 @@ from nightcrew._core.ledger import Batch, Ledger, Submission
 from nightcrew._core.team import TEAM
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
+from nightcrew._protocol import morning as m
+from nightcrew._protocol import steering
 from nightcrew._protocol import work as w
 from nightcrew._protocol.views import Checkpoint
 from nightcrew._protocol.wire import Actor, Command
@@ -37,15 +39,25 @@ GUARDED = {
         *(c.CompleteTask("T1"), c.ReleaseTask("T1"), c.FailTask("T1", "no"), w.ProposePlan("T1", "So")),
         *(w.AskQuestion("T1", "Why?"), w.AskToChangeConfig("T1", "blob"), w.TakeLandingTurn("T1", REPO, "main")),
         *(w.EndLandingTurn("T1"), w.LogLanding("T1", landing("T1", "c1"))),
+        *(w.HandOffTask("T1", REPO), w.RecordWork("T1", Checkpoint("c1", "b", 1, False))),
     ],
     For.WORKER: [
+        steering.WriteOutput("T1", 1, 1, "text"),
         *(w.LookForWork(), w.ClaimWork(()), w.SaveCheckpoint("T1", Checkpoint("c1", "b", 1, True))),
         *(w.RecordRun("T1", "finished", 1), w.SettleLanding("T1", "c1", True), w.ReportTrouble("k", "text", "hint")),
     ],
-    For.OWNER: [c.EditTask("T1"), c.CancelTask("T1"), c.RetryTask("T1"), c.HoldTask("T1"), c.UnholdTask("T1")],
+    For.OWNER: [
+        c.EditTask("T1"),
+        c.CancelTask("T1"),
+        c.RetryTask("T1"),
+        c.HoldTask("T1"),
+        c.UnholdTask("T1"),
+        w.TakeTask("T1", REPO),
+    ],
     For.LEAD: [
         *(c.MarkDead("other"), c.Revive("other"), c.RequestShutdown("other"), c.SetLead("other")),
         *(c.SetPaused(True), c.ReclaimTask("T1"), c.BreakLease("L1"), w.ApproveTask("T1"), w.RejectTask("T1", "no")),
+        *(m.ListBuiltOn("T1", "no"), m.RestoreText("T1", ""), m.ReopenTask("T1", "no")),
     ],
     For.PERSON: [c.SetSetting("max_attempts", "2"), w.AnswerQuestion("T1", "So")],
     For.COORDINATOR: [c.Sweep(), c.EndSessions(0), c.EnrollPeople(("sam",)), c.ShutOut(("desk",))],

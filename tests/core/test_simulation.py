@@ -14,9 +14,11 @@ from nightcrew._core.presence import listen_afresh
 from nightcrew._core.team import TEAM
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
+from nightcrew._protocol import morning as m
+from nightcrew._protocol import steering
 from nightcrew._protocol import work as w
 from nightcrew._protocol.refusals import Refused
-from nightcrew._protocol.views import Checkpoint
+from nightcrew._protocol.views import Checkpoint, Repair
 from nightcrew._protocol.wire import Actor
 from tests.core.auditor import COVERS, Auditor
 from tests.core.world import COORDINATOR, PERSON, REPO, World, landing
@@ -56,19 +58,38 @@ class Simulation:
         unsettled = pick([*state.landings.values()] * 5 + [landing(id, "c0")])
         held = pick([task.id for task in state.board.tasks.values() if task.holds] or [id])
         epoch = state.board.tasks[mine].epoch if mine in state.board.tasks else 0
+        record = Checkpoint(commit, "b", epoch, False, files=("d.txt",) * chance(0.5))
         busy = 3 if member.claims else 0.3
         # fmt: off
         return [
             (12, w.ClaimWork((w.Line(REPO, sound=chance(0.9)),))), (1, w.LookForWork()), (1, w.CheckRun(mine, epoch)),
+            (1, pick([steering.GetForecast(), steering.ReadOutput(id), steering.WriteOutput(mine, epoch, 1, "Hi")])),
             (5 * busy, w.TakeLandingTurn(mine, REPO, base)), (busy, w.EndLandingTurn(mine)),
             (60 if turn else 1, w.LogLanding(mine, landing(mine, commit, turn or base))),
             (6, w.SettleLanding(unsettled.task, unsettled.commit, chance(0.6))),
             (busy, w.SaveCheckpoint(mine, Checkpoint(commit, "b", epoch, chance(0.5), finished=chance(0.5)))),
+            (1, w.TakeTask(id, REPO, chance(0.4), chance(0.3))), (busy / 3, w.HandOffTask(mine, REPO, record)),
+            (busy / 2, w.RecordWork(mine, record)), (0.5, w.FindOwnFiles(mine, ("src/a.py",))),
             (2, w.RecordRun(mine, "finished", 1000, 100, pick([None, 0.5]))), (busy / 2, w.WantFiles(REPO, ("e.txt",))),
             (busy / 2, w.ProposePlan(mine, "So")), (busy / 3, w.AskQuestion(mine, "Why?")),
             (busy / 3, w.AskToChangeConfig(mine, "blob")), (6, w.ApproveTask(held)), (3, w.RejectTask(held, "No")),
             (4, w.AnswerQuestion(held, "So")), (1, w.ReportTrouble(key, "Help", "Mend it")), (2, w.ClearTrouble(key)),
             (0.5, c.SetSetting("budget_tokens", pick(["200", "off", "off"]))), (4, c.AddTask("Work", repo=REPO)),
+        ]
+        # fmt: on
+
+    def morning(self, id):
+        pick, tasks = self.random.choice, self.world.state.board.tasks.values()
+        commits = tuple(task.landed.commit for task in tasks if task.landed)
+        done = pick([task.id for task in tasks if task.status == "completed"] or [id])
+        built_on = [other for task in tasks if task.epoch for other in (*task.after, *task.children)]
+        repair = Repair("main", commits, pick([None, done]), "Wrong")
+        # fmt: off
+        return [
+            (3 if commits else 0.2, pick([m.RecordReview(REPO, "review", "c", commits), m.RecordMerged(REPO, commits)])),
+            (0.5, pick([m.ListUnmerged(REPO), m.ListBuiltOn(done, "Wrong")])), (1, m.RestoreText(done, "")),
+            (8 if done in built_on else 1, m.ReopenTask(done, "Wrong", self.chance(0.3), commits)),
+            (0.5, m.AddRepair(REPO, None, repair, "Repair", "")), (1, c.AddTask("Next", repo=REPO, after=(done,))),
         ]
         # fmt: on
 
@@ -112,6 +133,7 @@ class Simulation:
         ]
         # fmt: on
         weighted += self.unattended(member, mine, id) if self.night else []
+        weighted += self.morning(id)
         weights, commands = zip(*weighted, strict=True)
         return self.random.choices(commands, weights)[0]
 

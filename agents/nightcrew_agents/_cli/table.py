@@ -22,15 +22,20 @@ COMMANDS: dict[str, dict[str, str]] = {
     },
     "Look": {
         "brief": "overview:brief",
+        "review": "review:review",
         "status": "overview:status",
+        "tonight": "tonight:tonight",
         "log": "history:log",
         "search": "history:search",
+        "dashboard": "dashboard:dashboard",
+        "archive": "archive:archive",
     },
     "Work": {
         "task": "tasks:GROUP",
         "lease": "leases:GROUP",
         "agent": "agents:GROUP",
         "work": "work:work",
+        "spawn": "spawn:spawn",
         "mcp": "programs:mcp",
     },
     "Mail": {

@@ -9,9 +9,10 @@ from nightcrew._protocol import commands as c
 from nightcrew._protocol import views
 from nightcrew._protocol.names import shown
 from nightcrew._protocol.refusals import Refused
-from nightcrew_agents._cli import approvals
+from nightcrew_agents._cli import approvals, handoff, task_log
 from nightcrew_agents._cli.inputs import duration, text_or_stdin, time_or_duration, words
 from nightcrew_agents._cli.output import say
+from nightcrew_agents._cli.reopen import reopen
 from nightcrew_agents._cli.run import TABLE_ROWS, Group, Run, Write
 from nightcrew_agents._cli.task_options import (
     After,
@@ -121,7 +122,13 @@ def add(
     command = c.AddTask(title, repo=run.repo, needs=needs, hold=hold, **fields)
     if command.gates or (run.project and run.project.gates_file):
         _gates(run).before_adding(command)
-    _report(run, "Added", run.write(command))
+    task = run.write(command)
+    _report(run, "Added", task)
+    if run.project and not run.door.who.incarnation:
+        from nightcrew_agents._handoff.warning import unseen_work
+
+        if warning := unseen_work(run.project.root, run.team, task):
+            say(warning)
 
 
 def edit(
@@ -236,13 +243,18 @@ def done(
     run: Write,
     id: Id,
     summary: Annotated[str, Option(metavar="TEXT", help="What was done, for the brief.", show_default=False)] = "",
+    land: Annotated[bool, Option("--land", help="Put the task's files on the landed branch, for workers.")] = False,
     epoch: Epoch = None,
 ) -> None:
     """Complete a task that you hold, once its gates have passed."""
     command = c.CompleteTask(id, text_or_stdin(summary), epoch)
-    if run.project and run.project.gates_file:
-        command = _gates(run).before_completing(command)
-    _report_ending(run, "Finished", run.write(command))
+    if run.door.who.incarnation or not (run.project or land):  # A worker lands its run's work itself.
+        return _report_ending(run, "Finished", run.write(command))
+    from nightcrew_agents._handoff.finish import Finish
+
+    finish = Finish(run.door, _gates(run), say, handoff.asker(run))
+    _report_ending(run, "Finished", finish.run(command, land=land, request_id=run.request_id))
+    return say("\n".join(finish.remarks)) if finish.remarks else None
 
 
 def release(
@@ -297,6 +309,7 @@ GROUP = Group(
         "add": add,
         "list": list_,
         "show": show,
+        "log": task_log.log,
         "edit": edit,
         "note": note,
         "claim": claim,
@@ -305,8 +318,10 @@ GROUP = Group(
         "fail": fail,
         "cancel": cancel,
         "retry": retry,
+        "reopen": reopen,
         "hold": hold,
         "unhold": unhold,
         **approvals.COMMANDS,
+        **handoff.COMMANDS,
     },
 )

@@ -1,8 +1,10 @@
 """`nightcrew work`."""
 
+import inspect
 import os
 import sys
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -38,10 +40,10 @@ def _seconds(text: str, option: str) -> float:
     return ms / 1000
 
 
-def work(
+def worker_options(
     run: Run,
-    runtime: Annotated[str, _text("RUNTIME", "claude, codex, gemini, or exec for any command.")],
-    name: Annotated[str | None, _text("NAME", "Its name on the team. By default RUNTIME-worker-HOST.")] = None,
+    runtime: str,
+    name: Annotated[str | None, _text("NAME", "Its name on the team. By default, from its runtime and host.")] = None,
     command: Annotated[str | None, _text("CMD", "For exec, the shell line to run; otherwise the CLI's path.")] = None,
     repo: Annotated[list[str] | None, _text("PATH", "A clone to work in; by default this one. Repeatable.")] = None,
     role: Annotated[list[str] | None, _text("ROLE", "A role that it has. Repeatable.")] = None,
@@ -50,8 +52,6 @@ def work(
     hours: Annotated[
         str | None, _text("FROM-TO", "Work only within these daily hours, as in 19:00-08:00.", _WHEN)
     ] = None,
-    service: Annotated[bool, _flag("--service", "Install it as a user service, and start that.", _WHEN)] = False,
-    remove_service: Annotated[bool, _flag("--remove-service", "Stop and remove that service.", _WHEN)] = False,
     timeout: Annotated[str, _text("DURATION", "The longest that one run may take.", _WHEN)] = "2h",
     stall_after: Annotated[str, _text("DURATION", "End a run that prints nothing for this long.", _WHEN)] = "20m",
     backoff: Annotated[
@@ -74,16 +74,13 @@ def work(
         str | None, _text("REMOTE", "Where work lands. By default origin; `.` keeps it local.", _GIT)
     ] = None,
     checkpoint_remote: Annotated[str | None, _text("REMOTE", "Another remote for checkpoints.", _GIT)] = None,
-) -> None:
-    """Run an unattended worker: it claims tasks, runs a coding CLI on each, and lands what passes the gates."""
-    import asyncio
-
+) -> "Options":
+    """The options that `work` and `spawn` share, checked."""
     from nightcrew_agents._runtimes.headless.base import Choices
     from nightcrew_agents._worker.options import Hours, Options
-    from nightcrew_agents._worker.shift import work_shift
 
     at, delay = time_or_duration(until, lambda: datetime.now(UTC), run.out.tz, past=False)
-    options = Options(
+    return Options(
         runtime=runtime.lower(),
         folders=[run.cwd / Path(path).expanduser() for path in repo or ["."]],
         team=run.given_team,
@@ -101,6 +98,36 @@ def work(
         hours=Hours.parse(hours, run.out.tz) if hours else None,
         drain=drain,
     )
+
+
+_SHARED = list(inspect.signature(worker_options).parameters.values())[2:]
+
+
+def with_worker_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows the parser those options in place of the command's `**given`."""
+    *own, _ = inspect.signature(command).parameters.values()
+    command.__signature__ = inspect.Signature([*own, *_SHARED])  # type: ignore[attr-defined]
+    return command
+
+
+def changed_options(given: dict[str, Any]) -> dict[str, Any]:
+    return {p.name: given[p.name] for p in _SHARED if given[p.name] not in (p.default, [], ())}
+
+
+@with_worker_options
+def work(
+    run: Run,
+    runtime: Annotated[str, _text("RUNTIME", "claude, codex, gemini, or exec for any command.")],
+    service: Annotated[bool, _flag("--service", "Install it as a user service, and start that.", _WHEN)] = False,
+    remove_service: Annotated[bool, _flag("--remove-service", "Stop and remove that service.", _WHEN)] = False,
+    **given: Any,
+) -> None:
+    """Run an unattended worker: it claims tasks, runs a coding CLI on each, and lands what passes the gates."""
+    import asyncio
+
+    from nightcrew_agents._worker.shift import work_shift
+
+    options = worker_options(run, runtime, **given)
     if service or remove_service:
         return _as_service(run, options, remove=remove_service)
     summary = asyncio.run(work_shift(Home.current(), options, lambda text: say(f"{time.strftime('%H:%M:%S')} {text}")))

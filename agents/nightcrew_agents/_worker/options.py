@@ -25,6 +25,9 @@ class Hours(NamedTuple):
             raise Refused("bad_usage", f"{shown(text)} is not a span of hours.", "Write it as in 19:00-08:00.")
         return cls(opens, closes, tz)
 
+    def __str__(self) -> str:
+        return f"{self.opens:%H:%M}-{self.closes:%H:%M} {datetime.now().astimezone(self.tz):%Z}"
+
     def include(self, moment: datetime) -> bool:
         now = moment.astimezone(self.tz).time()
         return self.opens <= now < self.closes if self.opens < self.closes else not self.closes <= now < self.opens

@@ -8,16 +8,19 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from nightcrew._beater import Beater
 from nightcrew._home import Home
 from nightcrew._link import Link
 from nightcrew._protocol import commands as c
-from nightcrew._protocol import limits, work
+from nightcrew._protocol import limits, views, work
 from nightcrew._protocol.refusals import Refused, Unreachable
 from nightcrew._protocol.wire import Actor, Command, Notice
+from nightcrew._tasks import stop
 from nightcrew._waiting import Bell
 from nightcrew_agents._adapter.door import Door
 from nightcrew_agents._adapter.wire import Who
@@ -35,6 +38,8 @@ class Post:
         self.host = self.link.credentials.host
         self.actor = Actor("", "")
         self.quitting = asyncio.Event()
+        self.duty = views.Duty(checking=True)
+        self._background: set[asyncio.Task[None]] = set()
         self._activity: c.Activity = "idle"
         self._limited_until: int | None = None
         self._progress_at = self._watching_until = 0.0
@@ -50,7 +55,20 @@ class Post:
         self.actor = Actor(joined.agent.name, joined.incarnation)
         self._beater.bell.ring()
 
+    def in_background(self, sending: Coroutine[Any, Any, None]) -> None:
+        """For what the work does not wait for. Leaving waits for it briefly."""
+        self._background.add(task := asyncio.create_task(sending))
+        task.add_done_callback(self._background.discard)
+
+    def describe(self, **changes: Any) -> None:
+        """Change what its beats say of it."""
+        if (duty := replace(self.duty, **changes)) != self.duty:
+            self.duty = duty
+            self._beater.bell.ring()
+
     async def leave(self) -> None:
+        if self._background:
+            await stop(*(await asyncio.wait(self._background, timeout=_BRIEFLY_S))[1])
         await self._beater.close()
         if self.name and not await self.try_call(c.Leave()):  # Then the adapter tells the hub, when it can.
             with (
@@ -117,5 +135,5 @@ class Post:
 
     def _pulses(self) -> list[c.Pulse]:
         idle_ms = min(int((time.monotonic() - self._progress_at) * 1000), limits.DURATION_MS_MAX)
-        pulse = c.Pulse(self.name, self.actor.incarnation, self._activity, self._limited_until, idle_ms)
+        pulse = c.Pulse(self.name, self.actor.incarnation, self._activity, self._limited_until, idle_ms, duty=self.duty)
         return [pulse] if self.name else []

@@ -15,12 +15,14 @@ from nightcrew._protocol import commands as c
 from nightcrew._protocol import limits, views, work
 from nightcrew._protocol.refusals import Refused, Unreachable
 from nightcrew._protocol.times import roughly
+from nightcrew._sleep import why_it_may_sleep
 from nightcrew._tasks import stop, unless
 from nightcrew_agents._git.bases import read_base
 from nightcrew_agents._git.repository import Repository
 from nightcrew_agents._hooks.launcher import write_launcher
 from nightcrew_agents._runtimes.headless.base import Headless
 from nightcrew_agents._runtimes.headless.known import HEADLESS
+from nightcrew_agents._runtimes.headless.login import ask_login
 from nightcrew_agents._worker.claim import Claim
 from nightcrew_agents._worker.job import Ending, Job
 from nightcrew_agents._worker.options import Options
@@ -32,6 +34,7 @@ from nightcrew_agents._worker.transcript import forget_old_transcripts
 _FIRST_PAUSE_S = {"limited": 60.0, "fault": 5.0}  # Each in a row is twice as long.
 _PAUSE_S_MAX = 1800.0
 _SALVAGE_EVERY_S = 60.0
+_OFFERS_MAX = 200
 _BLOCKED_LOOK_S = 30.0  # No notice comes when a base is mended, so while tasks wait for that, git is asked this often.
 
 
@@ -83,6 +86,7 @@ class Shift:
         self._setbacks = 0
         self._blocked: list[work.Line] = []
         self._lines: tuple[work.Line, ...] = ()
+        self._offers: dict[tuple[str, str | None], views.Offer] = {}
         self._said = ""
 
     def quit(self, why: str) -> None:
@@ -98,9 +102,12 @@ class Shift:
         clock = asyncio.create_task(self._watch_the_clock())
         try:
             write_launcher(post.home)
+            until = None if options.until is None else int(options.until * 1000)
+            post.describe(hours=str(options.hours) if options.hours else None, until=until)
             await post.join(self._joining)
             self._summary.name = post.name
             post.say(f"{post.name} is working for {post.team} in {', '.join(str(r.root) for r in repositories)}.")
+            await unless(post.quitting, self._check_login())
             for repository in repositories:
                 await unless(post.quitting, self._open(repository))
             forget_old_transcripts(post)
@@ -115,10 +122,25 @@ class Shift:
             await post.leave()
         return self._summary
 
+    async def _check_login(self) -> None:
+        """A login that a run found refused is another trouble, which only a run that works can clear."""
+        post, runtime = self._post, self._options.runtime
+        login, key = (
+            await asyncio.to_thread(ask_login, self._runtime, dict(os.environ)),
+            f"login:{post.host}:{runtime}:none",
+        )
+        if login.fix:
+            text, hint = f"{runtime} on {post.host} is {login.said}.", f"{login.fix}, and start the worker again."
+            await post.report(key, text, hint, quietly=True)
+            raise Refused("bad_login", text, hint)
+        await post.resolved(key)
+        post.describe(login=login.said)
+
     async def _open(self, repository: Repository) -> None:
         """What would spoil every task is reported now, while the person may still be there."""
         post, key = self._post, f"push:{self._post.host}:{repository.id}"
         try:
+            repository.refuse_shallow()
             site = Site(post, self._options, repository, await repository.default_branch())
             base = await read_base(repository, post.team, site.default_base)
             for remote in dict.fromkeys((repository.remote, site.checkpoint_remote)):
@@ -129,8 +151,23 @@ class Shift:
             )
             raise
         await post.resolved(key)
-        self._sites[repository.id] = (site, soundness := Soundness(site))
-        await soundness.check(work.Line(repository.id))
+        self._sites[repository.id] = (site, Soundness(site))
+        await self._check(work.Line(repository.id))
+
+    async def _check(self, wanted: work.Line) -> work.Line | None:
+        """What it finds goes into its beats, for the forecast."""
+        if (wanted.repo, wanted.base) not in self._offers:
+            self._post.describe(checking=True)
+        line = await self._sites[wanted.repo][1].check(wanted)
+        self._offers.pop((wanted.repo, wanted.base), None)
+        found = (line.gates, line.sound) if line else ((), False)
+        self._offers[wanted.repo, wanted.base] = views.Offer(wanted.repo, wanted.base, *found)
+        self._post.describe(offers=tuple(self._offers.values())[-_OFFERS_MAX:])
+        return line
+
+    def _in_doubt(self, line: work.Line) -> bool:
+        offer = self._offers.get((line.repo, line.base))
+        return not (offer and offer.sound and set(line.gates) <= set(offer.gates))
 
     def _within_hours(self) -> bool:
         return self._options.hours is None or self._options.hours.include(datetime.now(UTC))
@@ -153,6 +190,10 @@ class Shift:
                 raise
             self._post.say(f"{refusal.message} Joining again.")
             await self._post.join(self._joining)
+        except OSError as error:
+            key, hint = f"fault:{self._post.host}:{next(iter(self._sites))}", "Check permissions and free space there."
+            await self._post.report(key, f"{self._post.name} cannot work on {self._post.host}: {error}.", hint)
+            self._rest("fault", None)
         else:
             if wait_s and not self._post.quitting.is_set():
                 await self._bell.wait(wait_s)
@@ -162,8 +203,10 @@ class Shift:
         post = self._post
         if time.monotonic() - self._salvaged_at > _SALVAGE_EVERY_S:
             self._salvaged_at = time.monotonic()
-            for site, _ in self._sites.values():
+            post.describe(sleeps=(await asyncio.to_thread(why_it_may_sleep))[:400])
+            for site, soundness in self._sites.values():
                 await site.salvage()
+                await unless(post.quitting, soundness.follow_bases())
         await post.watch(self._bell)
         outlook = await post.call(work.LookForWork())
         wait_s = min(limits.WATCH_MS / 2000, (outlook.look_again_ms or limits.WATCH_MS) / 1000)
@@ -175,6 +218,8 @@ class Shift:
         elif (resting_s := self._resting_until - time.time()) > 0:
             return min(wait_s, resting_s)
         elif outlook.stopped or not self._within_hours():
+            if not outlook.stopped:  # A base's fault should be known, and its mending too, before the hours begin.
+                await unless(post.quitting, self._offer(list(filter(self._in_doubt, outlook.lines))))
             self._idle(
                 {"paused": "The team is paused.", "budget": "The budget is spent."}.get(
                     outlook.stopped, "It is outside its hours."
@@ -193,6 +238,7 @@ class Shift:
 
     def _idle(self, why: str) -> None:
         self._post.doing("idle")
+        self._post.describe(checking=False)
         if why != self._said:
             self._post.say(why)
         self._said = why
@@ -201,7 +247,7 @@ class Shift:
         """Check the bases that have tasks waiting."""
         if wanted == self._blocked and time.monotonic() - self._blocked_at < _BLOCKED_LOOK_S:
             return
-        checked = [await self._sites[line.repo][1].check(line) for line in wanted]
+        checked = [await self._check(line) for line in wanted]
         self._lines = tuple(line for line in checked if line)
         self._blocked, self._blocked_at = wanted if self._faults(wanted) else [], time.monotonic()
 
@@ -225,10 +271,15 @@ class Shift:
     async def _work_on(self, task: views.Task) -> None:
         post = self._post
         site = self._sites[task.repo or next(iter(self._sites))][0]
-        self._claim = claim = Claim(site, task)
+        try:
+            self._claim = claim = Claim(site, task)
+        except OSError:
+            await post.call(c.ReleaseTask(task.id, epoch=task.epoch))
+            raise
         if post.quitting.is_set():
             claim.interrupt(self._summary.stopped_because)
         post.doing("working")
+        post.describe(checking=False)
         self._said = ""
         claim.tell(f"claimed: {task.title}")
         try:
@@ -248,6 +299,8 @@ class Shift:
             )
             await post.report(login, text, hint, quietly=True)
             raise Refused("bad_login", text, hint)
+        if ending.fault or ending.kind == "failed":  # The cause may lie outside the task, and would spoil the next too.
+            self._sites[site.repository.id][1].doubt()
         if run and run.kind == "limited":
             self._rest("limited", run.resets_at)
             post.doing("limited", until=self._resting_until)

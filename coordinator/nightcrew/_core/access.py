@@ -7,6 +7,8 @@ from nightcrew._core.decision import Caller
 from nightcrew._core.lookup import find_task, in_charge, is_a_run, me
 from nightcrew._core.state import Member, State, TeamDecision
 from nightcrew._protocol import commands as c
+from nightcrew._protocol import morning as m
+from nightcrew._protocol import steering
 from nightcrew._protocol import work as w
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.wire import Actor, Command
@@ -25,7 +27,8 @@ class For(Enum):
     COORDINATOR = "the coordinator"
 
 
-_LANDING = (w.AskToChangeConfig, w.TakeLandingTurn, w.EndLandingTurn, w.LogLanding)  # for a holder that is a worker
+# These are also for whoever completed a task without landing it, and for people.
+_LANDING = (w.AskToChangeConfig, w.TakeLandingTurn, w.EndLandingTurn, w.LogLanding, w.RecordWork)
 # A worker's run acts under the worker's name, but the worker alone begins and ends its claims and its session.
 _NOT_FOR_A_RUN = (
     c.Join,
@@ -34,20 +37,26 @@ _NOT_FOR_A_RUN = (
     c.AnswerShutdown,
     c.ClaimTask,
     c.ReleaseTask,
+    w.TakeTask,
+    w.HandOffTask,
     c.CancelTask,
     c.EditTask,
     c.UnholdTask,
     w.ClearTrouble,
+    *(m.RecordReview, m.RecordMerged, m.AddRepair, m.ListBuiltOn, m.RestoreText, m.ReopenTask),
 )
 _COMMANDS: dict[For, tuple[type[Command[Any]], ...]] = {
     For.READER: (
         *(c.ShowTeam, c.ListAgents, c.GetBrief, c.ListConcerns, c.Watch, c.ShowMessage, c.ReadThread),
         *(c.ShowTask, c.ListTasks, c.ListLeases, c.ReadLog, c.Search, c.ListTeams, c.FindConflicts, c.ShowTime),
         *(c.ListHosts, c.ListAddresses),
-        w.CheckRun,
+        m.ListUnmerged,
+        *(w.CheckRun, steering.GetForecast, steering.ReadOutput),
+        w.FindOwnFiles,
         c.ShowRelease,
     ),
     For.ANYONE: (
+        *(m.RecordReview, m.RecordMerged, m.AddRepair),
         *(c.Join, c.Beat, c.Heartbeat, c.SetRoles, c.AckBrief, c.Send, c.PeekInbox, c.MarkRead, c.Ack),
         *(
             c.AddTask,
@@ -57,13 +66,17 @@ _COMMANDS: dict[For, tuple[type[Command[Any]], ...]] = {
             c.RenewLeases,
             c.ReleaseLeases,
             c.CreateTeam,
+            w.ReportGateFailure,
             w.ClearTrouble,
         ),
     ),
     For.AGENT: (c.Leave, c.AnswerShutdown, c.Rename, c.GuardEdit, c.EndTurn, c.EndRally, c.ReportIdleGate, w.WantFiles),
-    For.HOLDER: (c.CompleteTask, c.ReleaseTask, c.FailTask, w.ProposePlan, w.AskQuestion, *_LANDING),
-    For.WORKER: (w.LookForWork, w.ClaimWork, w.SaveCheckpoint, w.RecordRun, w.SettleLanding, w.ReportTrouble),
-    For.OWNER: (c.EditTask, c.CancelTask, c.RetryTask, c.HoldTask, c.UnholdTask),
+    For.HOLDER: (c.CompleteTask, c.ReleaseTask, c.FailTask, w.ProposePlan, w.AskQuestion, w.HandOffTask, *_LANDING),
+    For.WORKER: (
+        *(w.LookForWork, w.ClaimWork, w.SaveCheckpoint, w.RecordRun, w.SettleLanding, w.ReportTrouble),
+        steering.WriteOutput,
+    ),
+    For.OWNER: (c.EditTask, c.CancelTask, c.RetryTask, c.HoldTask, w.TakeTask, c.UnholdTask),
     For.LEAD: (
         c.MarkDead,
         c.Revive,
@@ -74,6 +87,9 @@ _COMMANDS: dict[For, tuple[type[Command[Any]], ...]] = {
         c.BreakLease,
         w.ApproveTask,
         w.RejectTask,
+        m.ListBuiltOn,
+        m.RestoreText,
+        m.ReopenTask,
     ),
     For.PERSON: (c.SetSetting, w.AnswerQuestion, c.DeleteTeam, c.Invite, c.RevokeHost),
     For.INVITED: (c.AcceptInvitation,),
@@ -127,7 +143,9 @@ def check_member(d: TeamDecision, command: Command[Any]) -> bool:
             return False
         raise _shut_out(member, status, lost_claim=audience is For.HOLDER)
     attached = is_a_run(d)
-    if (audience is For.WORKER or isinstance(command, _LANDING)) and (attached or not member.worker):
+    if attached and (audience is For.WORKER or isinstance(command, _LANDING)):
+        raise forbidden(For.WORKER, d.caller)
+    if audience is For.WORKER and not (member.worker or _may_settle(d, command)):
         raise forbidden(For.WORKER, d.caller)
     if attached and isinstance(command, _NOT_FOR_A_RUN):
         hint = "Work on the task that you were given, and end your turn when it is finished. The worker does the rest."
@@ -141,6 +159,14 @@ def check_member(d: TeamDecision, command: Command[Any]) -> bool:
         if member.name not in (task.created_by, task.holder) and not in_charge(d.state, member):
             raise forbidden(audience, d.caller)
     return True
+
+
+def _may_settle(d: TeamDecision, command: Command[Any]) -> bool:
+    """Whoever lands from a checkout settles its own landing, and the one that it finds on taking the turn."""
+    if not isinstance(command, w.SettleLanding):
+        return False
+    task, turns = find_task(d.state, command.id), (d.state.board.tasks[id] for id in d.state.landing_turns.values())
+    return d.caller.name in (task.landed_by, *(other.holder or other.turn_taken_by for other in turns))
 
 
 def _shut_out(member: Member, status: str, *, lost_claim: bool) -> Refused:
@@ -162,6 +188,9 @@ def _shut_out(member: Member, status: str, *, lost_claim: bool) -> Refused:
 def _check_holder(d: TeamDecision, command: Any) -> None:
     task, name = find_task(d.state, command.id), me(d).name
     if task.holder == name and command.epoch in (None, task.epoch):
+        return
+    late = isinstance(command, _LANDING) and not isinstance(command, w.AskToChangeConfig)
+    if late and task.unlanded and (task.finished_by == name or me(d).is_person):
         return
     now = f"held by {task.holder} (epoch {task.epoch})" if task.holder else task.status.replace("_", " ")
     completed_it = task.status == "completed" and task.finished_by == name

@@ -35,7 +35,7 @@ def apply_sign(state: State, sign: ev.Sign) -> None:
         member.progress_at = max(member.progress_at, sign.progress_at or 0)
         if sign.activity:
             member.activity, member.limited_until = sign.activity, sign.limited_until
-        member.reach = sign.reach or member.reach
+        member.reach, member.duty = sign.reach or member.reach, sign.duty or member.duty
 
 
 # Roster
@@ -50,6 +50,7 @@ def _person_enrolled(state: State, event: ev.PersonEnrolled, at: int) -> None:
 def _agent_joined(state: State, event: ev.AgentJoined, at: int) -> None:
     member = state.members.setdefault(event.name, Member(event.name, event.runtime))
     state.renamed.pop(event.name, None)
+    member.duty = None
     member.away_since = member.ended_at or member.last_seen
     member.reach, member.rally, member.reminded_through, member.repos = None, 0, 0, event.works_in
     member.incarnation, member.host, member.runtime = event.incarnation, event.host, event.runtime
@@ -248,6 +249,7 @@ def _leases_ended(state: State, event: ev.LeasesEnded, at: int) -> None:
 def _task_added(state: State, event: ev.TaskAdded, at: int) -> None:
     fields = asdict(event)
     state.board.add(Task(id=fields.pop("task"), created_by=fields.pop("by"), created_at=at, **fields))
+    state.board.tasks[event.task].declared = event.files
 
 
 @fold(ev.TaskEdited)
@@ -258,6 +260,8 @@ def _task_edited(state: State, event: ev.TaskEdited, at: int) -> None:
         if key != "task" and value is not UNSET:
             setattr(task, key, value)
     state.board.link(task)
+    if event.files is not UNSET and not task.holder:  # Under a claim, only a lease in the way changes them.
+        task.declared = event.files
     if event.title is not UNSET or event.body is not UNSET:
         needs_another_run(task)
 

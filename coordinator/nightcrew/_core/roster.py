@@ -99,11 +99,8 @@ def beat(d: TeamDecision, command: c.Beat) -> Answer[views.BeatReply]:
             standings.append(views.Standing(pulse.name, status))
             continue
         progress_at = None if pulse.progress_ago_ms is None else d.now - pulse.progress_ago_ms
-        d.signs.append(
-            ev.Heard(
-                pulse.name, pulse.incarnation, d.now, pulse.activity, pulse.limited_until, progress_at, pulse.reach
-            )
-        )
+        said = (pulse.activity, pulse.limited_until, progress_at, pulse.reach, pulse.duty)
+        d.signs.append(ev.Heard(pulse.name, pulse.incarnation, d.now, *said))
         member = d.state.members[pulse.name]
         standings.append(views.Standing(pulse.name, status, len(member.unread), member.waking, member.rally > 0))
     return lambda: views.BeatReply(beat_interval_ms(d.state), standings)

@@ -11,9 +11,10 @@ from typing import NamedTuple
 from nightcrew._core.board import Board
 from nightcrew._core.decision import Decision, Handlers
 from nightcrew._core.lease_book import LeaseBook
+from nightcrew._core.unmerged import UnmergedFiles
 from nightcrew._protocol import names
 from nightcrew._protocol.events import TroubleReported
-from nightcrew._protocol.views import Landing, Spend
+from nightcrew._protocol.views import Duty, Landing, Spend
 
 
 @dataclass(slots=True)
@@ -69,6 +70,7 @@ class Member:
     reminded_through: int = 0  # how many tasks there were when it was last reminded as the lead
     away_since: int | None = field(default=None, compare=False)  # when the session before this one was last there
     reach: str | None = field(default=None, compare=False)
+    duty: Duty | None = field(default=None, compare=False)
     last_seen: int | None = field(default=None, compare=False)
     activity: str | None = field(default=None, compare=False)
     limited_until: int | None = field(default=None, compare=False)
@@ -122,6 +124,8 @@ class State:
     # Both by repository and base branch: the task that has the turn, and the landing that is logged but not settled.
     landing_turns: dict[tuple[str, str], str] = field(default_factory=dict)
     landings: dict[tuple[str, str], Landing] = field(default_factory=dict)
+    unmerged: UnmergedFiles = field(default_factory=UnmergedFiles)
+    repairs: list[str] = field(default_factory=list)  # the tasks that have a `repair`
     runs: deque[Run] = field(default_factory=deque)
     troubles: dict[str, TroubleReported] = field(default_factory=dict)
     listening_since: int = field(default=0, compare=False)  # silence before this is not held against anyone

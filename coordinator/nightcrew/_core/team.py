@@ -8,10 +8,15 @@ from nightcrew._core import (
     approvals,
     brief,
     claims,
+    forecast,
+    handoff,
     landing,
     leases,
     mail,
+    output,
+    reopening,
     restoring,
+    reviews,
     roster,
     settings,
     sweep,
@@ -29,9 +34,14 @@ from nightcrew._protocol.events import Heard
 from nightcrew._protocol.wire import Command
 
 _RULE_MODULES = (
+    handoff,
+    reopening,
+    reviews,
     approvals,
     landing,
     workers,
+    forecast,
+    output,
     brief,
     claims,
     leases,
@@ -60,7 +70,8 @@ def _left_to_the_service(d: TeamDecision, command: c.Watch | c.ReadLog | c.Searc
 
 def decide(d: TeamDecision, command: Command[Any]) -> Answer[Any]:
     access.check_caller(d.caller, command)
-    if not d.caller.is_coordinator and access.check_member(d, command) and not isinstance(command, _IMPERSONAL):
+    impersonal = isinstance(command, _IMPERSONAL) or (isinstance(command, c.ReadLog) and command.unattended)
+    if not d.caller.is_coordinator and access.check_member(d, command) and not impersonal:
         d.signs.append(Heard(d.caller.name, me(d).incarnation, d.now))
     answer: Answer[Any] = rule.table[type(command)](d, command)
     return answer

@@ -46,6 +46,7 @@ class Pulse(Struct, forbid_unknown_fields=True, omit_defaults=True):
     limited_until: InstantMs | None = None
     progress_ago_ms: DurationMs | None = None
     reach: Literal["wake", "turn"] | None = None  # whether mail can start its turn, or only join one
+    duty: views.Duty | None = None
 
 
 class Beat(Command[views.BeatReply]):
@@ -371,7 +372,7 @@ class ListLeases(Command[Page[views.Lease]]):
 # A coding session's turn
 
 
-class GuardEdit(Command[None]):
+class GuardEdit(Command[list[views.Overlap]]):
     """Allow an edit and lease its files, or refuse it. `candidates` are files that a loose path might also mean."""
 
     topic = "leases"
@@ -429,6 +430,7 @@ class ReadLog(Command[Page[views.LogLine]]):
     tail: bool = False
     cursor: Token | None = None
     limit: Limit = 1000
+    unattended: bool = False  # a program reads, which is no sign that its person is there
 
 
 class Search(Command[Page[views.Hit]]):

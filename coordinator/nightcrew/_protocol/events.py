@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType, field
 
-from nightcrew._protocol.views import Checkpoint, Hold, Landing, Needs
+from nightcrew._protocol.views import Checkpoint, Duty, Hold, Landing, Needs, Note, Repair
 from nightcrew._protocol.wire import NULL
 
 FORMAT_VERSION = 1
@@ -411,6 +411,47 @@ class TroubleCleared(Event, tag="trouble_cleared"):
     key: str
 
 
+# The morning
+
+
+class ReviewOpened(Event, tag="review_opened"):
+    by: str
+    branch: str
+    frozen: str
+    tasks: tuple[str, ...]
+
+
+class TaskMerged(Event, tag="task_merged"):
+    task: str
+
+
+class RepairWanted(Event, tag="repair_wanted"):
+    task: str
+    repair: Repair
+
+
+class TextRestored(Event, tag="text_restored"):
+    """It changes nothing unless the task's text had been dropped from memory."""
+
+    task: str
+    body: str
+    plan: str = ""
+    notes: tuple[Note, ...] = ()
+
+
+class TaskReopened(Event, tag="task_reopened"):
+    task: str
+    by: str
+    reason: str
+
+
+class WorkDiscarded(Event, tag="work_discarded"):
+    """An unfinished task was begun on work that has been reopened, so its next claim starts afresh."""
+
+    task: str
+    reason: str
+
+
 # The hub's own log
 
 
@@ -522,6 +563,7 @@ class Heard(Struct, omit_defaults=True, frozen=True):
     limited_until: int | None = None
     progress_at: int | None = None
     reach: str | None = None
+    duty: Duty | None = None
 
 
 class Renewed(Struct, frozen=True):

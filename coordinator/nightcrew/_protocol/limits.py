@@ -18,6 +18,12 @@ REQUEST_ID_LENGTH_MAX = 128
 # A task is shown with its newest notes up to this size; the log has them all.
 NOTES_SHOWN_BYTES_MAX = 64 * KB
 
+# What workers' runs print is kept beside the log, and the oldest goes first. A claim past its share sends only its end.
+OUTPUT_BATCH_BYTES_MAX = 64 * KB
+OUTPUT_CLAIM_BYTES_MAX = 4 * 1024 * KB
+OUTPUT_BYTES_MAX = 128 * 1024 * KB  # for a team
+OUTPUT_KEPT_MS = 7 * 24 * 3600 * 1000
+
 PATTERNS_MAX = 1000  # in one request
 PATTERN_BYTES_MAX = 1 * KB
 PATTERNS_BYTES_MAX = 128 * KB

@@ -48,3 +48,11 @@ def presence_stream(team: str) -> str:
 
 def leases_bucket(team: str) -> str:
     return f"nightcrew_leases_{team}"
+
+
+def output(team: str, task_uid: str) -> str:
+    return f"nightcrew.{team}.output.{task_uid}"
+
+
+def output_stream(team: str) -> str:
+    return f"nightcrew_output_{team}"

@@ -4,9 +4,9 @@ Kinds and statuses are plain strings, since a newer hub may send a value that th
 """
 
 from datetime import datetime
-from typing import Any, Generic, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
-from msgspec import Struct, field
+from msgspec import Meta, Struct, field
 
 T = TypeVar("T")
 
@@ -45,6 +45,26 @@ class Agent(Struct, kw_only=True):
     shutdown_requested_by: str | None = None
     worker: bool = False
     spend: Spend = field(default_factory=Spend)
+
+
+class Offer(Struct, frozen=True):
+    """What a worker found when it last checked one base. No base means the repository's default branch."""
+
+    repo: str
+    base: str | None
+    gates: tuple[str, ...]
+    sound: bool
+
+
+class Duty(Struct, frozen=True, omit_defaults=True):
+    """What a worker says of itself in its beats. It serves the forecast, and decides nothing."""
+
+    checking: bool = False
+    hours: Annotated[str, Meta(max_length=100)] | None = None
+    until: Annotated[int, Meta(ge=0, le=253_370_000_000_000)] | None = None
+    login: Annotated[str, Meta(max_length=200)] = ""
+    sleeps: Annotated[str, Meta(max_length=400)] = ""  # why its machine may
+    offers: Annotated[tuple[Offer, ...], Meta(max_length=200)] = ()
 
 
 class Joined(Struct):
@@ -140,6 +160,7 @@ class Checkpoint(Struct, frozen=True):
     host: str = ""
     finished: bool = False  # its run had finished, so all that remains is to land it
     kept_local: tuple[str, ...] = ()  # new files that were left out, as too large or named like secrets
+    files: tuple[str, ...] = ()  # what an interactive `task done` recorded, in a commit that only `host` has
 
 
 class Changes(Struct, frozen=True):
@@ -163,6 +184,26 @@ class Landing(Struct, frozen=True):
     changes: Changes = Changes()
     files: tuple[str, ...] = ()
     work: str = ""  # the checkpoint that it was made from
+    change: str = ""  # its Nightcrew-Change trailer, which outlasts a squash or a rebase
+
+
+class Repair(Struct, frozen=True):
+    """What a task that nightcrew made is to do: merge `base` into its landed branch or, with `task`, revert that."""
+
+    base: str
+    commits: tuple[str, ...]  # the base's tip; or those to revert, newest first
+    task: str | None = None
+    reason: str = ""
+    drop: bool = False
+
+
+class Overlap(Struct):
+    """A file that a landed but unmerged task has changed."""
+
+    path: str
+    task: str
+    title: str
+    branch: str
 
 
 class Task(Struct, kw_only=True):
@@ -211,6 +252,11 @@ class Task(Struct, kw_only=True):
     landing: Landing | None = None  # logged, and not yet known to be on the branch
     landed: Landing | None = None
     commit: str | None = None
+    review: str | None = None  # the latest review branch that holds it
+    merged: bool = False  # its base is known to hold its work
+    merged_at: datetime | None = None  # when that was noticed
+    repair: Repair | None = None
+    reopened_epoch: int = 0  # the work of claims up to this one is not to be built on
     spend: Spend = field(default_factory=Spend)
     notes_omitted: int = 0
     clipped: bool = False  # long texts and lists were cut; `task show` has them whole
@@ -291,6 +337,14 @@ class Death(Struct):
     died_at: datetime
 
 
+class Landed(Struct):
+    """The work that waits to be merged, whenever it landed."""
+
+    unmerged: int = 0
+    flagged: list[str] = []  # the first 100 of those tasks that have flags
+    bases: list[str] = []
+
+
 class Brief(Struct, kw_only=True):
     """The team at a glance. Each page holds the first few, with tasks clipped."""
 
@@ -308,6 +362,7 @@ class Brief(Struct, kw_only=True):
     leases: Page[Lease]
     died: list[Death]
     spend: Spend
+    landed: Landed = field(default_factory=Landed)
 
 
 class LogLine(Struct, kw_only=True):

@@ -137,6 +137,7 @@ class HubLoop(CommitLoop[HubState]):
             for uid, name in deleted.items():
                 if await stream_description(js, subjects.log_stream(name)) == uid:
                     await Signs.delete(js, name)
+                    await delete_stream(js, subjects.output_stream(name))
                     await delete_stream(js, subjects.log_stream(name))
                 with contextlib.suppress(OSError):
                     delete_index(self._around.index_file(uid))

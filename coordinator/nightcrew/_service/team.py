@@ -12,20 +12,23 @@ import msgspec
 
 from nightcrew._core.apply import apply_sign
 from nightcrew._core.decision import Caller
+from nightcrew._core.forecast import sleep_warning
 from nightcrew._core.ledger import Batch, Done, Ledger, Outcome, Submission
 from nightcrew._core.presence import beat_interval_ms, listen_afresh
 from nightcrew._core.state import State
 from nightcrew._core.team import TEAM
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
-from nightcrew._protocol import limits, names, subjects
+from nightcrew._protocol import limits, names, steering, subjects
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.wire import MISSED, Command, Notice
 from nightcrew._service.commit_loop import CommitLoop, Unanswerable
 from nightcrew._service.recall import Recall
 from nightcrew._service.surroundings import Surroundings
+from nightcrew._sleep import why_it_may_sleep
 from nightcrew._store.history import History
 from nightcrew._store.log import Log
+from nightcrew._store.output import Output
 from nightcrew._store.signs import Signs
 from nightcrew._tasks import run_together
 
@@ -45,6 +48,7 @@ class TeamLoop(CommitLoop[State]):
         super().__init__(f"Team {name}", log, around.term, around.clock, lambda: Ledger(TEAM, State(name, uid)))
         self.team, self.uid, self._around = name, uid, around
         self.signs = Signs(around.store, name)
+        self._output = Output(around.store, name)
         self.recall = Recall(log, History(around.index_file(uid), log))
         self._watchers: dict[str, float] = {}  # host: until when
         self._enrolled: object = None
@@ -133,12 +137,23 @@ class TeamLoop(CommitLoop[State]):
                 self._keep_beat(caller.host, command)
             elif isinstance(command, c.TakeLease | c.RenewLeases) and outcome.encoded is None:
                 await self.signs.flush()  # A renewal is written to the bucket alone.
+            elif isinstance(command, steering.WriteOutput):
+                return await self._keep_output(caller.name, command, outcome.result) or outcome
+            elif isinstance(command, steering.ReadOutput):
+                return Done(await self._output.fill(outcome.result))
+            elif isinstance(command, steering.GetForecast) and (why := await asyncio.to_thread(why_it_may_sleep)):
+                outcome.result.warnings.insert(0, sleep_warning("The hub", why))
         return outcome
+
+    async def _keep_output(self, worker: str, batch: steering.WriteOutput, uid: str) -> Refused | None:
+        if not (refusal := self.why_no_writes()):
+            await self._output.append(uid, batch.batch, steering.Printed(batch.epoch, worker, batch.text, batch.last))
+        return refusal
 
     def _keep_beat(self, host: str, beat: c.Beat) -> None:
         members = self.ledger.state.members
         heard = [
-            ev.Heard(m.name, m.incarnation, m.last_seen, m.activity, m.limited_until, m.progress_at, m.reach)
+            ev.Heard(m.name, m.incarnation, m.last_seen, m.activity, m.limited_until, m.progress_at, m.reach, m.duty)
             for pulse in beat.agents
             if (m := members.get(pulse.name)) and m.host == host and m.last_seen and m.lifecycle == "active"
         ]
@@ -152,7 +167,7 @@ class TeamLoop(CommitLoop[State]):
         if entry:
             self.recall.remember(batch.events, batch.at)
             self.recall.history.note(batch.seq, entry)
-            self._around.on_commit(self.team, batch)
+            self._around.on_commit(batch)
             # After the answers, so that they share a write.
             asyncio.get_running_loop().call_soon(self._send, self._notices(batch.events))
 

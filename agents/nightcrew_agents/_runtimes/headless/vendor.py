@@ -41,6 +41,10 @@ def _forms(line: str) -> Iterator[str]:
             yield from _forms(wrapped[2])
 
 
+def without_session(env: dict[str, str]) -> dict[str, str]:
+    return {name: value for name, value in env.items() if not _INHERITED.fullmatch(name)}
+
+
 class Vendor(Headless):
     def program(self, env: dict[str, str]) -> str:
         """Absolute, since the run starts in another folder."""
@@ -54,7 +58,7 @@ class Vendor(Headless):
         self.program(env)
 
     def environment(self, spec: RunSpec) -> dict[str, str]:
-        return {name: value for name, value in spec.env.items() if not _INHERITED.fullmatch(name)}
+        return without_session(spec.env)
 
     def server(self, spec: RunSpec) -> dict[str, Any]:
         """With the variables spelled out, because two of the CLIs withhold their own from a server."""

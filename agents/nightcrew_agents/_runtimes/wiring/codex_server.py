@@ -1,4 +1,4 @@
-"""Asking `codex app-server` about its hooks, by JSON lines on stdio."""
+"""Asking `codex app-server` about its hooks and its login, by JSON lines on stdio."""
 
 import asyncio
 import os
@@ -33,7 +33,8 @@ class _Listing(msgspec.Struct):
 def list_hooks(program: str, folder: Path) -> tuple[list[ListedHook], str]:
     """The hooks that apply in a folder, and whatever Codex holds against the files that define them."""
     try:
-        listing = asyncio.run(_ask(program, folder))
+        answer = ask(program, folder, "hooks/list", {"cwds": [str(folder)]})
+        listing = msgspec.convert(answer["data"][0], _Listing)
     except (OSError, ValueError, LookupError, msgspec.ValidationError) as error:
         cause = f"no answer in {_PATIENCE_S} s" if isinstance(error, TimeoutError) else error
         hint = "Start codex, and trust nightcrew's hooks when it asks, or under /hooks."
@@ -41,7 +42,11 @@ def list_hooks(program: str, folder: Path) -> tuple[list[ListedHook], str]:
     return listing.hooks, " ".join(map(str, listing.errors + listing.warnings))
 
 
-async def _ask(program: str, folder: Path) -> _Listing:
+def ask(program: str, folder: Path, method: str, params: dict[str, Any]) -> Any:
+    return asyncio.run(_ask(program, folder, method, params))
+
+
+async def _ask(program: str, folder: Path, question: str, arguments: dict[str, Any]) -> Any:
     pipe, null = asyncio.subprocess.PIPE, asyncio.subprocess.DEVNULL
     server = await asyncio.create_subprocess_exec(
         program, "app-server", cwd=folder, stdin=pipe, stdout=pipe, stderr=null, start_new_session=True, limit=1 << 24
@@ -64,7 +69,7 @@ async def _ask(program: str, folder: Path) -> _Listing:
         async with asyncio.timeout(_PATIENCE_S):
             await call("initialize", {"clientInfo": {"name": "nightcrew", "version": VERSION}})
             stdin.write(b'{"method": "initialized"}\n')
-            return msgspec.convert((await call("hooks/list", {"cwds": [str(folder)]}))["data"][0], _Listing)
+            return await call(question, arguments)
     finally:
         stdin.close()
         with suppress(TimeoutError):

@@ -1,0 +1,41 @@
+"""Starting a vendor's CLI as a person would, with a first prompt. Its permissions are the person's own settings."""
+
+from collections.abc import Callable
+
+from nightcrew._home import Home
+from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._install.plan import Plan
+from nightcrew_agents._runtimes.gemini import waiter_marker
+from nightcrew_agents._runtimes.headless.base import Choices
+from nightcrew_agents._runtimes.headless.vendor import Vendor, without_session
+from nightcrew_agents._runtimes.wiring.known import WIRINGS
+
+_WITH_PROMPT: dict[str, Callable[[str], list[str]]] = {
+    "claude": lambda prompt: ["--", prompt],
+    # Sessions that share Codex's daemon would all see the variables, and so the name, of the first.
+    "codex": lambda prompt: ["--no-daemon", "--", prompt],
+    "gemini": lambda prompt: [f"--prompt-interactive={prompt}"],
+}
+
+
+class Interactive:
+    def __init__(self, name: str, choices: Choices) -> None:
+        if name not in _WITH_PROMPT:
+            hint = f"Choose from {', '.join(_WITH_PROMPT)}, exec."
+            raise Refused("bad_usage", f"There is no runtime {name!r}.", hint)
+        self._vendor = Vendor(choices)
+        self._vendor.name = self._name = name
+
+    def program(self, env: dict[str, str]) -> str:
+        return self._vendor.program(env)
+
+    def environment(self, env: dict[str, str]) -> dict[str, str]:
+        return without_session(env)
+
+    def argv(self, program: str, prompt: str) -> list[str]:
+        return [program, *self._vendor.chosen_arguments(), *_WITH_PROMPT[self._name](prompt)]
+
+    def is_wired(self, home: Home) -> bool:
+        plan = Plan(home)
+        WIRINGS[self._name].add_to(plan, home, waiter=waiter_marker(home).exists())
+        return not plan.changes

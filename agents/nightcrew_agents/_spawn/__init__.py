@@ -1,0 +1,1 @@
+"""Starting teammates and workers, each under a keeper of its own."""

@@ -1,0 +1,50 @@
+"""An interactive teammate's own worktree, on a branch of its own."""
+
+import asyncio
+import contextlib
+from pathlib import Path
+
+from nightcrew._home import Home, private_folder
+from nightcrew._project import FILE_NAME
+from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._git.program import GitFailed, git
+from nightcrew_agents._git.repository import Repository
+from nightcrew_agents._spawn.order import Desk
+
+
+async def _open(home: Home, folder: Path, team: str, name: str) -> Desk:
+    repository = await Repository.open(folder)
+    path, branch = home.root / "teammates" / team / repository.id / name, f"teammate/{team}/{name}"
+    if not await repository.blob("HEAD", FILE_NAME):
+        raise Refused("outside_repo", f"{FILE_NAME} is not committed, so a worktree would lack it.", "Commit it.")
+    if not path.exists():
+        private_folder(path.parent)
+        kept = await repository.git("branch", "--list", branch)
+        await repository.git(
+            "worktree", "add", "--quiet", *([str(path), branch] if kept else ["-b", branch, str(path)])
+        )
+    return Desk(str(repository.root), str(path), branch)
+
+
+def open_desk(home: Home, folder: Path, team: str, name: str) -> Desk:
+    """What an earlier teammate of this name left is taken up again."""
+    return asyncio.run(_open(home, folder, team, name))
+
+
+async def _clear(desk: Desk) -> bool:
+    path, clone = Path(desk.path), Path(desk.clone)
+    changed = await git(path, "status", "--porcelain", "--ignored", "--untracked-files=normal")
+    if changed or not await git(path, "for-each-ref", "--count=1", "--contains=HEAD", "refs/heads", "refs/remotes"):
+        return False
+    await git(clone, "worktree", "remove", desk.path)
+    with contextlib.suppress(GitFailed):  # git keeps a branch that is not merged.
+        await git(clone, "branch", "--delete", desk.branch)
+    return True
+
+
+def clear_desk(desk: Desk) -> bool:
+    """Remove it, unless it has a change, a new or ignored file, or a commit that is on no branch."""
+    try:
+        return asyncio.run(_clear(desk))
+    except (GitFailed, OSError):
+        return False

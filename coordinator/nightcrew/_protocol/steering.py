@@ -1,0 +1,78 @@
+"""Looking ahead at the night, and looking in on a run."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from nightcrew._protocol.views import Concern
+from nightcrew._protocol.wire import Command, Count
+
+
+class Planned(Struct):
+    """Tasks of one `step` run side by side. Step 0 is running now."""
+
+    id: str
+    title: str
+    worker: str
+    step: int
+    not_before_at: datetime | None = None
+
+
+class OnDuty(Struct, kw_only=True):
+    name: str
+    host: str | None
+    runtime: str
+    presence: str
+    checking: bool  # its login, remote or base, so that their faults may not be known yet
+    hours: str | None
+    until_at: datetime | None
+    login: str  # what is known of it
+    tasks: list[str]  # the first 100, in order
+
+
+class Forecast(Struct):
+    ok: bool
+    workers: list[OnDuty]
+    tasks: list[Planned]
+    problems: list[Concern]
+    warnings: list[Concern]
+    omitted: int = 0  # items of those lists for which one reply had no room
+
+
+class GetForecast(Command[Forecast]):
+    pass
+
+
+class Printed(Struct):
+    """Some whole lines of what one claim's runs and gates printed."""
+
+    epoch: int
+    worker: str
+    text: str
+    last: bool = False  # of this claim
+
+
+class TaskOutput(Struct, kw_only=True):
+    id: str
+    uid: str
+    status: str
+    epoch: int
+    live: bool  # the task is running, or about to
+    parts: list[Printed] = []
+    cursor: int = 0
+    more: bool = False
+
+
+class WriteOutput(Command[str]):
+    """Kept beside the log. `batch` counts within the claim, so a repeat is stored once. Answers with the task's uid."""
+
+    id: str
+    epoch: Count
+    batch: Count
+    text: str
+    last: bool = False
+
+
+class ReadOutput(Command[TaskOutput]):
+    id: str
+    cursor: Count = 0

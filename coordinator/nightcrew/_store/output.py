@@ -1,0 +1,48 @@
+"""What workers' runs print: a stream for each team, beside its log. It decides nothing, and the oldest goes first."""
+
+import contextlib
+
+import msgspec
+from nats.js import api
+from nats.js.errors import NoStreamResponseError, NotFoundError
+
+from nightcrew._connection import Connection
+from nightcrew._protocol import limits, subjects
+from nightcrew._protocol.steering import Printed, TaskOutput
+from nightcrew._store.streams import ensure_stream, jetstream
+
+_PARTS_IN_A_PAGE_MAX = 200
+
+
+class Output:
+    def __init__(self, connection: Connection, team: str) -> None:
+        self._connection, self._team, self._stream = connection, team, subjects.output_stream(team)
+
+    async def append(self, uid: str, batch: int, part: Printed) -> None:
+        """The first line makes the stream, so a team that has no workers has none."""
+        js, subject, data = jetstream(self._connection), subjects.output(self._team, uid), msgspec.json.encode(part)
+        once = {"Nats-Msg-Id": f"{uid}.{part.epoch}.{batch}"}
+        try:
+            await js.publish(subject, data, headers=once)
+        except NoStreamResponseError:
+            config = api.StreamConfig(
+                self._stream,
+                subjects=[subjects.output(self._team, "*")],
+                max_age=limits.OUTPUT_KEPT_MS / 1000,
+                max_bytes=limits.OUTPUT_BYTES_MAX,
+                duplicate_window=600,
+            )
+            await ensure_stream(js, config)
+            await js.publish(subject, data, headers=once)
+
+    async def fill(self, page: TaskOutput) -> TaskOutput:
+        """Add what follows its cursor."""
+        js, subject = jetstream(self._connection), subjects.output(self._team, page.uid)
+        room = limits.PAGE_BYTES_MAX
+        with contextlib.suppress(NotFoundError):
+            while room > 0 and len(page.parts) < _PARTS_IN_A_PAGE_MAX:
+                stored = await js.get_msg(self._stream, page.cursor + 1, subject, next=True)
+                page.parts.append(msgspec.json.decode(stored.data or b"", type=Printed))
+                page.cursor, room = stored.seq or 0, room - len(stored.data or b"")
+            page.more = True
+        return page
