@@ -1,0 +1,1 @@
+"""`nightcrew dashboard`: the team as a live web page, for the person at this machine."""

@@ -1,0 +1,51 @@
+"""A task's diff, from the clone that the dashboard was started in."""
+
+from typing import NamedTuple
+
+from nightcrew._protocol import views
+from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._dashboard.desk import Desk
+from nightcrew_agents._git.program import GitFailed
+from nightcrew_agents._git.repository import Repository
+from nightcrew_agents._git.task_work import TaskDiff, task_diff
+
+_LINES_MAX, _LINE_LENGTH_MAX = 5000, 2000
+_KEPT_MAX = 8
+
+# A live page is asked for every few seconds, and git would go to the remote each time.
+_kept: dict[tuple[str, int, str | None, views.Checkpoint | None], "Shown"] = {}
+
+
+class Shown(NamedTuple):
+    diff: TaskDiff
+    lines: list[tuple[str, str]]  # kind and text
+    left_out: int
+
+
+def _classified(lines: list[str]) -> list[tuple[str, str]]:
+    """Within a hunk, `--- a` is a removed line and no heading."""
+    found, in_hunk = [], False
+    for line in lines:
+        if line.startswith(("diff --git ", "@@")):
+            in_hunk = line.startswith("@@")
+            kind = "hunk" if in_hunk else "file"
+        else:
+            kind = {"+": "added", "-": "removed"}.get(line[:1], "same") if in_hunk else "dim"
+        found.append((kind, line if len(line) <= _LINE_LENGTH_MAX else f"{line[:_LINE_LENGTH_MAX]}…"))
+    return found
+
+
+async def read_diff(desk: Desk, task: views.Task) -> Shown:
+    if desk.project is None:
+        raise Refused("outside_repo", "A diff is read from a clone.", "Start the dashboard in the task's repository.")
+    key = (task.uid, task.epoch, task.commit, task.checkpoint)
+    if key not in _kept:
+        try:
+            diff = await task_diff(await Repository.open(desk.project.root), desk.team, task)
+        except GitFailed as failure:
+            raise Refused("git_failed", str(failure), f"Try `nightcrew task diff {task.id}` in a terminal.") from None
+        lines = diff.patch.split("\n") if diff.patch else []
+        _kept[key] = Shown(diff, _classified(lines[:_LINES_MAX]), max(0, len(lines) - _LINES_MAX))
+        if len(_kept) > _KEPT_MAX:
+            del _kept[next(iter(_kept))]
+    return _kept[key]

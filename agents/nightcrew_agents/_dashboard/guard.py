@@ -1,0 +1,82 @@
+"""Who may see the dashboard: a browser on this machine that has been given the token, and no other site in it.
+
+A browser sends a host's cookies to all of its ports, so to any development server that an agent has started. The
+pages therefore live under a random path, and the cookie is for that path alone.
+"""
+
+import secrets
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+ADDRESS = "127.0.0.1"
+_COOKIE = "nightcrew"
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def _same(given: str, secret: str) -> bool:
+    return secrets.compare_digest(given.encode(errors="replace"), secret.encode())
+
+
+class Keys:
+    """One dashboard's secrets, which end with its process."""
+
+    def __init__(self, port: int) -> None:
+        self.hosts = [name if port == 80 else f"{name}:{port}" for name in (ADDRESS, "localhost")]
+        self.root = f"/{secrets.token_hex(8)}"
+        self.token = secrets.token_urlsafe(32)
+        self.url = self._url(self.token)
+        self._ticket: str | None = None
+
+    def url_for_one_use(self) -> str:
+        """For a browser's command line, which the machine's other users can read."""
+        self._ticket = secrets.token_urlsafe(32)
+        return self._url(self._ticket)
+
+    def admit(self, given: str) -> bool:
+        if self._ticket and _same(given, self._ticket):
+            self._ticket = None
+            return True
+        return _same(given, self.token)
+
+    def _url(self, token: str) -> str:
+        return f"http://{self.hosts[0]}/?token={token}"
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, keys: Keys) -> None:
+        self._app, self._keys = app, keys
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+            await send(message)
+
+        await (self._intercept(Request(scope)) or self._app)(scope, receive, with_headers)
+
+    def _intercept(self, request: Request) -> Response | None:
+        keys, host, origin = self._keys, request.headers.get("host"), request.headers.get("origin")
+        if host not in keys.hosts:
+            return PlainTextResponse(f"This dashboard answers only as {' or '.join(keys.hosts)}.", 403)
+        if origin != f"http://{host}" and (origin is not None or request.method not in ("GET", "HEAD")):
+            return PlainTextResponse("This dashboard answers only its own pages.", 403)
+        if request.scope["path"] == "/" and keys.admit(request.query_params.get("token", "")):
+            response = RedirectResponse(f"{keys.root}/", 303)
+            response.set_cookie(_COOKIE, keys.token, path=keys.root, httponly=True, samesite="lax")
+            return response
+        if not _same(request.cookies.get(_COOKIE, ""), keys.token):
+            return PlainTextResponse("Open the address that `nightcrew dashboard` printed, with its token.", 403)
+        return None

@@ -1,0 +1,91 @@
+"""Templates and Markdown. Whatever a member wrote comes out as text, or as the few tags that Markdown makes."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined, pass_context
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from nightcrew._protocol import views
+from nightcrew._protocol.times import instant, millis, roughly
+from nightcrew_agents import _text
+from nightcrew_agents._dashboard.actions import proposal_mark
+
+
+class _Markdown(MarkdownIt):
+    def validateLink(self, url: str) -> bool:
+        return url.lower().startswith(("http://", "https://", "mailto:"))
+
+
+_markdown = _Markdown("commonmark", {"html": False, "breaks": True}).enable(["table", "strikethrough"]).disable("image")
+
+
+def markdown(text: str) -> Markup:
+    tokens = _markdown.parse(_text.printable(text))
+    for token in tokens:
+        token.attrs.pop("style", None)  # A table's alignment, which the page's policy would refuse.
+        for link in token.children or ():
+            if link.type == "link_open":
+                link.attrs |= {"rel": "noopener noreferrer", "target": "_blank"}
+    return Markup(_markdown.renderer.render(tokens, _markdown.options, {}))
+
+
+def _shown(value: object) -> object:
+    if value is None:
+        return ""
+    return _text.printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+@pass_context
+def _clock(facts: Mapping[str, Any], moment: datetime | None) -> str:
+    return _text.clock(moment, facts["now"], facts["desk"].tz) if moment else ""
+
+
+@pass_context
+def _age(facts: Mapping[str, Any], moment: datetime) -> str:
+    return roughly(millis(facts["now"]) - millis(moment))
+
+
+def _doing(agent: views.Agent) -> str:
+    if agent.runtime == "person":
+        return "person"
+    return agent.activity if _text.agent_state(agent) == "alive" else _text.agent_state(agent)
+
+
+def _question(task: views.Task) -> str:
+    """A hold has the start of a long question, and the notes have all of it."""
+    start = next(hold.detail for hold in task.holds if hold.kind == "question")
+    asked = (note.text.removeprefix("Question: ") for note in reversed(task.notes))
+    return next((text for text in asked if text.startswith(start[:100])), start)
+
+
+_templates = Environment(
+    loader=PackageLoader("nightcrew_agents._dashboard"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    finalize=_shown,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_templates.globals |= {"text": _text}
+_templates.filters |= {
+    "markdown": markdown,
+    "clock": _clock,
+    "age": _age,
+    "doing": _doing,
+    "question": _question,
+    "millis": millis,
+    "instant": instant,
+    "proposal_mark": proposal_mark,
+    "state": _text.task_state,
+    "line": _text.one_line,
+    "size": lambda page: len(page.items) + page.remaining,
+    "commas": "{:,}".format,
+}
+
+
+def render(template: str, facts: dict[str, Any]) -> str:
+    return _templates.get_template(f"{template}.html").render({"team": None, "down": False} | facts)

@@ -1,0 +1,158 @@
+"""The night as lanes: each agent's claims as bars, with its handoffs, limits and deaths."""
+
+import asyncio
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from typing import NamedTuple
+
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import views
+from nightcrew._protocol.times import instant, millis
+from nightcrew_agents._dashboard.desk import Desk
+
+# What ends a claim, and the word for it.
+_ENDINGS = {
+    "task_completed": "completed",
+    "task_failed": "failed",
+    "task_released": "given back",
+    "task_reclaimed": "taken away",
+    "task_cancelled": "cancelled",
+}
+_KINDS = ("task_claimed", *_ENDINGS, "agent_died", "run_recorded")
+_BARS_MAX = 1500
+_ROW, _PADDING, _AXIS = 28, 8, 28
+_STEPS_S = (1, 2, 5, 10, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400)
+_TICKS_MAX = 8
+
+
+@dataclass
+class Bar:
+    task: str
+    agent: str
+    start: int
+    end: int
+    outcome: str = "in progress"
+    words: str = ""
+    y: int = 0
+
+
+class Mark(NamedTuple):
+    kind: str  # handoff, limit or death
+    agent: str
+    at: int
+    words: str
+
+
+@dataclass
+class Lane:
+    name: str
+    y: int
+    height: int
+    bars: list[Bar]
+    marks: list[Mark]
+
+
+@dataclass
+class Timeline:
+    start: int
+    end: int
+    cut: bool  # there were too many events to draw
+    lanes: list[Lane] = field(default_factory=list)
+    handoffs: list[tuple[Bar, Bar]] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
+    height: int = _AXIS
+
+    def x(self, at: int) -> float:
+        """In hundredths of the width."""
+        return round(1.5 + 97 * (at - self.start) / (self.end - self.start), 3)
+
+    def ticks(self, tz: tzinfo | None) -> list[tuple[float, str]]:
+        """At round local times."""
+        span = self.end - self.start
+        day = 1000 * _STEPS_S[-1]
+        step = next(
+            (1000 * s for s in _STEPS_S if span <= 1000 * s * _TICKS_MAX), day * (1 + span // day // _TICKS_MAX)
+        )
+        offset = instant(self.start).astimezone(tz).utcoffset()
+        first = self.start + -(self.start + int(offset.total_seconds() * 1000 if offset else 0)) % step
+        form = "%H:%M:%S" if step < 60_000 else "%H:%M" if span <= day else "%a %H:%M" if step < day else "%b %d"
+        return [(self.x(at), instant(at).astimezone(tz).strftime(form)) for at in range(first, self.end, step)]
+
+
+def _bars(lines: list[views.LogLine], running: list[views.Task], since: int, now: int) -> list[Bar]:
+    """A claim that began before `since` is drawn from there."""
+    bars: list[Bar] = []
+    latest: dict[str, Bar] = {}
+    for line in lines:
+        task, name, at = line.event.get("task", ""), line.event.get("name"), millis(line.logged_at)
+        if name and (line.kind == "task_claimed" or (line.kind in _ENDINGS and task not in latest)):
+            latest[task] = Bar(task, name, at if line.kind == "task_claimed" else since, max(at, now))
+            bars.append(latest[task])
+        if line.kind in _ENDINGS and (bar := latest.get(task)) and bar.outcome == "in progress":
+            bar.end, bar.outcome, bar.words = at, _ENDINGS[line.kind], line.text
+    return [Bar(task.id, task.holder, since, now) for task in running if task.holder and task.id not in latest] + bars
+
+
+def _handoffs(bars: list[Bar]) -> list[tuple[Bar, Bar]]:
+    pairs, latest = [], dict[str, Bar]()
+    for bar in bars:
+        if (before := latest.get(bar.task)) and before.agent != bar.agent:
+            pairs.append((before, bar))
+        latest[bar.task] = bar
+    return pairs
+
+
+def _marks(lines: list[views.LogLine], handoffs: list[tuple[Bar, Bar]]) -> list[Mark]:
+    marks = [Mark("handoff", b.agent, b.start, f"{b.task} passed from {a.agent} to {b.agent}") for a, b in handoffs]
+    for line in lines:
+        name, at = line.event.get("name", ""), millis(line.logged_at)
+        if line.kind == "agent_died":
+            marks.append(Mark("death", name, at, line.text))
+        elif line.kind == "run_recorded" and line.event["outcome"] == "limited":
+            marks.append(Mark("limit", name, at, f"{name} reached its usage limit on {line.event['task']}"))
+    return sorted(marks, key=lambda mark: mark.at)
+
+
+def _stack(bars: list[Bar], top: int) -> int:
+    """Give claims that overlap a row each. Returns the lane's height."""
+    ends: list[int] = []
+    for bar in sorted(bars, key=lambda bar: bar.start):
+        row = next((row for row, end in enumerate(ends) if end <= bar.start), len(ends))
+        ends[row : row + 1] = [bar.end]
+        bar.y = top + _PADDING + row * _ROW
+    return max(len(ends), 1) * _ROW + 2 * _PADDING - 4
+
+
+def draw(lines: list[views.LogLine], running: list[views.Task], since: int, now: int, cut: bool) -> Timeline:
+    every = _bars(lines, running, since, now)
+    bars = every[-_BARS_MAX:]
+    handoffs = _handoffs(bars)
+    marks = _marks(lines, handoffs)
+    start = min([bar.start for bar in bars] + [mark.at for mark in marks], default=since)
+    timeline = Timeline(min(start, now - 1000), now, cut or len(every) > len(bars), handoffs=handoffs, marks=marks)
+    own: defaultdict[str, tuple[list[Bar], list[Mark]]] = defaultdict(lambda: ([], []))
+    for bar in bars:
+        own[bar.agent][0].append(bar)
+    for mark in marks:
+        own[mark.agent][1].append(mark)
+    for name in sorted(own):
+        timeline.lanes.append(Lane(name, timeline.height, _stack(own[name][0], timeline.height), *own[name]))
+        timeline.height += timeline.lanes[-1].height
+    return timeline
+
+
+async def read_timeline(desk: Desk, span_ms: int) -> Timeline:
+    now = await desk.read(c.ShowTime())
+    since = max(0, now - span_ms)
+    pages = [await desk.read_on(c.ReadLog(c.HistoryFilter(kind=kind, since=since, until=now))) for kind in _KINDS]
+    running = [
+        task
+        for task in (await desk.read_on(c.ListTasks("in_progress", clip=True))).items
+        if task.claimed_at and millis(task.claimed_at) < since
+    ]
+    # Where one kind was cut short, the others stop too, or claims would seem never to have ended.
+    until = min([millis(page.items[-1].logged_at) for page in pages if page.remaining], default=now)
+    lines = [line for page in pages for line in page.items if millis(line.logged_at) <= until]
+    lines.sort(key=lambda line: [int(part) for part in line.id.split(".")])
+    return await asyncio.to_thread(draw, lines, running, since, until, until < now)
