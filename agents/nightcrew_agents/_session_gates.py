@@ -7,19 +7,22 @@ import asyncio
 import contextlib
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any, TypeVar
 
 import msgspec
 
 from nightcrew._project import FILE_NAME, Project, main_project
 from nightcrew._protocol import commands as c
-from nightcrew._protocol import views
+from nightcrew._protocol import views, work
 from nightcrew._protocol.refusals import Refused, Unreachable
 from nightcrew._protocol.times import format_duration
 from nightcrew._protocol.wire import encode
 from nightcrew._tasks import stop
 from nightcrew_agents._adapter.door import Door
 from nightcrew_agents._gates import Gate, Gates, parse_gates, run_gates
+
+T = TypeVar("T")
 
 _LOOK_EVERY_S = 0.1
 _BEAT_EVERY_S = 5.0
@@ -48,6 +51,10 @@ class SessionGates:
         self._door, self._project, self._in_a_run = door, project, bool(door.who.incarnation)
         self._on_gate, self._called_off, self._patience_s = on_gate, called_off, patience_s
 
+    @property
+    def project(self) -> Project:
+        return self._project
+
     def check_names(self, id: str, names: Sequence[str]) -> None:
         task = self._door.call(c.ShowTask(id))
         if not self._is_here(task):
@@ -69,7 +76,7 @@ class SessionGates:
         task = self._door.call(c.ShowTask(command.id))
         if not self._is_here(task):
             return command
-        if self._holds(task, command.epoch):  # If not, the hub refuses it, or repeats its answer to a retry.
+        if self.holds(task, command.epoch):  # If not, the hub refuses it, or repeats its answer to a retry.
             gates = gates_of(self._project).when("task_completed", task.gates)
             self._run(self._project, gates, encode(task), {"NIGHTCREW_TASK": task.id})
         return msgspec.structs.replace(command, passed=tuple(task.gates))
@@ -77,7 +84,7 @@ class SessionGates:
     def _is_here(self, task: views.Task) -> bool:
         return task.repo in (None, self._project.repo)
 
-    def _holds(self, task: views.Task, epoch: int | None) -> bool:
+    def holds(self, task: views.Task, epoch: int | None) -> bool:
         try:
             return epoch in (None, task.epoch) and task.holder == self._door.call(c.Heartbeat()).name
         except Refused as refusal:
@@ -93,19 +100,30 @@ class SessionGates:
                 self._on_gate(gate.name)
                 await run_gates(self._door.home, [gate], cwd=project.root, env=env, stdin=stdin)
 
-        async def watched() -> None:
-            running, beating = asyncio.create_task(each()), asyncio.create_task(self._keep_alive())
+        if gates:
+            self.see_through(each())
+
+    def see_through(self, doing: Coroutine[Any, Any, T]) -> T:
+        """Run something that has gates in it, for as long as the caller waits."""
+
+        async def watched() -> T:
+            running, beating = asyncio.create_task(doing), asyncio.create_task(self._keep_alive())
             try:
-                await self._await(running)
+                return await self._await(running)
             finally:
                 await stop(beating)
                 if running.cancel():  # Only once, so that it waits for its processes to end.
                     await asyncio.wait([running])
 
-        if gates:
-            asyncio.run(watched())
+        try:
+            return asyncio.run(watched())
+        except Refused as refusal:
+            if refusal.code == "gate_failed":
+                with contextlib.suppress(Refused, Unreachable):
+                    self._door.call(work.ReportGateFailure())
+            raise
 
-    async def _await(self, running: asyncio.Task[None]) -> None:
+    async def _await(self, running: asyncio.Task[T]) -> T:
         started = time.monotonic()
         while not running.done():
             await asyncio.wait([running], timeout=_LOOK_EVERY_S)
@@ -116,7 +134,7 @@ class SessionGates:
                 message = f"The gates were stopped after {limit}, since this CLI waits no longer for a tool."
                 hint = "Run `nightcrew task done` (or `task add`) in your shell instead, with a long timeout."
                 raise Refused("gate_failed", message, hint)
-        running.result()
+        return running.result()
 
     async def _keep_alive(self) -> None:
         """An agent with no process to watch is heard only through its commands, and would lose its claim."""

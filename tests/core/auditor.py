@@ -15,6 +15,7 @@ COVERS = {
     "e.txt": {"e.txt"},
 }
 _FOR_THE_HOLDER = ("complete_task", "release_task", "fail_task", "take_landing_turn", "log_landing", "propose_plan")
+_FOR_THE_HOLDER += ("hand_off_task",)
 _IN_CHARGE = ("mark_dead", "reclaim_task")  # which the run of a worker that leads may send
 _CLAIM_ENDS = ("task_completed", "task_released", "task_reclaimed", "task_failed", "task_cancelled")
 
@@ -59,7 +60,8 @@ class Auditor:
             own_claim = any(self.holders.get(e.get("task"), [None])[0] == actor.name for e in record["events"])
             if actor.attached and actor.name in self.workers and own_claim and record["op"] not in _IN_CHARGE:
                 assert not kinds & {*_CLAIM_ENDS, "landing_logged"}, "a run ended its worker's claim"
-        if record["op"] in _FOR_THE_HOLDER:
+        lands_late = "landing" in record["op"] and submission.command.id in self.completed
+        if record["op"] in _FOR_THE_HOLDER and not lands_late:
             command = submission.command
             assert self.holders.get(command.id) == (record["actor"], actor and actor.incarnation), "not the holder"
             assert command.epoch in (None, self.epochs[command.id]), "an old epoch wrote"
@@ -128,6 +130,8 @@ class Auditor:
             assert task not in self.completed, "a task was completed twice, or worked on afterwards"
         if kind == "task_completed":
             self.completed.add(task)
+        elif kind == "task_reopened":
+            self.completed.remove(task)
 
     def _rename(self, old, new):
         def renamed(name):

@@ -9,6 +9,8 @@ from nightcrew._protocol import views, work
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.times import parse_duration
 from nightcrew_agents import _for_models as text
+from nightcrew_agents._handoff.warning import unseen_work
+from nightcrew_agents._mcp import handoff
 from nightcrew_agents._mcp.tool import REPLY_BYTES_MAX as ROOM
 from nightcrew_agents._mcp.tool import Call, Tool, Words, needed, wait_ms, words
 from nightcrew_agents._text import counted, left_to_the_worker, recipient_line, several
@@ -132,7 +134,9 @@ class TaskAdd(Tool):
         )
         if command.gates or call.gated:
             call.gates().before_adding(command)
-        return f"Added {text.task_line(call.door.call(command))}"
+        task = call.door.call(command)
+        unseen = call.project and not call.door.who.incarnation and unseen_work(call.project.root, call.door.team, task)
+        return f"Added {text.task_line(task)}" + (f"\n{unseen}" if unseen else "")
 
 
 class TaskClaim(Tool):
@@ -149,13 +153,17 @@ class TaskClaim(Tool):
 
 class TaskUpdate(Tool):
     """Change a task. `text` is the note, the summary (done), the plan (propose), a question for a person (ask) or
-    the reason. Note your progress as you go, so that another agent can go on if you are cut off. done runs its gates.
+    the reason. Note your progress as you go, so that another agent can go on if you are cut off. done runs its gates;
+    land is done, and also pushes its files for workers to build on. handoff sends this checkout's work to the workers
+    (`id` may be a new title); `yes` confirms untracked files, once the user has seen the list.
     For the lead: approve or reject a plan; take_back frees it from its holder. edit replaces the other fields given."""
 
     id: str
     action: Literal[
         "note",
         "done",
+        "land",
+        "handoff",
         "release",
         "fail",
         "cancel",
@@ -180,12 +188,17 @@ class TaskUpdate(Tool):
     plan_first: bool | None = None
     no_change: bool | None = None
     fixes_base: bool | None = None
+    base: str | None = None
+    yes: bool = False
 
     def run(self, call: Call) -> str:
         id, said = self.id, self.text
+        if self.action == "handoff":
+            return handoff.hand_off(call, id, said, self._changes(call), yes=self.yes)
         command = {
             "note": c.NoteTask(id, said),
             "done": c.CompleteTask(id, said),
+            "land": c.CompleteTask(id, said),
             "release": c.ReleaseTask(id, said),
             "fail": c.FailTask(id, said),
             "cancel": c.CancelTask(id, said),
@@ -203,15 +216,16 @@ class TaskUpdate(Tool):
             raise Refused("bad_usage", f"{self.action} does not take `{next(iter(changes))}`.", "Use `text`, or edit.")
         if changes.get("gates"):
             call.gates().check_names(id, changes["gates"])
-        if isinstance(command, c.CompleteTask) and call.gated:
-            command = call.gates().before_completing(command)
+        by_hand = not call.door.who.incarnation and (call.project or self.action == "land")
+        if isinstance(command, c.CompleteTask) and by_hand:
+            return handoff.finish(call, command, land=self.action == "land")
         task = call.door.call(command or c.EditTask(id, repo=call.repo, **changes))
-        if self.action in ("done", "fail") and task.holder:
+        if self.action in ("done", "land", "fail") and task.holder:
             return left_to_the_worker(task)
         return text.task_line(task) + (_WAIT_FOR_WORD if self.action in ("propose", "ask") else "")
 
     def _changes(self, call: Call) -> dict[str, Any]:
-        plain = ("title", "body", "to", "priority", "plan_first", "no_change", "fixes_base")
+        plain = ("title", "body", "base", "to", "priority", "plan_first", "no_change", "fixes_base")
         changes: dict[str, Any] = {key: getattr(self, key) for key in plain}
         changes["gates"] = None if self.gates is None else words(self.gates)
         changes["after"] = None if self.after is None else words(self.after)

@@ -19,6 +19,7 @@ _BACKOFF_S_MAX = 1800.0
 _WHY = {
     "lost": "its claim was lost",
     "cancelled": "the task was cancelled",
+    "taken": "somebody is taking the task over",
     "paused": "the team was paused",
     "shutdown": "it was asked to shut down",
     "lease": "a teammate holds a file that the task needs",

@@ -76,6 +76,7 @@ def _run_recorded(state: State, event: ev.RunRecorded, at: int) -> None:
 @fold(ev.LandingTurnTaken)
 def _landing_turn_taken(state: State, event: ev.LandingTurnTaken, at: int) -> None:
     state.landing_turns[event.repo, event.base] = event.task
+    state.board.tasks[event.task].turn_taken_by = event.name
 
 
 @fold(ev.LandingTurnEnded)
@@ -99,6 +100,7 @@ def _landing_settled(state: State, event: ev.LandingSettled, at: int) -> None:
     if event.landed:
         task.landed = replace(landing, files=())  # Its files are in `touched`.
         task.checkpoint = None
+        state.unmerged.add(task.id, landing.repo, landing.files)
 
 
 @fold(ev.TroubleReported)

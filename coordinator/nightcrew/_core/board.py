@@ -5,7 +5,7 @@ from collections import deque
 from dataclasses import dataclass, field
 
 from nightcrew._protocol import events as ev
-from nightcrew._protocol.views import Checkpoint, Hold, Landing, Needs, Note, Spend
+from nightcrew._protocol.views import Checkpoint, Hold, Landing, Needs, Note, Repair, Spend
 
 # Every legal move. A pair that is missing is an illegal one.
 NEXT_STATUS: dict[str, dict[type[ev.Event], str]] = {
@@ -20,7 +20,7 @@ NEXT_STATUS: dict[str, dict[type[ev.Event], str]] = {
     },
     "failed": {ev.TaskRetried: "pending", ev.TaskCancelled: "cancelled"},
     "cancelled": {ev.TaskRetried: "pending"},
-    "completed": {},  # Final: the tasks that waited for it may have started.
+    "completed": {ev.TaskReopened: "pending"},  # Only together with the tasks that have started on top of it.
 }
 FINISHED = ("completed", "cancelled")
 
@@ -76,12 +76,28 @@ class Task:
     landing: Landing | None = None
     landed: Landing | None = None
     landed_by: str = ""
+    turn_taken_by: str = ""
+    declared: tuple[str, ...] = ()  # `files`, without those that a lease in its way has added
+    review: str | None = None
+    frozen: str = ""
+    merged_at: int | None = None
+    repair: Repair | None = None
+    reopened_epoch: int = 0
     spend: Spend = field(default_factory=Spend)
     stub: bool = False  # its body, notes, plan and summary are in the history index alone
 
     @property
     def number(self) -> int:
         return int(self.id[1:])
+
+    @property
+    def recorded(self) -> tuple[str, ...]:
+        """The files that its latest holder finished in a checkout, and has not landed."""
+        return self.checkpoint.files if self.checkpoint and self.checkpoint.epoch == self.epoch else ()
+
+    @property
+    def unlanded(self) -> bool:
+        return self.status == "completed" and bool(self.recorded)
 
     @property
     def awaits_plan(self) -> bool:

@@ -8,6 +8,9 @@ from nightcrew._core.lease_book import Lease
 from nightcrew._core.leases import lease_order, show_lease
 from nightcrew._core.lookup import me
 from nightcrew._core.presence import activity, presence, show_agent
+from nightcrew._core.readiness import unlanded_before
+from nightcrew._core.reopening import unfinished_reverts
+from nightcrew._core.reviews import waiting_for_review
 from nightcrew._core.settings import show_team
 from nightcrew._core.spend import overspends, spend_since
 from nightcrew._core.state import Member, State, TeamDecision, rule
@@ -72,6 +75,10 @@ def _pending_concerns(state: State, task: Task) -> Iterator[Concern]:
             yield Concern(kind="blocked", task=id, text=text, hint=hint)
             break
     assignee = state.members.get(task.to or "")
+    if (assignee is None or assignee.worker) and (earlier := unlanded_before(state, task)) and earlier.checkpoint:
+        host = earlier.checkpoint.host
+        text = f"No worker can start {_titled(task)}: it builds on {earlier.id}, whose code is only on {host}."
+        yield Concern(kind="unlanded", task=id, text=text, hint=f"On {host}: nightcrew task done {earlier.id} --land")
     if assignee and assignee.lifecycle == "dead":
         text = f"{_titled(task)} is assigned to {assignee.name}, who is dead."
         hint = f"nightcrew task edit {id} --to @all"
@@ -96,6 +103,7 @@ def concerns(state: State, reader: Member, now: int) -> Iterator[Concern]:
     for key, trouble in filter(lambda item: _still_matters(state, item[1]), state.troubles.items()):
         kind = key.partition(":")[0]
         yield Concern(kind=kind, agent=trouble.name, text=trouble.text, hint=trouble.hint, key=key, dismissable=True)
+    yield from unfinished_reverts(state)
     for over in overspends(state, now):
         yield Concern(kind="budget", text=over.text, hint=f"nightcrew team set {over.key} MORE", key=over.key)
     for task in state.board.by_status["in_progress"].values():
@@ -169,6 +177,7 @@ def get_brief(d: TeamDecision, command: c.GetBrief) -> Answer[views.Brief]:
         leases=page(list(state.leases.live.values()), lease_order, _clipped_lease, None, limit, _LIST_BYTES_MAX),
         died=[],
         spend=spend_since(state, since or 0),
+        landed=waiting_for_review(state),
     )
 
 

@@ -140,7 +140,7 @@ def complete_task(d: TeamDecision, command: c.CompleteTask) -> Answer[views.Task
         raise Refused("gate_failed", f"{task.id} must first pass the gates {some(unpassed)}.", hint)
     planned = set(task.files)
     edited = [p for lease in d.state.leases.of_task(task.id) for p in lease.grant.patterns if p not in planned]
-    complete(d, task, d.caller.name, summary, tuple(edited))
+    complete(d, task, d.caller.name, summary, task.recorded or tuple(edited))
     return shown(d, task.id)
 
 
@@ -166,7 +166,7 @@ def _announce_unblocked(d: TeamDecision, done: Task) -> None:
         notify(d, [assignee], f"{task.id} can start", body, kind="assignment", task=task.id)
 
 
-def _parting_note(d: TeamDecision, task: Task, note: str) -> None:
+def parting_note(d: TeamDecision, task: Task, note: str) -> None:
     if note.strip():
         d.emit(ev.TaskNoted(task.id, d.caller.name, within(note, limits.NOTE_BYTES_MAX, "note")))
 
@@ -175,7 +175,7 @@ def _parting_note(d: TeamDecision, task: Task, note: str) -> None:
 def release_task(d: TeamDecision, command: c.ReleaseTask) -> Answer[views.Task]:
     task = find_task(d.state, command.id)
     reason = within(command.reason, limits.NOTE_BYTES_MAX, "reason")
-    _parting_note(d, task, command.note)
+    parting_note(d, task, command.note)
     d.emit(ev.TaskReleased(task.id, d.caller.name, task.attempts, reason or f"released by {d.caller.name}"))
     end_task_leases(d, task)
     return shown(d, task.id)
@@ -186,7 +186,7 @@ def reclaim_task(d: TeamDecision, command: c.ReclaimTask) -> Answer[views.Task]:
     task = find_task(d.state, command.id)
     check_move(task, ev.TaskReclaimed, "taken back")
     assert task.holder
-    _parting_note(d, task, command.note)
+    parting_note(d, task, command.note)
     if task.to == task.holder:  # Or nobody else could take it.
         d.emit(ev.TaskEdited(task.id, to=None))
     d.emit(ev.TaskReclaimed(task.id, task.holder, task.attempts, f"taken from {task.holder} by {d.caller.name}"))

@@ -4,14 +4,19 @@ A worker takes the branch's turn, logs the commit that it is about to push, and 
 If it dies or freezes there, whoever next has the turn or the task pushes that same commit. Afterwards the branch
 either contains it, and the task is complete, or has moved on without it, and then no late push can ever succeed.
 Until that is settled, nothing else may land on the branch and the task can end in no other way.
+
+Somebody in a checkout lands in the same way, and may still do so after completing a task whose work was only recorded.
 """
 
 import msgspec
 from msgspec.structs import replace
 
+from nightcrew._core.board import Task
 from nightcrew._core.claims import complete, refuse_unfinished
 from nightcrew._core.decision import Answer, first_that_fit, required, within
 from nightcrew._core.lookup import find_task
+from nightcrew._core.reopening import finish_revert
+from nightcrew._core.reviews import with_strays
 from nightcrew._core.state import TeamDecision, rule
 from nightcrew._core.tasks import shown
 from nightcrew._protocol import events as ev
@@ -19,11 +24,23 @@ from nightcrew._protocol import limits, views, work
 from nightcrew._protocol.refusals import Refused
 
 
+def _has_lapsed(d: TeamDecision, task: Task) -> bool:
+    """A worker's turn ends with its claim. A person's claim never does, and a completed task has none."""
+    taker = d.state.members.get(task.holder or task.turn_taken_by)
+    if taker and task.holder and not taker.is_person:
+        return False
+    heard = max((taker and taker.last_seen) or 0, d.state.listening_since)
+    return d.now - heard > d.state.settings.offline_after
+
+
 @rule(work.TakeLandingTurn)
 def take_turn(d: TeamDecision, command: work.TakeLandingTurn) -> Answer[list[views.Landing]]:
     task, line = find_task(d.state, command.id), (command.repo, required(command.base, limits.LINE_BYTES_MAX, "base"))
     refuse_unfinished(d, task)
     landing_now = d.state.landing_turns.get(line)
+    if landing_now and landing_now != task.id and _has_lapsed(d, d.state.board.tasks[landing_now]):
+        d.emit(ev.LandingTurnEnded(landing_now))
+        landing_now = None
     if landing_now is None:
         d.emit(ev.LandingTurnTaken(task.id, d.caller.name, *line))
     elif landing_now != task.id:
@@ -50,7 +67,8 @@ def _trimmed(landing: views.Landing) -> views.Landing:
 
 @rule(work.LogLanding)
 def log_landing(d: TeamDecision, command: work.LogLanding) -> Answer[None]:
-    task, landing = find_task(d.state, command.id), _trimmed(command.landing)
+    task = find_task(d.state, command.id)
+    landing = _trimmed(with_strays(task, command.landing))
     line = (landing.repo, landing.base)
     refuse_unfinished(d, task)
     if (
@@ -60,6 +78,8 @@ def log_landing(d: TeamDecision, command: work.LogLanding) -> Answer[None]:
         or landing.task != task.id
     ):
         raise Refused("busy", f"It is not {task.id}'s turn to land.", "Take the turn, and settle what it answers with.")
+    if command.summary.strip():
+        d.emit(ev.TaskSummarized(task.id, d.caller.name, within(command.summary, limits.NOTE_BYTES_MAX, "summary")))
     d.emit(ev.LandingLogged(task.id, d.caller.name, task.epoch, landing))
     return lambda: None
 
@@ -70,6 +90,9 @@ def settle_landing(d: TeamDecision, command: work.SettleLanding) -> Answer[views
     task = find_task(d.state, command.id)
     if task.landing and task.landing.commit == command.commit:
         d.emit(ev.LandingSettled(task.id, command.commit, command.landed))
-        if command.landed:
+        if command.landed and task.status == "completed":
+            d.emit(ev.LandingTurnEnded(task.id))
+        elif command.landed:
             complete(d, task, task.landed_by, task.summary, task.landing.files)
+            finish_revert(d, task)
     return shown(d, task.id)

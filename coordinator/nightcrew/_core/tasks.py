@@ -20,6 +20,7 @@ from nightcrew._protocol.refusals import Refused
 
 MANUAL = "manual"  # the kind of a hold that was set by hand
 STRANDED = "stranded"  # its holder went away leaving edits in a checkout, which a worker must not redo
+TAKEN = "taken"  # its worker is being stopped, so that somebody can go on with it by hand
 # A claim withdraws each unread announcement, and must fit in one entry however large the group is.
 _ANNOUNCED_MAX = 200
 
@@ -30,10 +31,10 @@ def shown(d: TeamDecision, id: str) -> Answer[views.Task]:
 
 def check_move(task: Task, event: type[ev.Event], verb: str) -> None:
     if event not in NEXT_STATUS[task.status]:
-        raise _wrong_status(task, verb)
+        raise wrong_status(task, verb)
 
 
-def _wrong_status(task: Task, verb: str) -> Refused:
+def wrong_status(task: Task, verb: str) -> Refused:
     status = task.status.replace("_", " ")
     return Refused("wrong_status", f"{task.id} is {status}, so it cannot be {verb}.", f"See `task show {task.id}`.")
 
@@ -49,7 +50,7 @@ def _files(state: State, files: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(files))
 
 
-def _assignee(state: State, to: str) -> str:
+def checked_assignee(state: State, to: str) -> str:
     return "@" + group_name(to) if to.startswith("@") else find_member(state, to).name
 
 
@@ -70,7 +71,7 @@ def _gates(state: State, gates: tuple[str, ...]) -> tuple[str, ...]:
 def _parent(state: State, id: str) -> str:
     parent = find_task(state, id)
     if parent.status in FINISHED:
-        raise _wrong_status(parent, "given subtasks")
+        raise wrong_status(parent, "given subtasks")
     at_most(len(parent.children) + 1, limits.DEPENDENCIES_MAX, "subtasks")
     return parent.id
 
@@ -84,7 +85,7 @@ _FIELDS: dict[str, Callable[[State, Any], Any]] = {
     "not_before": lambda state, at: at,
     "after": _task_ids,
     "files": _files,
-    "to": _assignee,
+    "to": checked_assignee,
     "needs": _needs,
     "parent": _parent,
     "gates": _gates,
@@ -129,7 +130,7 @@ def _refuse_cycle(state: State, id: str, after: tuple[str, ...], children: tuple
         )
 
 
-def _announce(d: TeamDecision, id: str, title: str, to: str | None) -> None:
+def announce(d: TeamDecision, id: str, title: str, to: str | None) -> None:
     """Tell an assignee, or those of a group who are there."""
     if to is None:
         return
@@ -148,7 +149,7 @@ def add_task(d: TeamDecision, command: c.AddTask) -> Answer[views.Task]:
     holds = (views.Hold(MANUAL),) if command.hold else ()
     d.emit(ev.TaskAdded(id, d.nonce, d.caller.name, repo=command.repo, holds=holds, **fields))
     if not holds:
-        _announce(d, id, fields["title"], fields["to"])
+        announce(d, id, fields["title"], fields["to"])
     return shown(d, id)
 
 
@@ -156,7 +157,7 @@ def add_task(d: TeamDecision, command: c.AddTask) -> Answer[views.Task]:
 def edit_task(d: TeamDecision, command: c.EditTask) -> Answer[views.Task]:
     task = find_task(d.state, command.id)
     if task.status in FINISHED:
-        raise _wrong_status(task, "edited")
+        raise wrong_status(task, "edited")
     changes = {key: value for key, value in _checked_fields(d, command).items() if value != getattr(task, key)}
     if changes.get("files") and task.repo != command.repo:
         if task.repo is not None:
@@ -181,7 +182,7 @@ def edit_task(d: TeamDecision, command: c.EditTask) -> Answer[views.Task]:
     if "to" in changes or command.hold:
         withdraw_assignment(d, task.id, task.to)
     if "to" in changes and not (task.holds or command.hold):
-        _announce(d, task.id, changes.get("title", task.title), changes["to"])
+        announce(d, task.id, changes.get("title", task.title), changes["to"])
     if task.holder and task.holder != d.caller.name and changes.keys() & {"title", "body"}:
         body = f"{d.caller.name} changed the text of {task.id}, which you hold. Read it again."
         notify(d, [task.holder], f"{task.id} changed", body, task=task.id)
@@ -220,7 +221,7 @@ def retry_task(d: TeamDecision, command: c.RetryTask) -> Answer[views.Task]:
     check_move(task, ev.TaskRetried, "retried")
     d.emit(ev.TaskRetried(task.id, attempts=0))
     if not task.holds:
-        _announce(d, task.id, task.title, task.to)
+        announce(d, task.id, task.title, task.to)
     return shown(d, task.id)
 
 
@@ -228,7 +229,7 @@ def retry_task(d: TeamDecision, command: c.RetryTask) -> Answer[views.Task]:
 def hold_task(d: TeamDecision, command: c.HoldTask) -> Answer[views.Task]:
     task = find_task(d.state, command.id)
     if task.status in FINISHED:
-        raise _wrong_status(task, "put on hold")
+        raise wrong_status(task, "put on hold")
     d.emit(
         ev.HoldPlaced(
             task.id, views.Hold(MANUAL, within(command.reason, limits.LINE_BYTES_MAX, "reason")), d.caller.name
@@ -241,14 +242,14 @@ def hold_task(d: TeamDecision, command: c.HoldTask) -> Answer[views.Task]:
 @rule(c.UnholdTask)
 def unhold_task(d: TeamDecision, command: c.UnholdTask) -> Answer[views.Task]:
     task = find_task(d.state, command.id)
-    lifted = [hold for hold in task.holds if hold.kind in (MANUAL, STRANDED)]
+    lifted = [hold for hold in task.holds if hold.kind in (MANUAL, STRANDED, TAKEN)]
     if task.holds and not lifted:
         hint = f"Use `task answer {task.id}`, `task approve {task.id}` or `task reject {task.id}`."
         raise Refused("wrong_status", f"{task.id} waits for a word on its {task.holds[0].kind}.", hint)
     for hold in lifted:
         d.emit(ev.HoldLifted(task.id, hold.kind))
     if lifted and len(lifted) == len(task.holds) and task.status == "pending":
-        _announce(d, task.id, task.title, task.to)
+        announce(d, task.id, task.title, task.to)
     return shown(d, task.id)
 
 

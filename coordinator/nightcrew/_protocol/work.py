@@ -52,6 +52,51 @@ class AnswerQuestion(Command[views.Task]):
     text: str
 
 
+# Between a checkout and the workers
+
+
+class TakeTask(Command[views.Task]):
+    """Claim a task, ready or not, to work on it in a checkout of `repo` or, with `to_hand_off`, to send work from one.
+
+    If a worker holds it, this only stops that worker and keeps the others off. Send it again once it has let go.
+    """
+
+    topic = "tasks"
+    id: str
+    repo: Token
+    to_hand_off: bool = False
+    force: bool = False  # end the worker's claim now, without its last checkpoint
+
+
+class HandOffTask(Command[views.Task]):
+    """End a claim with no attempt spent, and with `checkpoint` as the work to go on from."""
+
+    topic = "tasks"
+    id: str
+    repo: Token
+    checkpoint: views.Checkpoint | None = None
+    base: str | None = None
+    to: str | None = None
+    note: str = ""
+    epoch: Count | None = None
+
+
+class FindOwnFiles(Command[list[int]]):
+    """The ranks of those of `paths` that the task declares, or that the caller's edits for it have leased."""
+
+    id: str
+    paths: tuple[str, ...]
+
+
+class RecordWork(Command[views.Task]):
+    """A finished task's files are in a commit on the caller's host alone. With no `files`, there is no such work."""
+
+    topic = "tasks"
+    id: str
+    checkpoint: views.Checkpoint
+    epoch: Count | None = None
+
+
 # A worker's own
 
 
@@ -83,7 +128,7 @@ class ClaimWork(Command[views.Task]):
 
 
 class CheckRun(Command[str]):
-    """Why the run on this claim should stop: lost, cancelled, paused, shutdown or lease. Empty if it should not."""
+    """Why the run on this claim should stop: lost, cancelled, taken, paused, shutdown or lease. Otherwise empty."""
 
     id: str
     epoch: Count
@@ -139,6 +184,7 @@ class LogLanding(Command[None]):
     id: str
     landing: views.Landing
     epoch: Count | None = None
+    summary: str = ""  # from a holder that has no run to give one
 
 
 class SettleLanding(Command[views.Task]):
@@ -162,6 +208,10 @@ class ReportTrouble(Command[None]):
     hint: str
     base: Annotated[str, Meta(max_length=1024)] | None = None
     gate: Token | None = None
+
+
+class ReportGateFailure(Command[None]):
+    """Gates run on members' machines. This has a failure counted in the hub's metrics, and logs nothing."""
 
 
 class ClearTrouble(Command[bool]):

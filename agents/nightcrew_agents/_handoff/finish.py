@@ -1,0 +1,162 @@
+"""`task done` from a checkout: record the task's own files, and land them if that is wanted."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+from typing import NamedTuple
+
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import views, work
+from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._adapter.door import Door
+from nightcrew_agents._git.bases import read_base
+from nightcrew_agents._git.changes import diff
+from nightcrew_agents._git.checkout import Checkout, fork_point
+from nightcrew_agents._git.repository import SKIP_CI
+from nightcrew_agents._git.task_work import check_repository
+from nightcrew_agents._handoff.land import PATHS_AT_ONCE, Lander, as_patterns
+from nightcrew_agents._session_gates import SessionGates
+from nightcrew_agents._text import counted, landing_line, one_line, several
+
+_FILES_RECORDED_MAX = 100
+
+
+class Found(NamedTuple):
+    commit: str
+    files: list[str]
+    others: list[str]  # changed too, and not the task's
+    kept_local: list[str]
+
+
+class Finish:
+    """One `task done`. Afterwards, `remarks` has what its caller should be told."""
+
+    def __init__(
+        self,
+        door: Door,
+        gates: SessionGates,
+        say: Callable[[str], None] = lambda text: None,
+        ask: Callable[[str], bool] | None = None,
+    ) -> None:
+        self._door, self._project, self._gates, self._say, self._ask = door, gates.project, gates, say, ask
+        self.remarks: list[str] = []
+
+    def run(self, command: c.CompleteTask, *, land: bool, request_id: str | None = None) -> views.Task:
+        task = self._door.call(c.ShowTask(command.id))
+        if land and task.landed:
+            return task
+        if land and task.status == "completed" and task.checkpoint and task.checkpoint.files:
+            return self._land_late(task, task.checkpoint)
+        if (land or task.repo == self._project.repo) and self._gates.holds(task, command.epoch):
+            checkout = self._open(land=land)
+            if checkout and self._record_or_land(checkout, task, command.summary, land=land):
+                return self._landed(task)
+        if self._project.gates_file:
+            command = self._gates.before_completing(command)
+        return self._door.call(command, request_id=request_id)
+
+    def _open(self, *, land: bool) -> Checkout | None:
+        """A project need not be in git, unless its work is to land."""
+        try:
+            return asyncio.run(Checkout.open(self._project.root))
+        except Refused:
+            if land:
+                raise
+            return None
+
+    def _landed(self, task: views.Task) -> views.Task:
+        task = self._door.call(c.ShowTask(task.id))
+        self.remarks += [f"Landed as {landing_line(task.landed)}."] if task.landed else []
+        return task
+
+    def _land_late(self, task: views.Task, record: views.Checkpoint) -> views.Task:
+        repository = asyncio.run(Checkout.open(self._project.root)).repository
+        check_repository(repository, task)
+        if not asyncio.run(repository.has(record.commit)):
+            hint = "Run this there. Or let each task that waits start without it: task edit ID --clear after"
+            raise Refused("no_work", f"The work of {task.id} is in another clone, on {record.host}.", hint)
+        lander = Lander(self._door, repository, task, self._say)
+        settled = task.landing and asyncio.run(lander.settle(task.landing))
+        if not (settled or self._gates.see_through(lander.land(record.commit, ""))):
+            self._save(task, Found(record.commit, [], [], []), record.branch)
+            self.remarks.append("Its base has all of that work already.")
+        return self._landed(task)
+
+    def _record_or_land(self, checkout: Checkout, task: views.Task, summary: str, *, land: bool) -> bool:
+        """Says whether it landed, which completes it."""
+        check_repository(checkout.repository, task)
+        lander = Lander(self._door, checkout.repository, task, self._say)
+        if task.landing and asyncio.run(lander.settle(task.landing)):
+            return True
+        found = asyncio.run(self._find(checkout, task, fetch=land))
+        waiting = self._dependents(task) if found.files or found.others else []
+        if not found.files and found.others and (land or waiting):
+            message = f"None of the changes here are {task.id}'s, as it does not name {several(found.others)}."
+            if land:
+                hint = f"Release it, name its files with `task edit {task.id} --files`, and claim it again."
+                raise Refused("no_work", message, hint)
+            self.remarks.append(f"{message} A worker would start {several(waiting)} without them.")
+        if found.kept_local:
+            self.remarks.append(f"Left out, as very large, secret or a repository: {several(found.kept_local)}.")
+        if found.files and waiting and not land and self._ask:
+            land = self._ask(f"Workers cannot start {several(waiting)} without {several(found.files)}. Land them now?")
+        if found.files and land:
+            if self._gates.see_through(lander.land(found.commit, summary)):
+                return True
+            found = found._replace(files=[])
+        if found.files or (task.checkpoint and task.checkpoint.files):
+            ref = f"refs/nightcrew/{self._door.team}/{task.id}-{task.uid[:8]}"
+            asyncio.run(checkout.repository.git("update-ref", ref, found.commit))
+            self._save(task, found, ref)
+        if found.files:
+            self.remarks.append(f"Recorded {counted(len(found.files), 'file')}, pushing none: {several(found.files)}.")
+        if found.files and waiting:
+            advice = f"`nightcrew task done {task.id} --land` lands it."
+            self.remarks.append(f"Workers wait with {several(waiting)}, since that code is only here. {advice}")
+        return False
+
+    def _save(self, task: views.Task, found: Found, ref: str) -> None:
+        files = tuple(one_line(path, 120) for path in found.files[:_FILES_RECORDED_MAX])
+        record = views.Checkpoint(found.commit, ref, task.epoch, pushed=False, files=files)
+        self._door.call(work.RecordWork(task.id, record, task.epoch))
+
+    def _dependents(self, task: views.Task) -> list[str]:
+        """Those that a worker might take."""
+        door = self._door
+        waiting = [t for t in door.every(c.ListTasks("blocked")) if task.id in (*t.after, *t.children)]
+        by_hand = {agent.name for agent in door.every(c.ListAgents()) if not agent.worker} if waiting else set()
+        return [other.id for other in waiting if other.to not in by_hand]
+
+    async def _tips(self, checkout: Checkout, task: views.Task, *, fetch: bool) -> list[str]:
+        repository, team = checkout.repository, self._door.team
+        tips = await checkout.known_tips(team, task.base)
+        if fetch or not tips:
+            with contextlib.nullcontext() if fetch else contextlib.suppress(Refused):
+                base = await read_base(repository, team, task.base or await repository.default_branch())
+                return [base.start, base.tip]
+        return tips or [checkout.head]
+
+    async def _find(self, checkout: Checkout, task: views.Task, *, fetch: bool) -> Found:
+        """In a worktree that `task take` made, every change is the task's."""
+        repository, dirt, taken = checkout.repository, await checkout.dirt(), await checkout.mark(task, "start")
+        tips = [*await self._tips(checkout, task, fetch=fetch), *filter(None, [taken])]
+        fork = await fork_point(repository, checkout.head, *tips) or checkout.head
+        committed = (await diff(repository, fork, checkout.head)).paths
+        local = {*dirt.kept_local, *dirt.submodules, *(await checkout.committed_secrets(fork) if committed else ())}
+        changed = sorted({*committed, *dirt.changed, *dirt.deleted, *dirt.conflicted, *local})
+        own = set(changed) if taken else self._own(task, changed)
+        others = [path for path in changed if path not in own and path not in local]
+        if not own:
+            return Found(fork, [], others, [])
+        await checkout.refuse_if_unsettled(dirt)
+        tree = await checkout.graft(fork, await checkout.tree_with(dirt, own), own - local)
+        parents = [fork, *(await checkout.superseded(task, fork, *tips) if taken else ())]
+        commit = await repository.commit(tree, parents, f"Finish {task.id} {SKIP_CI}")
+        return Found(commit, (await diff(repository, fork, commit)).paths, others, sorted(own & local))
+
+    def _own(self, task: views.Task, paths: list[str]) -> set[str]:
+        own: set[str] = set()
+        for at in range(0, len(paths), PATHS_AT_ONCE):
+            some = [path.rstrip("/") for path in paths[at : at + PATHS_AT_ONCE]]
+            own.update(paths[at + rank] for rank in self._door.call(work.FindOwnFiles(task.id, as_patterns(some))))
+        return own

@@ -1,0 +1,71 @@
+"""`task take`: stop a task's worker, and open its work in a worktree here."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from nightcrew._home import private_folder
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import views, work
+from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._adapter.door import Door
+from nightcrew_agents._git.bases import read_base
+from nightcrew_agents._git.checkout import fork_point, set_mark
+from nightcrew_agents._git.program import git
+from nightcrew_agents._git.repository import Repository
+from nightcrew_agents._git.task_work import check_repository, latest_checkpoint, task_branch_tips
+from nightcrew_agents._text import several
+
+_LOOK_EVERY_MS = 500
+
+
+def _claim(door: Door, command: work.TakeTask, wait_ms: int, say: Callable[[str], None]) -> views.Task:
+    me, deadline, told = door.call(c.Heartbeat()).name, time.monotonic() + wait_ms / 1000, False
+    while (task := door.call(command)).holder != me:
+        if task.holder and not told:
+            say(f"Waiting for {task.holder} to stop and save its work.")
+            told = True
+        if task.holder and time.monotonic() > deadline:
+            hint = f"Try again, or go on from its last checkpoint with --force. `task unhold {task.id}` calls this off."
+            raise Refused("task_held", f"{task.holder} has not let go of {task.id} yet.", hint, holder=task.holder)
+        door.await_change(_LOOK_EVERY_MS)
+    return task
+
+
+async def _open(repository: Repository, team: str, task: views.Task, folder: Path, say: Callable[[str], None]) -> None:
+    """HEAD is where the work started, and the work is staged on top of it."""
+    base = await read_base(repository, team, task.base or await repository.default_branch())
+    saved = await latest_checkpoint(repository, team, task)
+    start = (saved and await fork_point(repository, saved, base.start, base.tip)) or base.start
+    if (logged := task.checkpoint) and not await repository.has(logged.commit):
+        say(f"Its latest work is only on {logged.host}, so this opens {'earlier work' if saved else base.name}.")
+    if logged and logged.kept_local:
+        say(f"These files stayed on {logged.host}: {several(logged.kept_local)}.")
+    await repository.git("worktree", "add", "--quiet", "--detach", "--", str(folder), start)
+    await git(folder, "read-tree", "--reset", "-u", saved or start)
+    await set_mark(folder, task, "work", saved or start)
+    await set_mark(folder, task, "start", start)
+
+
+def take(
+    door: Door, cwd: Path, id: str, *, into: Path | None, force: bool, wait_ms: int, say: Callable[[str], None]
+) -> tuple[views.Task, Path]:
+    repository, task = asyncio.run(Repository.open(cwd)), door.call(c.ShowTask(id))
+    check_repository(repository, task)
+    if into and into.exists() and not (into.is_dir() and not any(into.iterdir())):
+        raise Refused("bad_usage", f"{into} is already there.", "Give --into a new folder.")
+    asyncio.run(
+        task_branch_tips(repository, door.team, task)
+    )  # No worker is stopped for a remote that is out of reach.
+    task = _claim(door, work.TakeTask(task.id, repository.id, force=force), wait_ms, say)
+    folder = into or door.home.root / "taken" / door.team / f"{task.id}-{task.uid[:8]}-e{task.epoch}"
+    if into or not folder.exists():
+        if not into:
+            private_folder(folder.parent)
+        try:
+            asyncio.run(_open(repository, door.team, task, folder, say))
+        except Refused as refusal:
+            hint = f"You hold {task.id}. Mend that and take it again, or `task release {task.id}`."
+            raise Refused(refusal.code, refusal.message, hint) from None
+    return task, folder

@@ -1,0 +1,1 @@
+from tests.worker.conftest import make_night, night  # noqa: F401
