@@ -91,7 +91,8 @@ def _agent_renamed(state: State, event: ev.AgentRenamed, at: int) -> None:
     old, new = event.name, event.to
     member = state.members.pop(old)
     if earlier := state.members.get(new):  # Mail that waited for the name goes to whoever takes it.
-        member.unread = earlier.unread | member.unread
+        awaited = {id: envelope for id, envelope in earlier.unread.items() if not envelope.sender_told}
+        member.unread = earlier.unread | member.unread | awaited  # One message may have gone to both names.
         member.owes_ack |= earlier.owes_ack
         member.untold = sum(not envelope.sender_told for envelope in member.unread.values())
         member.waking = sum(envelope.wakes for envelope in member.unread.values())
