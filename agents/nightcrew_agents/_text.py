@@ -20,6 +20,13 @@ def printable(text: str) -> str:
     return re.sub(UNSAFE, lambda found: found[0].encode("unicode_escape").decode(), text.replace("\r\n", "\n"))
 
 
+def escaped_json(data: bytes) -> bytes:
+    """JSON lets these stand unescaped, and a terminal would act on them. The value is the same either way."""
+    if data.isascii() and b"\x7f" not in data:
+        return data
+    return re.sub(UNSAFE, lambda found: f"\\u{ord(found[0]):04x}", data.decode()).encode()
+
+
 def one_line(text: str, width: int) -> str:
     """Printable text on one line of at most `width` characters, ending in `…` if it was cut."""
     line = printable(" ".join(text.split(maxsplit=max(width, 0))[: width + 1])[: max(width, 0) + 1])
@@ -78,10 +85,12 @@ def checkpoint_line(checkpoint: views.Checkpoint) -> str:
     return f"{checkpoint.commit[:10]} on {checkpoint.branch}{where}"
 
 
+def diffstat(changes: views.Changes) -> str:
+    return f"{counted(changes.files, 'file')}, +{changes.insertions} -{changes.deletions}"
+
+
 def landing_line(landing: views.Landing) -> str:
-    changes = landing.changes
-    size = f"{counted(changes.files, 'file')}, +{changes.insertions} -{changes.deletions}"
-    return f"{landing.commit[:10]} on {landing.branch} ({size})"
+    return f"{landing.commit[:10]} on {landing.branch} ({diffstat(landing.changes)})"
 
 
 def agent_state(agent: views.Agent) -> str:

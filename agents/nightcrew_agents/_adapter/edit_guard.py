@@ -7,16 +7,17 @@ from pathlib import Path
 from nightcrew._link import Link
 from nightcrew._project import Project, locate_file
 from nightcrew._protocol import commands as c
-from nightcrew._protocol import work
+from nightcrew._protocol import views, work
 from nightcrew._protocol.globs import spellable
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._adapter.session import Session
-from nightcrew_agents._for_models import no_tags
+from nightcrew_agents._for_models import no_tags, quote
 from nightcrew_agents._runtimes.base import Hook
 from nightcrew_agents._text import one_line
 
 _PATHS_AT_ONCE = 500
 _CANDIDATES_MAX = 100
+_WARNED_MAX = 500
 
 
 async def check_edit(link: Link, session: Session | None, hook: Hook, team_of: Callable[[Project], str]) -> str:
@@ -38,7 +39,7 @@ async def check_edit(link: Link, session: Session | None, hook: Hook, team_of: C
 async def _lease(link: Link, session: Session, command: c.GuardEdit) -> str:
     session.turn_has_leases = True
     try:
-        await link.call(session.team, command, session.actor)
+        _warn(session, await link.call(session.team, command, session.actor))
     except Refused as refusal:
         if refusal.code not in ("lease_conflict", "forbidden"):
             raise
@@ -46,6 +47,17 @@ async def _lease(link: Link, session: Session, command: c.GuardEdit) -> str:
             await link.call(session.team, work.WantFiles(command.repo, command.paths), session.actor)
         return _denial(refusal.message, refusal.hint)
     return ""
+
+
+def _warn(session: Session, overlaps: list[views.Overlap]) -> None:
+    """No vendor passes on what a hook says before an edit that it allows, so the next hook says it."""
+    for overlap in overlaps:
+        if (key := f"{overlap.task} {overlap.path}") not in session.warned_of:
+            session.warned_of = [*session.warned_of[-_WARNED_MAX:], key]
+            session.warnings.append(
+                f"{no_tags(one_line(overlap.path, 120))} was also changed by {overlap.task} {quote(overlap.title)}, "
+                f"which has landed on {no_tags(one_line(overlap.branch, 120))} and is not merged."
+            )
 
 
 async def _keep_off(link: Link, team: str, query: c.FindConflicts) -> str:

@@ -47,6 +47,8 @@ class Session(Struct, omit_defaults=True):
     continued: bool = False  # a hook has just kept its turn going
     prompted_by_person: bool = False
     in_rally: bool = False
+    warned_of: list[str] = []  # each a task and a file of its unmerged work
+    warnings: list[str] = []  # that wait for a hook that carries context
 
     @property
     def actor(self) -> Actor:

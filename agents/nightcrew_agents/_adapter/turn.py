@@ -18,6 +18,7 @@ from nightcrew_agents._runtimes.known import RUNTIMES
 
 _INTRODUCTION_MAX = 4000
 _MAIL_MAX = 5500  # Claude and Codex cut a hook's context at about 10,000 characters.
+_WARNINGS_AT_ONCE = 4
 _INBOX_PATIENCE_S = 0.1
 _HOW_TO_WORK = (
     "nightcrew: this session is one of a team of coding agents, and its nightcrew tools reach the others. Do as your "
@@ -39,6 +40,7 @@ class Turn:
         self._session: Session | None = None
         self._inbox: asyncio.Lock | None = None
         self._mail: list[str] = []
+        self._warnings: list[str] = []
         self._introducing = self._going_on = self._in_time = self._over = False
         self.when_printed: Callable[[], None] = lambda: None
 
@@ -64,9 +66,18 @@ class Turn:
         if not hook.carries_context:
             return HookAnswer()
         introduction = "" if session.introduced or self._attached else await self._introduction(session, hook)
+        warning = "" if introduction else self._warning(session)  # There is no room for both.
         # Mail that is shown before any turn could be cleared away unseen.
         mail = "" if hook.moment == "start" else self._take(await self._unread(session))
-        return HookAnswer("\n\n".join(filter(None, [introduction, mail])))
+        return HookAnswer("\n\n".join(filter(None, [introduction, warning, mail])))
+
+    def _warning(self, session: Session) -> str:
+        self._warnings = list(session.warnings)
+        if not self._warnings:
+            return ""
+        rest = len(self._warnings) - _WARNINGS_AT_ONCE
+        said = " ".join(self._warnings[:_WARNINGS_AT_ONCE]) + f" So were {rest} more files." * (rest > 0)
+        return f"nightcrew: {said} Your edit was allowed, but may conflict with that work. Tell your user."
 
     def in_time(self) -> None:
         """The answer is on its way to the session."""
@@ -82,6 +93,9 @@ class Turn:
             return
         if self._introducing:
             session.introduced = True
+            self._sessions.changed()
+        if self._warnings:
+            session.warnings = [warning for warning in session.warnings if warning not in self._warnings]
             self._sessions.changed()
         if self._mail:
             self._sessions.waker.mail_was_read(session)

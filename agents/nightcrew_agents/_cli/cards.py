@@ -101,6 +101,8 @@ def _work(item: views.Task) -> dict[str, Text | str | None]:
         "kept local": f"{', '.join(saved.kept_local)} (on {saved.host})" if saved and saved.kept_local else None,
         "landing": landing_line(item.landing) if item.landing else None,
         "landed": landing_line(item.landed) if item.landed else None,
+        "review": item.review,
+        "merged": f"into {item.landed.base}" if item.landed and item.merged else None,
         "look at": "; ".join(item.landed.changes.flags) if item.landed else None,
         "spent": dotted(counted(item.spend.runs, "run"), spend_line(item.spend)) if item.spend.runs else None,
     }

@@ -10,7 +10,16 @@ from rich.text import Text
 from nightcrew._protocol import views
 from nightcrew_agents._cli import tables
 from nightcrew_agents._cli.canvas import STYLES, Canvas, dotted, plain, state
-from nightcrew_agents._text import agent_state, checkpoint_line, counted, landing_line, printable, several, spend_line
+from nightcrew_agents._text import (
+    agent_state,
+    checkpoint_line,
+    counted,
+    diffstat,
+    landing_line,
+    printable,
+    several,
+    spend_line,
+)
 
 _DEATHS_SHOWN = 10
 
@@ -106,6 +115,17 @@ def _board(canvas: Canvas, brief: views.Brief) -> None:
                         lead if lead.cell_len < canvas.width // 2 else Text(" " * indent), plain(text), most=3
                     )
         canvas.more(page.remaining, f"nightcrew task list --status {key.replace(' ', '_')}", 2)
+        if key == "completed":
+            _landed(canvas, brief.landed)
+
+
+def _landed(canvas: Canvas, landed: views.Landed) -> None:
+    """It counts every task, so that a flag is not lost among those that the list has no room for."""
+    if landed.unmerged:
+        canvas.gap()
+        flagged = f"flagged: {several(landed.flagged, 20)}" if landed.flagged else None
+        waiting = f"{counted(landed.unmerged, 'task')} landed and not merged"
+        canvas.wrapped(Text("To review: ", "dim"), dotted(waiting, flagged, Text("nightcrew review", "cyan")))
 
 
 def _files(task: views.Task) -> tuple[str, str]:
@@ -123,7 +143,9 @@ def _work(task: views.Task) -> list[tuple[str, str]]:
     """Where its code is, and what it has cost."""
     lines = []
     if task.landed:
-        lines += [("landed", landing_line(task.landed)), ("look at", several(task.landed.changes.flags))]
+        merged = ("merged", f"into {task.landed.base} ({diffstat(task.landed.changes)})")
+        lines.append(merged if task.merged else ("landed", f"{landing_line(task.landed)}, not merged"))
+        lines += [("look at", flag) for flag in task.landed.changes.flags]
     elif task.checkpoint:
         lines += [("checkpoint", checkpoint_line(task.checkpoint)), ("kept local", several(task.checkpoint.kept_local))]
     return [*lines, ("spent", spend_line(task.spend) if task.spend.tokens else "")]

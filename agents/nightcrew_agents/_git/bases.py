@@ -8,6 +8,7 @@ from nightcrew._protocol import views
 from nightcrew._protocol.names import shown
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._gates import Gates, parse_gates
+from nightcrew_agents._git.merged import Commit, signed, standing
 from nightcrew_agents._git.program import GitFailed
 from nightcrew_agents._git.repository import LOCAL, Repository
 
@@ -32,6 +33,9 @@ class Base(NamedTuple):
     start: str  # what new work builds on: all that has landed, with the base merged in
     conflicts: list[str]  # between the two, in which case `start` lacks the base's newest commits
     gates: Gates
+    unmerged: list[Commit]  # what has landed and the base lacks, oldest first
+    clash: str  # if they conflict: their merge, with its markers
+    newly_linked: bool  # `start` records merged work that the landed branch does not know of yet
 
 
 async def read_base(repository: Repository, team: str, name: str) -> Base:
@@ -45,8 +49,13 @@ async def read_base(repository: Repository, team: str, name: str) -> Base:
     if tip is None:
         message = f"Neither {repository.root} nor its remote has a branch {name}."
         raise Refused("unknown_base", message, "Push it, or give the task another with `task edit ID --base`.")
-    start, conflicts = await repository.merged(tips.get(landed, tip), tip, f"Merge {name} into {landed}")
-    return Base(name, tip, landed, tips[landed] if conflicts else start, conflicts, await _gates(repository, name, tip))
+    ours, subject, clash = tips.get(landed, tip), f"Merge {name} into {landed}", ""
+    link, unmerged = await standing(repository, ours, tip, name)
+    start, conflicts = await repository.merged(ours, link, subject)
+    if conflicts:
+        start, clash = ours, await repository.commit(f"{start}^{{tree}}", [ours, link], signed(subject, Clash=tip))
+    gates = await _gates(repository, name, tip)
+    return Base(name, tip, landed, start, conflicts, gates, unmerged, clash, link != tip and not conflicts)
 
 
 async def _check_name(repository: Repository, name: str) -> None:

@@ -60,6 +60,7 @@ class Job:
             return ending
         except Refused as refusal:
             if refusal.code == "gate_failed":
+                await self._post.try_call(work.ReportGateFailure())
                 return Failed(refusal.message)
             if refusal.code in ("claim_lost", "not_holder", "session_ended", "task_blocked"):
                 return Released(refusal.message)

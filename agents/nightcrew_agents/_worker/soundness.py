@@ -1,11 +1,14 @@
 """A sound base first: no attempt is spent on a task whose set-up or gates fail before anyone has touched it."""
 
+import contextlib
 import time
 from typing import NamedTuple
 
-from nightcrew._protocol import work
+from nightcrew._protocol import morning, work
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._git.bases import Base, read_base
+from nightcrew_agents._git.following import conflict_task, merges
+from nightcrew_agents._git.program import GitFailed
 from nightcrew_agents._text import several
 from nightcrew_agents._worker.site import Site
 
@@ -31,15 +34,37 @@ class Soundness:
     def fault(self, line: work.Line) -> Refused | None:
         """Why tasks on this line were not taken, as of its last check."""
         name = line.base or self._site.default_base
-        return next(
-            (fault for (base, kind), fault in self._faults.items() if base == name and kind != "conflict"), None
-        )
+        return next((fault for (base, _), fault in self._faults.items() if base == name), None)
+
+    async def follow_bases(self) -> None:
+        """Tell the hub what has been merged, on each base that has work waiting for that."""
+        repository, query = self._site.repository, morning.ListUnmerged(self._site.repository.id)
+        listed = await self._post.try_call(query)
+        landed = listed[0].items if listed else []
+        for name in dict.fromkeys(item.base for item in landed):
+            with contextlib.suppress(Refused):  # `check` reports it, if a task is waiting on that base.
+                base = await read_base(repository, self._post.team, name)
+                await self._follow(base)
+                for command in await merges(repository, base, landed):
+                    await self._post.try_call(command)
+
+    async def _follow(self, base: Base) -> None:
+        repository = self._site.repository
+        if base.conflicts:
+            await self._post.try_call(conflict_task(repository, base, self._site.default_base))
+        elif base.newly_linked:
+            with contextlib.suppress(GitFailed):  # Whoever moved the branch meanwhile has recorded the same.
+                await repository.push(repository.remote, base.start, base.landed_branch)
+
+    def doubt(self) -> None:
+        self._verdicts.clear()
 
     async def check(self, wanted: work.Line) -> work.Line | None:
         """The line as this worker can offer it, or None if it cannot even be read."""
         site, name = self._site, wanted.base or self._site.default_base
         try:
             base = await read_base(site.repository, self._post.team, name)
+            await self._follow(base)
             sound = await self._is_sound(base)
         except Refused as refusal:
             await self._tell("git", name, refusal)
@@ -49,9 +74,6 @@ class Soundness:
         text = f"A task names the gate {several(unknown)}, which {base.gates.source} does not have."
         hint = "Add the gate, or use `task edit ID --gate`."
         await self._tell("gate", name, Refused("unknown_gate", text, hint, missing=unknown[0]) if unknown else None)
-        text = f"{base.landed_branch} conflicts with {name} in {several(base.conflicts)}, and no longer follows it."
-        conflict = Refused("conflict", text, f"Merge {name} into it by hand.")
-        await self._tell("conflict", name, conflict if base.conflicts else None)
         return work.Line(wanted.repo, wanted.base, tuple(base.gates.by_name), sound)
 
     async def _is_sound(self, base: Base) -> bool:

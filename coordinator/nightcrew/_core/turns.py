@@ -6,6 +6,7 @@ from nightcrew._core.leases import conflict_refusal, end_leases, next_lease_id, 
 from nightcrew._core.lookup import in_group, me
 from nightcrew._core.mail import notify
 from nightcrew._core.pattern_index import Budget
+from nightcrew._core.reviews import overlaps
 from nightcrew._core.state import Member, TeamDecision, rule
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
@@ -16,7 +17,7 @@ _CONFLICTS_SHOWN_MAX = 50
 
 
 @rule(c.GuardEdit)
-def guard_edit(d: TeamDecision, command: c.GuardEdit) -> Answer[None]:
+def guard_edit(d: TeamDecision, command: c.GuardEdit) -> Answer[list[views.Overlap]]:
     editor, book, repo = me(d), d.state.leases, command.repo
     if d.state.settings.delegate and d.state.lead == editor.name:
         raise Refused(
@@ -38,7 +39,7 @@ def guard_edit(d: TeamDecision, command: c.GuardEdit) -> Answer[None]:
         at_most(len(book.by_holder.get(editor.name, ())) + 1, limits.LEASES_MAX, "leases at once")
         until, reason = ("task", "") if task else ("turn", "editing")
         d.emit(ev.LeaseTaken(ev.Grant(next_lease_id(d), editor.name, repo, wanted, until, task=task, reason=reason)))
-    return lambda: None
+    return lambda: [] if editor.worker else overlaps(d.state, repo, command.paths)
 
 
 @rule(c.FindConflicts)

@@ -76,6 +76,15 @@ WORDS: dict[type[ev.Event], Callable[[Any], str]] = {
     ev.LandingTurnEnded: lambda e: f"{e.task} gave up its turn to land",
     ev.LandingLogged: lambda e: f"{e.name} is landing {e.task} as {e.landing.commit[:10]}",
     ev.LandingSettled: lambda e: f"{e.commit[:10]} of {e.task} {'has landed' if e.landed else 'did not land'}",
+    ev.ReviewOpened: lambda e: f"{e.by} put {some(e.tasks)} up for review on {e.branch}",
+    ev.TaskMerged: lambda e: f"{e.task} is merged into its base",
+    ev.RepairWanted: lambda e: (
+        f"{e.task} is to "
+        + (f"revert {e.repair.task}" if e.repair.task else f"resolve a conflict with {e.repair.base}")
+    ),
+    ev.TextRestored: lambda e: f"the text of {e.task} was fetched from the log",
+    ev.TaskReopened: lambda e: f"{e.by} reopened {e.task}: {e.reason}",
+    ev.WorkDiscarded: lambda e: f"{e.task} is to start afresh: {e.reason}",
     ev.TroubleReported: lambda e: f"{e.name} needs a person: {e.text}",
     ev.TroubleCleared: lambda e: f"the trouble {e.key} is over",
     ev.HoldPlaced: lambda e: f"{e.task} is on hold ({e.hold.kind}){_and(e.hold.detail)}",

@@ -1,0 +1,89 @@
+"""Freezing the landed, unmerged work as a branch of its own, whose commits are the tasks' replayed onto the base."""
+
+import itertools
+from typing import NamedTuple
+
+from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._git.bases import Base
+from nightcrew_agents._git.merged import Commit, apply, commits, new_change, signed, without_undone
+from nightcrew_agents._git.program import GitFailed, git
+from nightcrew_agents._git.repository import SKIP_CI, Repository
+
+
+class Frozen(NamedTuple):
+    branch: str
+    commit: str
+    mark: Commit  # on the landed branch
+    work: list[Commit]  # the landed commits that it holds
+
+
+async def _message(repository: Repository, commit: Commit) -> str:
+    message = await repository.git("log", "-1", "--no-show-signature", "--format=%B", commit.sha)
+    return message if "Change" in commit.trailers else signed(message, Change=commit.change)
+
+
+async def _copy(repository: Repository, commit: Commit, tree: str, parent: str) -> str:
+    """Under its own author, as a rebase would."""
+    said = await repository.git("log", "-1", "--no-show-signature", "--format=%an%n%ae%n%aI", commit.sha)
+    name, email, date = said.split("\n")
+    who = {f"GIT_{role}_{key}": v for role in ("AUTHOR", "COMMITTER") for key, v in (("NAME", name), ("EMAIL", email))}
+    env, message = who | {"GIT_AUTHOR_DATE": date}, await _message(repository, commit)
+    return await git(repository.root, "commit-tree", "-p", parent, tree, env=env, stdin=message)
+
+
+async def _replay(repository: Repository, base: Base, work: list[Commit]) -> str:
+    """It ends with the landed branch's files. Commits that only fit as a conflict was resolved share a last one."""
+    head, tree, folded = base.tip, await repository.tree(base.tip), []
+    for commit in work:
+        if commit.parents == [head]:
+            head, tree = commit.sha, await repository.tree(commit.sha)
+            continue
+        merge = await apply(repository, head, commit.parents[0], commit.sha) if len(commit.parents) == 1 else None
+        if merge is None or merge.conflicts:
+            folded.append(commit)
+        else:
+            head, tree = await _copy(repository, commit, merge.tree, head), merge.tree
+    wanted = await repository.tree(base.start)
+    if folded or tree != wanted:
+        messages = [(await _message(repository, commit)).strip() for commit in folded]
+        subject = f"Add the work that conflicted with {base.name}, as it was resolved"
+        head = await repository.commit(wanted, [head], "\n\n".join([subject, *messages]) + "\n")
+    return head
+
+
+async def _free_name(repository: Repository, base: Base, stem: str) -> str:
+    """A name is never used twice, even if its branch has been deleted."""
+    marks = await commits(repository, base.start, f"^{base.tip}", having="Review")
+    taken = {*await repository.branches(repository.remote, f"{stem}*"), *(mark.review for mark in marks)}
+    return next(
+        name for name in itertools.chain([stem], (f"{stem}-{n}" for n in itertools.count(2))) if name not in taken
+    )
+
+
+async def freeze(repository: Repository, team: str, base: Base, date: str) -> Frozen | None:
+    """None if there is nothing to review. Refused as `busy` if the landed branch has moved since `base` was read."""
+    work = [commit for commit in without_undone(base.unmerged) if not commit.review]
+    if not work or await repository.tree(base.start) == await repository.tree(base.tip):
+        return None
+    last = base.unmerged[-1]
+    standing = await repository.tip(last.review) if last.review else None
+    if last.review and standing and not (await repository.merge(base.tip, standing)).conflicts:
+        return Frozen(last.review, standing, last, work)
+    branch = await _free_name(repository, base, f"nightcrew/{team}/review/{base.name}/{date}")
+    head, trailers = await _replay(repository, base, work), {"Review": branch, "Change": new_change()}
+    message = signed(f"Mark what is up for review {SKIP_CI}", **trailers)
+    mark = await repository.commit(f"{base.start}^{{tree}}", [base.start], message)
+    await advance(repository, base, mark)
+    await repository.push(repository.remote, head, branch)
+    return Frozen(branch, head, Commit(mark, [base.start], trailers), work)
+
+
+async def advance(repository: Repository, base: Base, commit: str) -> None:
+    """Fast-forward the landed branch. A worker that was about to land finds that it has moved, and lands on top."""
+    try:
+        await repository.push(repository.remote, commit, base.landed_branch)
+    except GitFailed:
+        now = await repository.tip(base.landed_branch)
+        if now and not await repository.contains(commit, now):
+            raise Refused("busy", f"{base.landed_branch} keeps moving.", "Run the same command again.") from None
+        raise

@@ -1,0 +1,95 @@
+"""A review from start to end: learn what is merged, freeze the rest, and log both."""
+
+from pathlib import Path
+
+from msgspec import Struct
+
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import morning, views
+from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._adapter.door import Door
+from nightcrew_agents._git.bases import Base, read_base
+from nightcrew_agents._git.following import conflict_task, in_batches, merges
+from nightcrew_agents._git.repository import Repository
+from nightcrew_agents._git.review import Frozen, freeze
+from nightcrew_agents._text import several
+
+_TRIES = 5
+
+
+class Review(Struct, kw_only=True):
+    base: str
+    remote: str
+    branch: str | None = None  # None if there is nothing to review
+    commit: str | None = None
+    change: str | None = None  # names the review in a pull request's text
+    tasks: list[views.Task] = []
+    reverts: list[str] = []  # the subjects of commits that take earlier work out
+    merged: list[str] = []  # tasks that were found to be merged just now
+    missing: list[str] = []  # tasks that landed, and are neither in the base nor on the landed branch
+    other_bases: list[str] = []  # that have unmerged work too
+    pull_request: str | None = None
+    command: str | None = None  # what opens the pull request, or merges without one
+
+
+async def _choose_base(repository: Repository, waiting: list[str], default: str) -> str:
+    """The one that has unmerged work. Of several: the branch that is checked out, or else the default."""
+    preferred = (await repository.git("branch", "--show-current"), default)
+    return next((name for name in preferred if name in waiting), waiting[0] if waiting else default)
+
+
+async def make_review(door: Door, cwd: Path, name: str | None, date: str) -> Review:
+    repository = await Repository.open(cwd)
+    landed, default = list(door.every(morning.ListUnmerged(repository.id))), await repository.default_branch()
+    merged: list[str] = []
+    bases: dict[str, Base] = {}
+    for each in [name] if name else dict.fromkeys(item.base for item in landed):
+        try:
+            bases[each] = await read_base(repository, door.team, each)
+        except Refused as refusal:
+            if name or refusal.code != "unknown_base":  # A feature branch may be long gone.
+                raise
+        else:
+            merged += [id for command in await merges(repository, bases[each], landed) for id in door.call(command)]
+    waiting = [each for each, base in bases.items() if any(not commit.review for commit in base.unmerged)]
+    name = name or await _choose_base(repository, waiting, default)
+    base, frozen = await _freeze(door, repository, bases.get(name) or name, default, date)
+    on_branch = {commit.sha for commit in base.unmerged}
+    review = Review(base=name, remote=repository.remote, merged=merged, other_bases=[b for b in waiting if b != name])
+    review.missing = [
+        it.task for it in landed if it.base == name and it.commit not in on_branch and it.task not in merged
+    ]
+    if frozen:
+        await _log(door, repository, review, frozen)
+    return review
+
+
+async def _freeze(
+    door: Door, repository: Repository, given: Base | str, default: str, date: str
+) -> tuple[Base, Frozen | None]:
+    base = await read_base(repository, door.team, given) if isinstance(given, str) else given
+    tries = 0
+    while not base.conflicts:
+        try:
+            return base, await freeze(repository, door.team, base, date)
+        except Refused as refusal:
+            if refusal.code != "busy" or (tries := tries + 1) == _TRIES:
+                raise
+        base = await read_base(repository, door.team, base.name)
+    task = door.call(conflict_task(repository, base, default))
+    message = f"The landed work conflicts with {base.name} in {several(base.conflicts)}."
+    next_step = "Review again when a worker has done it" if task.status in ("pending", "in_progress") else "Retry it"
+    hint = f"{task.id} is to resolve that, and is {task.status.replace('_', ' ')}. {next_step}."
+    raise Refused("conflict", message, hint, task=task.id)
+
+
+async def _log(door: Door, repository: Repository, review: Review, frozen: Frozen) -> None:
+    review.branch, review.commit, review.change = frozen.branch, frozen.commit, frozen.mark.change
+    shas = [commit.sha for commit in frozen.work]
+    for some in in_batches(shas):
+        door.call(morning.RecordReview(repository.id, frozen.branch, frozen.mark.sha, some))
+    ids = {item.commit: item.task for item in door.every(morning.ListUnmerged(repository.id))}
+    review.tasks = [door.call(c.ShowTask(ids[sha])) for sha in shas if sha in ids]
+    for commit in frozen.work:
+        if commit.reverts and commit.sha not in ids:
+            review.reverts.append(await repository.git("log", "-1", "--no-show-signature", "--format=%s", commit.sha))
