@@ -49,7 +49,7 @@ class Coordinator:
         self.metrics = Metrics(lambda: self.hub.teams, lambda: self.ready)
         store_connection = Connection(lambda: store)
         term = Term(store_connection, seat)
-        self._around = Surroundings(Connection(lambda: front), store_connection, term, folder, self.metrics.count)
+        self._around = Surroundings(Connection(lambda: front), store_connection, term, folder, self.metrics.committed)
         self._around.lack_of_room = lack_of_room
         self.hub = HubLoop(self._around, self._group, admit, addresses or (lambda: views.Addresses(front.urls, False)))
         self._subscriptions: list[Subscription] = []
@@ -97,6 +97,7 @@ class Coordinator:
                     around.heard_at, heard_in = time.time(), around.front.generation
                     for team in self.hub.teams.values():
                         team.tick(deaf_ms)
+            self.metrics.add_up()
             await asyncio.sleep(TICK_S if self.ready else TICK_S / 10)
 
     async def _open_or_close(self) -> None:
@@ -123,19 +124,20 @@ class Coordinator:
             self._group.create_task(self._answer(scope, host, data, reply_to))
 
     async def _answer(self, scope: str, host: str, data: bytes, reply_to: str) -> None:
-        started, loop = time.perf_counter(), None
+        started, loop, op, code = time.perf_counter(), None, "", ""
         try:
             loop, submission = self._submission(scope, host, data)
+            op = submission.command.op
             result = await self._carry_out(loop, submission)
             reply = encode(Reply(loop.logged, msgspec.Raw(result)))
         except (Unanswerable, *BROKER_TROUBLE):
             return
         except Exception as error:
             refusal = _as_refusal(error)
-            self.metrics.refused(refusal.code)
+            code = refusal.code
             reply = _encode_refusal(refusal, loop.logged if loop else 0)
         self._around.front.publish(reply_to, reply)
-        self.metrics.answered(time.perf_counter() - started)
+        self.metrics.answered((scope, op, code, time.perf_counter() - started))
 
     def _submission(self, scope: str, host: str, data: bytes) -> tuple[HubLoop | TeamLoop, Submission]:
         request, hub = decode_request(data), self.hub.settled

@@ -1,68 +1,90 @@
-"""What Prometheus scrapes. No label holds a task id, a path or free text."""
+"""What Prometheus scrapes. A command only leaves a note here; the notes are added up at the next tick or scrape."""
 
 import asyncio
-from collections import Counter as Tally
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from http import HTTPStatus
+from typing import Any
 
-from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Histogram, generate_latest
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from nightcrew._core.ledger import Batch
-from nightcrew._core.presence import activity, presence
 from nightcrew._core.state import State
-from nightcrew._protocol.events import kind_of
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import work
+from nightcrew._service.samples import Sample, Series, of_team
+from nightcrew._service.tallies import Spread, TeamTally
 from nightcrew._service.team import TeamLoop
 
+ACTIVE = Series("coordinator_active", "1 if this coordinator serves, and 0 if it stands by.")
+LATENCY = Series("command_seconds", "From a request's arrival to its reply.")
+BATCH = Series("batch_commands", "Commands in one log entry.")
+REFUSALS = Series("refusals_total", "Commands refused.", ("code",))
+
 _LATENCIES_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
+_GATE_REPORTS = (work.ReportGateFailure.op, c.ReportIdleGate.op)
+
+Answered = tuple[str, str, str, float]  # the team's name, the op, the refusal's code if any, and the seconds taken
 
 
 class Metrics(Collector):
     def __init__(self, teams: Callable[[], Mapping[str, TeamLoop]], active: Callable[[], bool]) -> None:
         self._teams, self._active = teams, active
-        self._registry = registry = CollectorRegistry(auto_describe=False)
-        self._latency = Histogram(
-            "nightcrew_command_seconds", "From request to reply.", buckets=_LATENCIES_S, registry=registry
-        )
-        self._batch = Histogram(
-            "nightcrew_batch_commands", "Commands in one log entry.", buckets=(1, 2, 4, 16, 64), registry=registry
-        )
-        self._events = Counter("nightcrew_events", "Events logged.", ["team", "kind"], registry=registry)
-        self._refusals = Counter("nightcrew_refusals", "Commands refused.", ["code"], registry=registry)
-        registry.register(self)
+        self._batches: list[Batch[State]] = []
+        self._answers: list[Answered] = []
+        self.committed, self.answered = self._batches.append, self._answers.append
+        self._latency, self._batch = Spread(_LATENCIES_S), Spread((1, 2, 4, 16, 64))
+        self._refusals = Counter(dict.fromkeys(("busy", "internal_error", "storage_full"), 0))
+        self._tallies: dict[str, TeamTally] = {}  # by uid, so a team that reuses a name starts from zero
+        self._registry = CollectorRegistry(auto_describe=False)
+        self._registry.register(self)
+        ProcessCollector("nightcrew", registry=self._registry)
 
-    def answered(self, seconds: float) -> None:
-        self._latency.observe(seconds)
+    def add_up(self) -> None:
+        teams = self._teams()
+        self._tallies = tallies = {team.uid: self._tallies.get(team.uid) or TeamTally() for team in teams.values()}
+        for team in teams.values():
+            if team.serving and not tallies[team.uid].serving:
+                tallies[team.uid].take_over(team.ledger.state)
+            tallies[team.uid].serving = team.serving
+        for batch in self._batches:
+            self._batch.add(len(batch.records))
+            if tally := tallies.get(batch.ledger.state.uid):
+                tally.add(batch)
+        for name, op, code, seconds in self._answers:
+            self._latency.add(seconds)
+            if code:
+                self._refusals[code] += 1
+            if code and name in teams:
+                tallies[teams[name].uid].refusals[code] += 1
+            elif op in _GATE_REPORTS and name in teams:
+                tallies[teams[name].uid].gate_failures += 1
+        self._batches.clear()
+        self._answers.clear()
 
-    def refused(self, code: str) -> None:
-        self._refusals.labels(code).inc()
-
-    def count(self, team: str, batch: Batch[State]) -> None:
-        self._batch.observe(len(batch.records))
-        for kind, count in Tally(map(kind_of, batch.events)).items():
-            self._events.labels(team, kind).inc(count)
+    def _samples(self) -> Iterator[Sample]:
+        yield ACTIVE, (), self._active()
+        yield LATENCY, (), self._latency
+        yield BATCH, (), self._batch
+        for code, count in self._refusals.items():
+            yield REFUSALS, (code,), count
+        for name, team in self._teams().items():
+            if team.serving:  # A standby says nothing of teams, so that no sum counts one twice.
+                found = of_team(team.ledger.state, self._tallies[team.uid], team.clock.now(), team.ledger.seq)
+                for series, labels, value in found:
+                    yield Series(series.name, series.help, ("team", *series.labels)), (name, *labels), value
 
     def collect(self) -> Iterator[Metric]:
-        yield GaugeMetricFamily("nightcrew_coordinator_active", "1 if this coordinator serves.", int(self._active()))
-        agents = GaugeMetricFamily("nightcrew_agents", "Agents.", labels=["team", "presence", "activity", "runtime"])
-        tasks = GaugeMetricFamily("nightcrew_tasks", "Tasks.", labels=["team", "status"])
-        leases = GaugeMetricFamily("nightcrew_leases", "Live file leases.", labels=["team"])
-        entries = GaugeMetricFamily("nightcrew_log_entries", "Entries in the log.", labels=["team"])
-        for name, team in self._teams().items():
-            if not team.serving:
-                continue
-            state, now = team.ledger.state, team.clock.now()
-            members = (member for member in state.members.values() if not member.is_person)
-            for labels, count in Tally(
-                (presence(state, m, now), activity(state, m, now), m.runtime) for m in members
-            ).items():
-                agents.add_metric([name, *labels], count)
-            for status, group in state.board.by_status.items():
-                tasks.add_metric([name, status], len(group))
-            leases.add_metric([name], len(state.leases.live))
-            entries.add_metric([name], team.ledger.seq)
-        yield from (agents, tasks, leases, entries)
+        self.add_up()
+        families: dict[str, Any] = {}
+        for series, labels, value in self._samples():
+            if series.name not in families:
+                families[series.name] = _family(series, value)
+            figures = (value.buckets(), value.sum) if isinstance(value, Spread) else (value,)
+            families[series.name].add_metric(labels, *figures)
+        yield from families.values()
 
     def _page(self, path: str) -> tuple[HTTPStatus, bytes]:
         if path == "/metrics":
@@ -84,3 +106,11 @@ class Metrics(Collector):
             pass
         finally:
             writer.close()
+
+
+def _family(series: Series, value: float | Spread) -> Metric:
+    name = f"nightcrew_{series.name}"
+    if isinstance(value, Spread):
+        return HistogramMetricFamily(name, series.help, labels=series.labels)
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    return kind(name, series.help, labels=series.labels)

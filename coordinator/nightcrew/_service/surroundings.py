@@ -22,7 +22,7 @@ class Surroundings:
     store: Connection
     term: Term
     folder: Path  # for the history indexes
-    on_commit: Callable[[str, Batch[State]], None]
+    on_commit: Callable[[Batch[State]], None]
     clock: Clock = field(default_factory=Clock)
     lack_of_room: Callable[[], Refused | None] = lambda: None
     heard_at: float = 0.0  # when the broker last answered, by the wall clock, which goes on through a sleep

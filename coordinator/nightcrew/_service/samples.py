@@ -1,0 +1,136 @@
+"""A team's metrics: what each is called, and its value now. A label is a name, or a word from a fixed list."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+from nightcrew._core.presence import activity, presence
+from nightcrew._core.readiness import Readiness
+from nightcrew._core.spend import DAY_MS, spend_since
+from nightcrew._core.state import Member, State
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import events as ev
+from nightcrew._protocol import views, work
+from nightcrew._service.tallies import Spread, TeamTally
+
+_PRESENCES = ("alive", "stale", "offline", "unknown")
+_ACTIVITIES = ("working", "idle", "waiting", "limited", "stuck")
+_EVERY_RUNTIME = "all"  # a reserved name, so no runtime has it
+
+
+class Series(NamedTuple):
+    """A name that ends in `_total` is a counter's."""
+
+    name: str
+    help: str
+    labels: tuple[str, ...] = ()
+
+
+Sample = tuple[Series, tuple[str, ...], float | Spread]
+
+_RUNTIME = ("runtime",)
+AGENTS = Series("agents", "Agents on the roster.", ("presence", "activity", "runtime"))
+HEARTBEAT_AGE = Series("heartbeat_age_seconds", "The longest silence of an agent that has not left or died.", _RUNTIME)
+WORKERS_ALIVE = Series("workers_alive", "Unattended workers that are alive.")
+PAUSED = Series("team_paused", "1 if the team is paused.")
+TASKS = Series("tasks", "Tasks on the board.", ("status",))
+TASKS_READY = Series("tasks_ready", "Pending tasks that could be claimed now.")
+WAITING = Series("task_waiting_seconds", "From a task's becoming pending to its claim.")
+WORKING = Series("task_working_seconds", "From a claim to its end.")
+RECLAIMS = Series("reclaims_total", "Tasks taken back from a holder.")
+FAILED_ATTEMPTS = Series("failed_attempts_total", "Attempts that their holder reported as failed.")
+GATE_FAILURES = Series("gate_failures_total", "Gates that failed on an agent's work.")
+HANDOFFS = Series("handoffs_total", "Tasks handed off.")
+MAIL_SENT = Series("mail_sent_total", "Messages that members sent.")
+MAIL_BOUNCED = Series("mail_bounced_total", "Commands refused because their recipient is dead.")
+UNREAD = Series("mail_unread", "Unread messages.", ("recipient",))
+UNREAD_AGE = Series("mail_oldest_unread_age_seconds", "The oldest unread message that is not quiet.", ("recipient",))
+LEASES = Series("leases", "Live file leases.")
+LEASE_CONFLICTS = Series("lease_conflicts_total", "Leases and edits refused because another holds the file.")
+RUNS = Series("runs_total", "Runs of a coding CLI by workers.", _RUNTIME)
+UNPRICED_RUNS = Series("unpriced_runs_total", "Runs that reported no cost.", _RUNTIME)
+TOKENS = Series("tokens_total", "Tokens that runs reported.", _RUNTIME)
+COST = Series("cost_usd_total", "US dollars that runs reported.", _RUNTIME)
+SPENT = Series("budget_spent", "Spent in the last 24 hours, with or without a budget.", ("unit", "runtime"))
+BUDGET = Series("budget_limit", "Each daily budget that is set.", ("unit", "runtime"))
+EVENTS = Series("events_total", "Events logged.", ("kind",))
+LOG_ENTRIES = Series("log_entries", "Entries in the team's log.")
+
+_FROM_ZERO: dict[type[ev.Event], int] = {ev.TaskCompleted: 0, ev.TaskFailed: 0, ev.AgentDied: 0}
+
+
+def of_team(state: State, tally: TeamTally, now: int, log_entries: int) -> Iterator[Sample]:
+    yield from _roster(state, now)
+    yield from _tasks(state, tally, now)
+    yield from _mail(state, tally, now)
+    yield from _spend(state, tally, now)
+    yield LEASES, (), len(state.leases.live)
+    yield LEASE_CONFLICTS, (), tally.refusals["lease_conflict"]
+    yield LOG_ENTRIES, (), log_entries
+    for kind, count in (_FROM_ZERO | tally.events).items():
+        yield EVENTS, (str(kind.__struct_config__.tag),), count
+
+
+def _roster(state: State, now: int) -> Iterator[Sample]:
+    agents = [member for member in state.members.values() if not member.is_person]
+    found = Counter((presence(state, agent, now), activity(state, agent, now), agent.runtime) for agent in agents)
+    silences = dict.fromkeys((agent.runtime for agent in agents), 0)
+    for agent in agents:
+        if agent.lifecycle == "active" and agent.last_seen:
+            silences[agent.runtime] = max(silences[agent.runtime], now - agent.last_seen)
+    for labels in product(_PRESENCES, _ACTIVITIES, silences):
+        yield AGENTS, labels, found[labels]
+    for runtime, silence_ms in silences.items():
+        yield HEARTBEAT_AGE, (runtime,), silence_ms / 1000
+    yield WORKERS_ALIVE, (), sum(agent.worker and presence(state, agent, now) == "alive" for agent in agents)
+    yield PAUSED, (), state.paused
+
+
+def _tasks(state: State, tally: TeamTally, now: int) -> Iterator[Sample]:
+    board, readiness = state.board, Readiness(state, now)
+    for status, tasks in board.by_status.items():
+        yield TASKS, (status,), len(tasks)
+    yield TASKS_READY, (), sum(readiness.is_ready(board.tasks[f"T{number}"]) for _, number in board.queue)
+    yield WAITING, (), tally.waiting
+    yield WORKING, (), tally.working
+    yield RECLAIMS, (), tally.events[ev.TaskReclaimed]
+    yield FAILED_ATTEMPTS, (), tally.logged[c.FailTask.op]
+    yield GATE_FAILURES, (), tally.gate_failures
+    yield HANDOFFS, (), tally.logged[work.HandOffTask.op]
+
+
+def _recipient(state: State, member: Member, now: int) -> str:
+    """Mail to the absent is kept for a later session, and its sender knows that."""
+    return "person" if member.is_person else "absent" if presence(state, member, now) == "offline" else "agent"
+
+
+def _mail(state: State, tally: TeamTally, now: int) -> Iterator[Sample]:
+    unread, oldest = Counter[str](), dict.fromkeys(("agent", "person", "absent"), now)
+    for member in state.members.values():
+        recipient = _recipient(state, member, now)
+        unread[recipient] += len(member.unread)
+        first = next((envelope.sent_at for envelope in member.unread.values() if not envelope.quiet), now)
+        oldest[recipient] = min(oldest[recipient], first)
+    for recipient, sent_at in oldest.items():
+        yield UNREAD, (recipient,), unread[recipient]
+        yield UNREAD_AGE, (recipient,), (now - sent_at) / 1000
+    yield MAIL_SENT, (), tally.logged[c.Send.op]
+    yield MAIL_BOUNCED, (), tally.refusals["recipient_dead"]
+
+
+def _spend(state: State, tally: TeamTally, now: int) -> Iterator[Sample]:
+    day = spend_since(state, now - DAY_MS + 1)
+    spends = {member.runtime: views.Spend() for member in state.members.values() if member.worker} | day.by_runtime
+    for runtime in dict.fromkeys((*spends, *tally.runs)):
+        yield RUNS, (runtime,), tally.runs[runtime]
+        yield UNPRICED_RUNS, (runtime,), tally.unpriced_runs[runtime]
+        yield TOKENS, (runtime,), tally.tokens[runtime]
+        yield COST, (runtime,), tally.usd.get(runtime, 0)
+    for key, budget in state.settings.budgets.items():
+        unit, _, only = key.removeprefix("budget_").partition(".")
+        spends.setdefault(only or _EVERY_RUNTIME, views.Spend())
+        yield BUDGET, (unit, only or _EVERY_RUNTIME), budget
+    for runtime, spend in (spends | {_EVERY_RUNTIME: day}).items():
+        yield SPENT, ("tokens", runtime), spend.tokens or 0
+        yield SPENT, ("usd", runtime), spend.usd or 0

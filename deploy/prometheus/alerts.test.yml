@@ -1,0 +1,104 @@
+# promtool test rules alerts.test.yml. Each case has a team that must alert, beside some that must not.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: a takeover is quiet, and standbys alone or no answer at all are not
+    interval: 1m
+    input_series:
+      - {series: 'nightcrew_coordinator_active{instance="a"}', values: 1 1 0 0 0 0 0 0 1 stale}
+      - {series: 'nightcrew_coordinator_active{instance="b"}', values: 0 0 0 1 1 0 0 0 0 stale}
+    alert_rule_test:
+      - {alertname: NightcrewNoActiveCoordinator, eval_time: 2m}
+      - {alertname: NightcrewNoActiveCoordinator, eval_time: 4m}
+      - alertname: NightcrewNoActiveCoordinator
+        eval_time: 7m
+        exp_alerts: &down
+          - exp_labels: {severity: critical}
+            exp_annotations: {summary: No coordinator is serving. Run `nightcrew doctor` on the hub's machine.}
+      - {alertname: NightcrewNoActiveCoordinator, eval_time: 8m}
+      - {alertname: NightcrewNoActiveCoordinator, eval_time: 11m, exp_alerts: *down}
+
+  - name: ready work
+    interval: 1m
+    input_series:
+      - {series: 'nightcrew_tasks_ready{team="shop"}', values: 2x20}
+      - {series: 'nightcrew_workers_alive{team="shop"}', values: 0x20}
+      - {series: 'nightcrew_team_paused{team="shop"}', values: 0x20}
+      - {series: 'nightcrew_agents{team="shop", presence="alive", activity="idle"}', values: 1x20}
+      - {series: 'nightcrew_agents{team="shop", presence="alive", activity="working"}', values: 0x20}
+      - {series: 'nightcrew_tasks_ready{team="done"}', values: 0x20}
+      - {series: 'nightcrew_tasks_ready{team="staffed"}', values: 2x20}
+      - {series: 'nightcrew_workers_alive{team="staffed"}', values: 1x20}
+      - {series: 'nightcrew_tasks_ready{team="by-day"}', values: 2x20}
+      - {series: 'nightcrew_agents{team="by-day", presence="alive", activity="working"}', values: 1x20}
+      - {series: 'nightcrew_tasks_ready{team="paused"}', values: 2x20}
+      - {series: 'nightcrew_team_paused{team="paused"}', values: 1x20}
+    alert_rule_test:
+      - {alertname: NightcrewReadyWorkWithNoWorker, eval_time: 14m}
+      - alertname: NightcrewReadyWorkWithNoWorker
+        eval_time: 16m
+        exp_alerts:
+          - exp_labels: {severity: warning, team: shop}
+            exp_annotations: {summary: shop has ready tasks and nobody to take them. Start `nightcrew work`.}
+
+  - name: a stuck holder
+    interval: 1m
+    input_series:
+      - {series: 'nightcrew_agents{team="shop", activity="stuck"}', values: 1x10}
+      - {series: 'nightcrew_agents{team="recovered", activity="stuck"}', values: 1 1 1 0x7}
+      - {series: 'nightcrew_agents{team="recovered", activity="working"}', values: 1x10}
+    alert_rule_test:
+      - alertname: NightcrewStuckHolder
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, team: shop}
+            exp_annotations: {summary: An agent of shop holds a task and makes no progress. See `nightcrew brief`.}
+
+  - name: a person may sleep, and mail to the absent may wait
+    interval: 1m
+    input_series:
+      - {series: 'nightcrew_mail_oldest_unread_age_seconds{team="shop", recipient="agent"}', values: 3500+60x10}
+      - {series: 'nightcrew_mail_oldest_unread_age_seconds{team="shop", recipient="person"}', values: 30000+60x10}
+      - {series: 'nightcrew_mail_oldest_unread_age_seconds{team="shop", recipient="absent"}', values: 99000+60x10}
+      - {series: 'nightcrew_mail_oldest_unread_age_seconds{team="old", recipient="person"}', values: 86300+60x10}
+    alert_rule_test:
+      - {alertname: NightcrewOldUnreadMail, eval_time: 6m}
+      - alertname: NightcrewOldUnreadMail
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: info, team: shop, recipient: agent}
+            exp_annotations: {summary: Some agent of shop has old unread mail. See `nightcrew agent list`.}
+          - exp_labels: {severity: info, team: old, recipient: person}
+            exp_annotations: {summary: Some person of old has old unread mail. See `nightcrew agent list`.}
+
+  - name: one task that fails for good, or several attempts
+    interval: 1m
+    input_series:
+      - {series: 'nightcrew_events_total{team="shop", kind="task_failed"}', values: 0x5 1x80}
+      - {series: 'nightcrew_failed_attempts_total{team="flaky"}', values: 0 0 1 2 3x80}
+      - {series: 'nightcrew_failed_attempts_total{team="unlucky"}', values: 0x5 1x80}
+      - {series: 'nightcrew_events_total{team="restarted", kind="task_failed"}', values: 4x5 0x80}
+    alert_rule_test:
+      - alertname: NightcrewFailingTasks
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {severity: warning, team: shop}
+            exp_annotations: {summary: Tasks of shop are failing. See `nightcrew brief`.}
+          - exp_labels: {severity: warning, team: flaky}
+            exp_annotations: {summary: Tasks of flaky are failing. See `nightcrew brief`.}
+      - {alertname: NightcrewFailingTasks, eval_time: 70m}
+
+  - name: a budget
+    interval: 1m
+    input_series:
+      - {series: 'nightcrew_budget_spent{team="shop", unit="usd", runtime="claude"}', values: 7 8.5}
+      - {series: 'nightcrew_budget_limit{team="shop", unit="usd", runtime="claude"}', values: 10 10}
+      - {series: 'nightcrew_budget_spent{team="shop", unit="tokens", runtime="all"}', values: 9000 9000}
+    alert_rule_test:
+      - {alertname: NightcrewBudgetNearlySpent, eval_time: 0m}
+      - alertname: NightcrewBudgetNearlySpent
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: warning, team: shop, unit: usd, runtime: claude}
+            exp_annotations: {summary: "shop has used 85% of a daily budget (usd, claude)."}
