@@ -1,6 +1,5 @@
 """What a command prints: one JSON value, or lines for a person. Tables are in `screens`, which needs rich."""
 
-import re
 import sys
 from collections.abc import Mapping
 from datetime import UTC, datetime, tzinfo
@@ -10,7 +9,7 @@ import msgspec
 
 from nightcrew._protocol.names import shown
 from nightcrew._protocol.refusals import Refused
-from nightcrew_agents._text import UNSAFE, printable
+from nightcrew_agents._text import escaped_json, printable
 
 
 def zone(name: str) -> tzinfo:
@@ -66,10 +65,7 @@ class Output:
 
     def _encoded(self, value: object) -> bytes:
         data = msgspec.json.encode(_with_local_times(msgspec.to_builtins(value), self.tz) if self.tz else value)
-        if data.isascii() and b"\x7f" not in data:
-            return data
-        # JSON lets these stand unescaped, and a terminal would act on them. The value is the same either way.
-        return re.sub(UNSAFE, lambda found: f"\\u{ord(found[0]):04x}", data.decode()).encode()
+        return escaped_json(data)
 
 
 def _write(data: bytes) -> None:

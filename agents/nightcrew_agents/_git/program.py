@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import os
 import signal
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from nightcrew._protocol.refusals import Refused
@@ -27,7 +27,9 @@ def unlocated(env: Mapping[str, str]) -> dict[str, str]:
     return {key: value for key, value in env.items() if key not in _LOCATING}
 
 
-async def git(cwd: Path, *args: str, env: Mapping[str, str] = {}, stdin: str = "") -> str:
+async def git(
+    cwd: Path, *args: str, env: Mapping[str, str] = {}, stdin: str = "", keep_open: Sequence[int] = ()
+) -> str:
     """What it prints, less the last line break. File names that are not UTF-8 pass through unharmed."""
     pipe = asyncio.subprocess.PIPE
     process = await asyncio.create_subprocess_exec(
@@ -37,6 +39,7 @@ async def git(cwd: Path, *args: str, env: Mapping[str, str] = {}, stdin: str = "
         stdin=pipe,
         stdout=pipe,
         stderr=pipe,
+        pass_fds=keep_open,
         start_new_session=True,  # So ssh has no terminal to ask on, and Ctrl-C leaves a push to finish.
     )
     try:

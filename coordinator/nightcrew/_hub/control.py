@@ -101,7 +101,7 @@ def run_in_foreground(home: Home, options: UpOptions, say: Say, ready: Callable[
 def down(home: Home) -> list[str]:
     if home.hub.exists():
         home.stopped_marker.touch()
-    daemons = [Daemon(home, name) for name in ("adapter", *_HUB_PROCESSES)] if home.run.exists() else []
+    daemons = [Daemon(home, name) for name in ("adapter", *_HUB_PROCESSES, "archiver")] if home.run.exists() else []
     running = [daemon.name for daemon in daemons if daemon.running()]
     for daemon in daemons:
         daemon.stop()

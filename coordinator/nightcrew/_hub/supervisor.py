@@ -11,6 +11,7 @@ from pathlib import Path
 from nightcrew._daemon import Daemon, python_module
 from nightcrew._home import Home
 from nightcrew._hub import config
+from nightcrew._hub.archives import ARCHIVER, archives_file
 from nightcrew._hub.binary import find_broker
 from nightcrew._hub.settings import HubSettings, load_settings, save_settings
 from nightcrew._protocol.refusals import Refused
@@ -60,12 +61,15 @@ def _broker_command(home: Home) -> list[str]:
 def supervise(home: Home, stop: threading.Event) -> None:
     broker = _Child(Daemon(home, "broker"), lambda: _broker_command(home))
     coordinator = _Child(Daemon(home, "coordinator"), lambda: python_module("nightcrew._service"))
+    archiver = _Child(Daemon(home, "archiver"), lambda: python_module(ARCHIVER))
     checked_at = time.time()
     # The marker stops a supervisor that some command was starting while `down` ran.
     while not stop.is_set() and (home.hub / "hub.json").exists() and not home.stopped_marker.exists():
         try:
             broker.keep_running()
             coordinator.keep_running()
+            if archives_file(home).exists():
+                archiver.keep_running()
             if abs(time.time() - checked_at) > _CERTIFICATE_EVERY_S:
                 checked_at = time.time()
                 if config.renew_certificate(home, _settings(home)):
@@ -74,7 +78,7 @@ def supervise(home: Home, stop: threading.Event) -> None:
             _log.exception("Something could not be started.")
             stop.wait(_SLOW_RESTART_S)
         stop.wait(_LOOK_EVERY_S)
-    for child in (coordinator, broker):
+    for child in (archiver, coordinator, broker):
         if home.run.exists():
             child.daemon.stop()
         elif child.process:  # The home was deleted, and its locks with it.

@@ -1,0 +1,113 @@
+"""The archive's git repository. What is committed is the truth: a write that was cut short is undone and made again."""
+
+import asyncio
+import contextlib
+import fcntl
+import os
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import msgspec
+
+from nightcrew._home import write_file
+from nightcrew._protocol import views
+from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._archive.markdown import moment
+from nightcrew_agents._archive.pages import FORMAT, MANIFEST, OURS, Manifest, Update
+from nightcrew_agents._git.program import GitFailed, git, listed
+from nightcrew_agents._text import counted, several
+
+ANOTHER_FOLDER = "Give a new or empty folder."
+_ENVIRONMENT = {
+    "GIT_CONFIG_GLOBAL": os.devnull,  # A person's signing, filters and line endings are for their own work.
+    "GIT_CONFIG_NOSYSTEM": "1",
+    **dict.fromkeys(("GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME"), "nightcrew"),
+    **dict.fromkeys(("GIT_AUTHOR_EMAIL", "GIT_COMMITTER_EMAIL"), "archive@nightcrew.invalid"),
+}
+
+
+class Folder:
+    """Held by one writer at a time; see `locked`."""
+
+    def __init__(self, path: Path, lock: int) -> None:
+        self.path, self._lock = path, lock
+        self._writing = path / ".git" / "nightcrew-writing"
+
+    async def _git(self, *args: str, stdin: str = "") -> str:
+        """Git inherits the lock, so one that outlives a killed writer is waited for."""
+        env = _ENVIRONMENT | {"GIT_DIR": str(self.path / ".git"), "GIT_WORK_TREE": str(self.path)}
+        return await git(self.path, *args, env=env, stdin=stdin, keep_open=[self._lock])
+
+    async def manifest(self, team: views.TeamListing) -> Manifest:
+        """Refuses, with nothing changed, a folder that is neither empty nor this team's archive."""
+        if self._writing.exists():
+            await self._undo()
+        if await self._is_blank():
+            return Manifest(team=team.name, uid=team.uid)
+        try:
+            found = msgspec.json.decode(await self._git("show", f"HEAD:{MANIFEST}"), type=Manifest)
+        except (GitFailed, msgspec.DecodeError):
+            raise Refused("not_an_archive", f"{self.path} holds something else.", ANOTHER_FOLDER) from None
+        if found.format > FORMAT:
+            raise Refused("not_an_archive", f"A newer nightcrew wrote {self.path}.", "Upgrade nightcrew here.")
+        if found.uid != team.uid:
+            whose = f"{'another' if found.team == team.name else 'the'} team named {found.team}"
+            raise Refused("wrong_archive", f"{self.path} is the archive of {whose}.", ANOTHER_FOLDER)
+        return found
+
+    async def _is_blank(self) -> bool:
+        """Empty, or a repository with no file and no commit."""
+        entries = {entry.name for entry in self.path.iterdir()}
+        if entries != {".git"} or not (self.path / ".git").is_dir():
+            return not entries
+        try:
+            return not await self._git("for-each-ref", "--count=1")
+        except GitFailed:  # `git init` was cut short, or this is a repository that git will not open.
+            return not any((self.path / ".git" / "objects").glob("*/*"))
+
+    async def _undo(self) -> None:
+        git_folder = self.path / ".git"
+        for lock in (*git_folder.glob("*.lock"), *git_folder.glob("refs/heads/**/*.lock")):
+            lock.unlink()
+        await self._git("reset", "-q", "--", *OURS)
+        await self._git("clean", "-fdxq", "--", *OURS)
+        changed = await self._git("ls-files", "-z", "--modified", "--", *OURS)
+        await self._git("checkout-index", "--force", "-z", "--stdin", stdin=changed)
+        self._writing.unlink()
+
+    async def commit(self, update: Update) -> None:
+        manifest = update.manifest
+        assert manifest.last, "An update has at least one event."
+        if manifest.events == update.count:
+            await self._git("init", "-q", "--template=", "--initial-branch=main")
+        if edits := listed(await self._git("status", "--porcelain", "-z", "--no-renames", "--", *OURS)):
+            message = f"{self.path} has changes that nightcrew did not make: {several([e[3:] for e in edits])}."
+            raise Refused("archive_edited", message, "Undo or commit them there, and run this again.")
+        write_file(self._writing, b"")
+        update.write()
+        present = [name for name in OURS if (self.path / name).exists()]
+        await self._git("add", "--force", "--", *present)
+        subject = f"Add {counted(update.count, 'event')}, up to {moment(manifest.last.logged_at)}"
+        await self._git("commit", "-q", "-m", subject, "--", *present)
+        self._writing.unlink()
+        with contextlib.suppress(GitFailed):  # It is only larger without.
+            await self._git("-c", "gc.autoDetach=false", "gc", "--auto", "-q")
+
+
+@contextlib.asynccontextmanager
+async def locked(path: Path) -> AsyncIterator[Folder]:
+    """A new folder is private, since mail is."""
+    if path.exists() and not path.is_dir():
+        raise Refused("not_an_archive", f"{path} is a file.", ANOTHER_FOLDER)
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    lock = os.open(path, os.O_RDONLY)
+    try:
+        while True:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                await asyncio.sleep(0.1)
+        yield Folder(path, lock)
+    finally:
+        os.close(lock)
