@@ -43,7 +43,7 @@ def log(
     agent: Agent = None,
     task: Task = None,
     kind: Annotated[
-        str | None, Option("--kind", metavar="KIND", help="Only kinds that start so: task, lease, agent, message.")
+        str | None, Option("--kind", metavar="KIND", help="task, mail, lease, agent, team, or how a kind starts.")
     ] = None,
     since: Since = None,
     until: Until = None,

@@ -32,6 +32,23 @@ PRAGMA user_version = {_SCHEMA_VERSION};
 _EVENTS_IN_AN_ENTRY = 1_000_000  # an event's place is its entry's number times this, plus its rank
 _QUERY_S_MAX = 3.0
 _DEATHS_SHOWN_MAX = 50
+_TOPICS = {
+    "mail": ("mail", "message", "senders", "rally"),
+    "lease": ("lease",),
+    "agent": ("agent", "presence", "roles", "shutdown", "reminded"),
+}
+
+
+def _with_topic(event: type[ev.Event]) -> tuple[str, str]:
+    kind = str(event.__struct_config__.tag)
+    for topic, starts in _TOPICS.items():
+        if kind.startswith(starts):
+            return kind, topic
+    return kind, "task" if "task" in event.__struct_fields__ else "team"
+
+
+_TEXT_KINDS = {"message": "mail", "task": "task", "note": "note"}
+_EVENT_KINDS = dict(map(_with_topic, ev.Event.__subclasses__()))
 
 
 def _searchable(event: ev.Event, actor: str) -> tuple[str, str, str, str] | None:
@@ -81,11 +98,22 @@ def _cursor(place: int) -> str:
     return "{}.{}".format(*divmod(place, _EVENTS_IN_AN_ENTRY))
 
 
-def _conditions(where: c.HistoryFilter, now: int, kind_column: str) -> tuple[str, list[Any]]:
+def _kinds(typed: str, known: dict[str, str]) -> str:
+    """The kinds that start so or have that topic, as JSON. A typo must not pass for a quiet night."""
+    word = typed.lower().replace("-", "_")
+    found = [kind for kind, topic in known.items() if kind.startswith(word) or word in (topic, f"{topic}s")]
+    if not found:
+        hint = f"Give {', '.join(sorted(known if len(known) < 10 else {*known.values()}))}"
+        hint += "." if len(known) < 10 else ", or the start of a kind that `nightcrew log --json` shows."
+        raise Refused("bad_usage", f"No kind starts with {names.shown(typed)}.", hint)
+    return msgspec.json.encode(found).decode()
+
+
+def _conditions(where: c.HistoryFilter, now: int, kind_column: str, kinds: dict[str, str]) -> tuple[str, list[Any]]:
     wanted = {
         "instr(events.agents, ?)": where.agent and f" {names.name(where.agent)} ",
         "events.task = ?": where.task and names.task_id(where.task),
-        f"instr({kind_column}, ?) = 1": where.kind and where.kind.lower(),
+        f"{kind_column} IN (SELECT value FROM json_each(?))": where.kind and _kinds(where.kind, kinds),
         "events.at >= ?": where.since if where.within_ms is None else now - where.within_ms,
         "events.at <= ?": where.until,
     }
@@ -143,7 +171,7 @@ class Index:
 
     def log(self, query: c.ReadLog, now: int) -> views.Page[views.LogLine]:
         """With `tail`, `remaining` counts the earlier lines."""
-        conditions, values = _conditions(query.where, now, "events.kind")
+        conditions, values = _conditions(query.where, now, "events.kind", _EVENT_KINDS)
         source, values = f"events WHERE place > ?{conditions}", [_place(query.cursor), *values]
         order = "DESC" if query.tail else "ASC"
         lines: list[views.LogLine] = []
@@ -166,7 +194,7 @@ class Index:
 
     def search(self, query: c.Search, now: int) -> views.Page[views.Hit]:
         """Newest first."""
-        conditions, values = _conditions(query.where, now, "texts.kind")
+        conditions, values = _conditions(query.where, now, "texts.kind", _TEXT_KINDS)
         source = (
             "words CROSS JOIN texts ON texts.place = words.rowid CROSS JOIN events ON events.place = words.rowid "
             f"WHERE words MATCH ? AND words.rowid < ?{conditions}"
@@ -182,7 +210,8 @@ class Index:
             views.Hit(kind=kind, id=id, snippet=" ".join(snippet.split()), by=author, written_at=instant(at))
             for _, kind, id, author, at, snippet in rows
         ]
-        remaining = self._count(source, values) - len(hits)
+        counted = source if conditions else "words WHERE words MATCH ? AND words.rowid < ?"  # Joins cost the most.
+        remaining = self._count(counted, values) - len(hits)
         return views.Page(hits, remaining, _cursor(rows[-1][0]) if remaining else None)
 
     def thread(self, thread: str, query: c.ReadThread) -> views.Page[views.Message]:

@@ -1,0 +1,125 @@
+"""`status --watch`: the status screen, drawn again at each change and each second."""
+
+import contextlib
+import io
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from rich.console import Console
+from rich.control import Control
+from rich.text import Text
+from typer import Exit
+
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import views
+from nightcrew._protocol.refusals import Refused, Unreachable
+from nightcrew_agents._cli.output import say
+from nightcrew_agents._cli.run import Run
+from nightcrew_agents._cli.screens import print_status
+from nightcrew_agents._text import one_line
+
+_REFRESH_MS = 1000
+_GATHER_S = 0.2  # A busy team sends a notice for every commit, and one look does for many.
+_PASSING = ("busy", "storage_full", "log_unreadable")
+
+Outage = Refused | Unreachable
+
+
+def watch_status(run: Run, query: c.GetBrief, in_full: Callable[[views.Brief], object]) -> None:
+    try:
+        if sys.stdout.isatty() and not run.out.as_json:
+            _redraw(run, query)
+        else:
+            _print_changes(run, query, in_full)
+    except KeyboardInterrupt:
+        raise Exit(130) from None  # This is how watching ends.
+
+
+def _look_for_ever(run: Run, look: Callable[[], None], on_outage: Callable[[Outage], None]) -> None:
+    while True:
+        try:
+            run.door.await_change(_REFRESH_MS)  # The first time, it returns at once.
+            look()
+        except (Refused, Unreachable) as error:
+            if isinstance(error, Refused) and error.code not in _PASSING:
+                raise
+            run.door.close()
+            on_outage(error)
+            time.sleep(_REFRESH_MS / 1000)
+        time.sleep(_GATHER_S)
+
+
+def _print_changes(run: Run, query: c.GetBrief, in_full: Callable[[views.Brief], object]) -> None:
+    """For a pipe or a file, where time that merely passes is no news."""
+    shown: object = None
+
+    def look() -> None:
+        nonlocal shown
+        logged = [line.id for line in run.door.call(c.ReadLog(tail=True, limit=1)).items]
+        brief = run.door.call(query)
+        agents = [(agent.name, agent.presence, agent.activity) for agent in brief.agents.items]
+        news = (logged, agents, [task.id for task in brief.ready.items], [each.key for each in brief.needs_you.items])
+        if news != shown and run.out.as_json:
+            run.out.json_line(in_full(brief))
+        elif news != shown:
+            print(_screen(run, brief), flush=True)
+        shown = news
+
+    def on_outage(error: Outage) -> None:
+        nonlocal shown
+        if shown != error.code and run.out.as_json:
+            run.out.json_line({"error": {"code": error.code, "message": error.message, "hint": error.hint}})
+        elif shown != error.code:
+            say(f"{error.message} {error.hint} Still watching.")
+        shown = error.code
+
+    _look_for_ever(run, look, on_outage)
+
+
+def _redraw(run: Run, query: c.GetBrief) -> None:
+    lines: list[Text] = []
+    with _whole_terminal() as draw:
+
+        def look() -> None:
+            lines[:] = Text.from_ansi(_screen(run, run.door.call(query))).split()
+            draw(lines)
+
+        def on_outage(error: Outage) -> None:
+            notice = (error.message, error.hint, "Still watching." + " What follows is out of date." * bool(lines))
+            stale = [Text(line.plain, "dim") for line in lines]
+            draw([*(Text(one_line(words, 400), "bold red") for words in notice), Text(), *stale])
+
+        _look_for_ever(run, look, on_outage)
+
+
+@contextlib.contextmanager
+def _whole_terminal() -> Iterator[Callable[[list[Text]], None]]:
+    console = Console(file=sys.stdout)
+    with console.screen() as screen:
+
+        def draw(lines: list[Text]) -> None:
+            if (over := len(lines) - console.height) > 0:
+                rest = Text(f"… {over + 1} more lines (`nightcrew status` shows them all)", "dim")
+                lines = [*lines[: console.height - 1], rest]
+            console.control(Control.home())
+            screen.update(Text("\n", no_wrap=True, overflow="ellipsis").join(lines))
+
+        yield draw
+
+
+class _Captured(io.StringIO):
+    """Passes for stdout, so that the screen has the colours that it would have there."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._on_terminal = sys.stdout.isatty()
+
+    def isatty(self) -> bool:
+        return self._on_terminal
+
+
+def _screen(run: Run, brief: views.Brief) -> str:
+    with contextlib.redirect_stdout(_Captured()) as captured:
+        print_status(brief, run.out.tz)
+    return captured.getvalue()
