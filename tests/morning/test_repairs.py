@@ -90,3 +90,17 @@ def test_a_session_is_warned_once_of_unmerged_work_and_the_brief_covers_every_te
     assert one["completed"][0] | {"team": night.box.team} in every["completed"]
     assert {"default", night.box.team} <= {team["team"]["name"] for team in every["teams"]}
     assert "`Write <b>a</b>`" in (text := night.box.run("brief", "--markdown").stdout) and "Landed, not merged" in text
+
+
+def test_a_task_that_runs_while_the_landed_branch_is_squashed_and_deleted_lands_cleanly(night):
+    forge = Forge(night.remote)
+    night.add("echo one > README.md", "First")
+    night.add(f"grep one README.md; echo two > README.md; {mark('edited')}; {wait_for('gone')}", "Next", after=("T1",))
+    worker = night.start("--drain")
+    night.reached("edited")
+    forge.merge(night.landed, "bare squash")
+    forge.delete(night.landed)
+    night.allow("gone")
+    assert night.finish(worker)["failed"] == []
+    review = night.box.json("review", cwd=night.repo)
+    assert (forge.subjects(review["branch"]), night.task().merged, review["missing"]) == (["Next"], True, [])

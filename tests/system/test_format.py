@@ -51,6 +51,8 @@ async def test_a_hub_opens_it(own):
     tasks = own.json("task", "list")
     assert sorted((t["id"], t["title"], t["status"], t["holder"], t["epoch"], t["attempts"]) for t in tasks) == [
         ("T1", "Write the parser", "completed", None, 2, 0),
+        ("T10", "Build on it", "pending", None, 1, 0),
+        ("T11", "Resolve the conflict", "pending", None, 0, 0),
         ("T2", "Fuzz the parser", "in_progress", "bob", 1, 0),
         ("T3", "Port it", "failed", None, 1, 1),
         ("T4", "Rewrite it", "pending", None, 0, 0),
@@ -58,6 +60,7 @@ async def test_a_hub_opens_it(own):
         ("T6", "Benchmark it", "cancelled", None, 0, 0),
         ("T7", "Speed it up", "completed", None, 1, 0),
         ("T8", "Tidy up", "completed", None, 1, 0),
+        ("T9", "Get it wrong", "pending", None, 1, 0),
     ]
     landed = next(task for task in tasks if task["id"] == "T7")
     assert (landed["plan"], landed["commit"], landed["spend"]["usd"]) == ("Cache the tokens.", "c2", 1.5)
@@ -91,4 +94,4 @@ async def test_a_hub_opens_it(own):
     own.json("agent", "revive", "eve")
     own.json("agent", "join", "eve")
     assert [message["body"] for message in own.json("inbox", "--as", "eve")] == ["Read this in the morning."]
-    assert own.json("task", "add", "Go on")["id"] == "T9"
+    assert own.json("task", "add", "Go on")["id"] == "T12"

@@ -63,7 +63,7 @@ def write_prompt(
         printable(task.body),
         f"Its files: {several(task.files, 50)}" if task.files else "",
         "It need not change any file." if task.no_change else "",
-        "Set-up or a gate fails on the base, and this task is to fix that." if task.fixes_base else "",
+        "Set-up or a gate fails on the base, and this task is to fix that." * (task.fixes_base and not task.repair),
         "Earlier work on it is here as uncommitted changes (see `git status`). Go on from it." if resumed else "",
     ]
     quoted = [
