@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 from collections.abc import Awaitable, Callable
 from contextlib import closing
+from typing import Any
 
 import msgspec
 
@@ -52,7 +53,7 @@ def _on_task(verb: str, command: Callable[[Form], Command[views.Task]]) -> Actio
     return act
 
 
-def _saying(words: str, command: Callable[[Form], Command[object]]) -> Action:
+def _saying(words: str, command: Callable[[Form], Command[Any]]) -> Action:
     async def act(desk: Desk, form: Form) -> str:
         await desk.write(command(form), form.request_id)
         return words

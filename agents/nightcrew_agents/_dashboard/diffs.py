@@ -5,7 +5,6 @@ from typing import NamedTuple
 from nightcrew._protocol import views
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._dashboard.desk import Desk
-from nightcrew_agents._git.program import GitFailed
 from nightcrew_agents._git.repository import Repository
 from nightcrew_agents._git.task_work import TaskDiff, task_diff
 
@@ -40,10 +39,7 @@ async def read_diff(desk: Desk, task: views.Task) -> Shown:
         raise Refused("outside_repo", "A diff is read from a clone.", "Start the dashboard in the task's repository.")
     key = (task.uid, task.epoch, task.commit, task.checkpoint)
     if key not in _kept:
-        try:
-            diff = await task_diff(await Repository.open(desk.project.root), desk.team, task)
-        except GitFailed as failure:
-            raise Refused("git_failed", str(failure), f"Try `nightcrew task diff {task.id}` in a terminal.") from None
+        diff = await task_diff(await Repository.open(desk.project.root), desk.team, task)
         lines = diff.patch.split("\n") if diff.patch else []
         _kept[key] = Shown(diff, _classified(lines[:_LINES_MAX]), max(0, len(lines) - _LINES_MAX))
         if len(_kept) > _KEPT_MAX:

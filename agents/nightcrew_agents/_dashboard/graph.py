@@ -99,7 +99,8 @@ def _arrow(source: Node, target: Node) -> Edge:
 
 def _lay_out(groups: Iterable[list[str]], tasks: dict[str, views.Task]) -> tuple[list[Node], list[Edge]]:
     awaited, near = _links(tasks.values())
-    spots, top = {}, _MARGIN
+    spots: dict[str, tuple[int, int]] = {}
+    top = _MARGIN
     for ids in groups:
         places = _place(ids, awaited)
         spots |= {id: (_MARGIN + column * _COLUMN, top + row * _ROW) for id, (column, row) in places.items()}
