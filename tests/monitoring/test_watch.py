@@ -59,3 +59,6 @@ def test_a_kind_is_a_topic_or_a_prefix_and_a_typo_is_refused(box):
     for query in (c.ReadLog(c.HistoryFilter(kind="tsak")), c.Search("paint", c.HistoryFilter(kind="lease"))):
         with refused("bad_usage"):
             call(box, query)
+    with refused("unknown_agent"):
+        call(box, c.ReadLog(c.HistoryFilter(agent="nobody")))
+    assert "later than" in box.json("log", "--since", "1m", "--until", "1h", status=2)["error"]["message"]

@@ -100,7 +100,8 @@ def _write(run: Run, home: Home, path: Path, every_ms: int | None) -> "Archived"
         finally:
             await link.close()
 
-    os.nice(10)
+    if every_ms:
+        os.nice(10)  # Nobody is waiting for it.
     try:
         return asyncio.run(write())
     except KeyboardInterrupt:

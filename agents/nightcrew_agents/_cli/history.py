@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import limits, names, views
+from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.times import millis
 from nightcrew_agents._cli.inputs import time_or_duration
 from nightcrew_agents._cli.run import TABLE_ROWS, Run
@@ -27,7 +28,7 @@ Limit = Annotated[
 def _filter(run: Run, agent: Agent, task: Task, kind: str | None, since: Since, until: Until) -> c.HistoryFilter:
     start, within = time_or_duration(since, lambda: run.now, run.out.tz, past=True)
     end, ago = time_or_duration(until, lambda: run.now, run.out.tz, past=True)
-    return c.HistoryFilter(
+    where = c.HistoryFilter(
         agent=None if agent is None else names.name(agent),
         task=None if task is None else names.task_id(task),
         kind=kind,
@@ -35,6 +36,11 @@ def _filter(run: Run, agent: Agent, task: Task, kind: str | None, since: Since, 
         within_ms=within,
         until=end if ago is None else millis(run.now) - ago,
     )
+    if since and where.until is not None and (start or millis(run.now) - (within or 0)) > where.until:
+        raise Refused(
+            "bad_usage", "--since is later than --until.", "Swap them. A span such as 1h means that long ago."
+        )
+    return where
 
 
 def log(

@@ -27,9 +27,10 @@ from nightcrew._core import (
 )
 from nightcrew._core.decision import Answer
 from nightcrew._core.ledger import Machine
-from nightcrew._core.lookup import find_task, me
+from nightcrew._core.lookup import find_member, find_task, me
 from nightcrew._core.state import TeamDecision, rule
 from nightcrew._protocol import commands as c
+from nightcrew._protocol import names
 from nightcrew._protocol.events import Heard
 from nightcrew._protocol.wire import Command
 
@@ -65,6 +66,8 @@ _IMPERSONAL = (c.Beat, c.Join, c.Watch, c.ListConcerns)
 def _left_to_the_service(d: TeamDecision, command: c.Watch | c.ReadLog | c.Search) -> Answer[None]:
     if not isinstance(command, c.Watch) and command.where.task is not None:
         find_task(d.state, command.where.task)
+    if not isinstance(command, c.Watch) and command.where.agent not in (None, names.SYSTEM, *d.state.renamed):
+        find_member(d.state, command.where.agent or "")
     return lambda: None
 
 
