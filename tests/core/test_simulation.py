@@ -86,7 +86,7 @@ class Simulation:
         repair = Repair("main", commits, pick([None, done]), "Wrong")
         # fmt: off
         return [
-            (3 if commits else 0.2, pick([m.RecordReview(REPO, "review", "c", commits), m.RecordMerged(REPO, commits)])),
+            (3 if commits else 0.2, pick([m.RecordReview(REPO, "b", "c", commits), m.RecordMerged(REPO, commits)])),
             (0.5, pick([m.ListUnmerged(REPO), m.ListBuiltOn(done, "Wrong")])), (1, m.RestoreText(done, "")),
             (8 if done in built_on else 1, m.ReopenTask(done, "Wrong", self.chance(0.3), commits)),
             (0.5, m.AddRepair(REPO, None, repair, "Repair", "")), (1, c.AddTask("Next", repo=REPO, after=(done,))),

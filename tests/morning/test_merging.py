@@ -116,14 +116,26 @@ PROJECT = '[project]\nversion = "1"\n[tool.pytest.ini_options]\naddopts = ""\n'
         *(({path: texts}, [f"newly skipped tests: {path}"]) for path, texts in SKIPS.items()),
         ({"tests/a.sh": ("true\n", None)}, ["deleted tests: tests/a.sh"]),
         ({"a.spec.js": ("it('a', f)\nit('b', f)\n", "it('a', f)\n")}, ["deleted tests: b in a.spec.js"]),
-        ({"test_a.py": ("def test_a(): 1\n", None), "off.py": (None, "def test_a(): 1\n")}, ["deleted tests: test_a in test_a.py"]),
+        (
+            {"test_a.py": ("def test_a(): 1\n", None), "off.py": (None, "def test_a(): 1\n")},
+            ["deleted tests: test_a in test_a.py"],
+        ),
         ({"test_a.py": ("def test_a(): 1\n", ""), "test_b.py": ("", "def test_a(): 2\n")}, []),
-        ({"latest.py": ("", "rows.skip(1); pytest.skip()\n"), "pyproject.toml": (PROJECT, PROJECT.replace("1", "2"))}, []),
-        ({"pyproject.toml": (PROJECT, PROJECT.replace('""', '"-k a"'))}, ["changed test configuration: pyproject.toml"]),
+        (
+            {
+                "latest.py": ("", "rows.skip(1); pytest.skip()\n"),
+                "pyproject.toml": (PROJECT, PROJECT.replace("1", "2")),
+            },
+            [],
+        ),
+        (
+            {"pyproject.toml": (PROJECT, PROJECT.replace('""', '"-k a"'))},
+            ["changed test configuration: pyproject.toml"],
+        ),
         ({"package.json": ('{"test": "jest"}', '{"test": "true"}')}, ["changed test configuration: package.json"]),
         ({".gitlab-ci.yml": ("a", None)}, ["changed CI configuration: .gitlab-ci.yml"]),
     ],
-)  # fmt: skip
+)
 async def test_flags(tmp_path, files, expected):
     root = make_repo(tmp_path / "shop", "shop", {path: old for path, (old, _) in files.items() if old is not None})
     for path, (_, new) in files.items():
