@@ -24,6 +24,7 @@ class Breaker:
     def __init__(self, link: Link) -> None:
         self._link = link
         self._probe: asyncio.Task[None] | None = None
+        self.cause = ""  # of this outage, if the link has said
         self._late: set[asyncio.Task[Any]] = set()
 
     async def within(self, patience_s: float, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
@@ -38,6 +39,8 @@ class Breaker:
         task.add_done_callback(self._finished)
         if patience_s < _FAIR_PATIENCE_S and not task.done():
             raise TimeoutError
+        if task.done():
+            self.cause = str(task.exception())
         self._probe = self._probe or asyncio.create_task(self._await_hub())
         raise HubIsDown
 
@@ -48,9 +51,12 @@ class Breaker:
 
     async def _await_hub(self) -> None:
         while True:
-            with contextlib.suppress(Unreachable):
+            try:
                 with contextlib.suppress(Refused):
                     await self._link.call(names.DEFAULT_TEAM, c.ListTeams(), patience_s=2)
-                self._probe = None
+            except Unreachable as outage:
+                self.cause = outage.message
+            else:
+                self._probe, self.cause = None, ""
                 return
             await asyncio.sleep(_PROBE_EVERY_S)

@@ -27,7 +27,7 @@ T = TypeVar("T")
 
 _START_PATIENCE_S = 15.0
 _RESENDS_MAX = 3
-_SLACK_S = 20.0  # beyond the adapter's own deadlines, after which it must be frozen
+_SLACK_S = 3.0  # beyond the adapter's own deadlines, after which it must be frozen
 
 
 def who_am_i(acting_as: str | None = None) -> Who:
@@ -110,6 +110,10 @@ class Door:
         for _ in range(_RESENDS_MAX):
             try:
                 told = self._exchange(line, timeout)
+            except TimeoutError:
+                self.close()
+                lost = True
+                break
             except Unreachable as no_adapter:
                 no_adapter.request_id, no_adapter.may_have_happened = ask.request_id, lost and writes
                 raise
@@ -138,6 +142,8 @@ class Door:
             held.sendall(line)
             while not received.endswith(b"\n") and (chunk := held.recv(1 << 16)):
                 received += chunk
+        except TimeoutError:
+            raise
         except OSError:
             received.clear()
         if self._socket is None:

@@ -1,7 +1,7 @@
 """Whether an edit may go ahead. One that may leases its files."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from nightcrew._link import Link
@@ -20,14 +20,14 @@ _CANDIDATES_MAX = 100
 _WARNED_MAX = 500
 
 
-async def check_edit(link: Link, session: Session | None, hook: Hook, team_of: Callable[[Project], str]) -> str:
+async def check_edit(link: Link, seats: Mapping[str, Session], hook: Hook, team_of: Callable[[Project], str]) -> str:
     """Answers with why not, or with nothing. Where a session is no member, it still keeps off what others hold."""
     candidates = _by_project(hook.maybe_edits)
     for project, files in _by_project(hook.edits).items():
         team, others = team_of(project), tuple(candidates[project][:_CANDIDATES_MAX])
         for start in range(0, len(files), _PATHS_AT_ONCE):
             paths = tuple(files[start : start + _PATHS_AT_ONCE])
-            if session and session.team == team and not session.shut_out:
+            if (session := seats.get(team)) and not session.shut_out:
                 denial = await _lease(link, session, c.GuardEdit(project.repo, paths, others))
             else:
                 denial = await _keep_off(link, team, c.FindConflicts(project.repo, paths + others, for_outsider=True))

@@ -73,16 +73,18 @@ class Hooks:
 
     async def _answer(self, firing: Firing, hook: Hook, turn: Turn) -> HookAnswer:
         self._identities.calls.note(hook)
-        session = self._sessions.behind_hook(key_of(hook.origin), firing.attached_to)
-        if session:
+        seats = self._sessions.behind_hook(key_of(hook.origin), firing.attached_to)
+        for seat in seats:
             hook.carries_context &= not hook.context_only_at_first
-            self._sessions.observe(session, hook, attached=firing.attached_to is not None)
+            self._sessions.observe(seat, hook, attached=firing.attached_to is not None)
         try:
+            here = firing.team(project) if len(seats) > 1 and (project := find_project(Path(hook.cwd))) else None
+            session = min(seats, key=lambda seat: seat.team != here, default=None)
             if not _needs_hub(firing, hook, session):
                 return HookAnswer()
             answer = await self._breaker.within(firing.left_s, partial(self._ask, firing, hook, session, turn))
         except HubIsDown:
-            return self._tell_once(hook, turn, _HUB_IS_DOWN)
+            return self._tell_once(hook, turn, _HUB_IS_DOWN, self._breaker.cause)
         except Refused as refusal:
             why = one_line(f"{refusal.message} {refusal.hint}", 800)
             return self._tell_once(hook, turn, f"this session is working without its team. {why}")
@@ -104,7 +106,9 @@ class Hooks:
 
     async def _act(self, firing: Firing, hook: Hook, session: Session | None, turn: Turn) -> HookAnswer:
         if hook.edits:
-            return HookAnswer(deny=await check_edit(self._link, session, hook, firing.team))
+            others = self._sessions.behind_hook(key_of(hook.origin), firing.attached_to)
+            seats = {seat.team: seat for seat in (*others, session) if seat}
+            return HookAnswer(deny=await check_edit(self._link, seats, hook, firing.team))
         return await turn.answer(session, hook) if session else HookAnswer()
 
     async def _joined(self, firing: Firing, hook: Hook, session: Session | None) -> Session | None:
@@ -123,13 +127,13 @@ class Hooks:
         self._sessions.observe(session, hook, attached=False)
         return session
 
-    def _tell_once(self, hook: Hook, turn: Turn, trouble: str) -> HookAnswer:
+    def _tell_once(self, hook: Hook, turn: Turn, trouble: str, cause: str = "") -> HookAnswer:
         """Never at a stop, where any word would keep the turn going."""
         key = key_of(hook.origin)
         if not hook.carries_context or hook.moment == "stop" or self._troubles.get(key) == trouble:
             return HookAnswer()
         turn.when_printed = partial(self._troubles.update, {key: trouble})
-        return HookAnswer(f"nightcrew: {trouble}")
+        return HookAnswer(f"nightcrew: {trouble} {one_line(cause, 300)}".strip())
 
 
 def _needs_hub(firing: Firing, hook: Hook, session: Session | None) -> bool:

@@ -51,13 +51,16 @@ class Identities:
         name = None if given is None else names.name(given)
         if name and (joined := self._sessions.find(team, name)) and not who.origin:
             return joined.actor
-        by_person = not (who.variables or who.origin)
+        named_agent = who.agent and who.agent.lower() != self._person
+        by_person = not (who.variables or who.origin or who.incarnation or named_agent)
         if by_person and name in (None, self._person):
             return None
         if command and command.for_hub and not _impersonal(command):
             raise Refused("forbidden", "Only a person may do that, and this is an agent.", "Ask a person to run it.")
         if _impersonal(command) and not who.origin and (who.acting_as is None or (command and command.for_hub)):
             return None
+        if name == self._person:
+            raise Refused("forbidden", "An agent's shell may not act as the person.", "Leave out --as.")
         if origin and who.acting_as is None:
             return (await self.session(team, who, origin)).actor
         raise _not_joined(team, name)

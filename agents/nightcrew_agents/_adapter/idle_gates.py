@@ -32,7 +32,7 @@ class IdleGates:
         """Called once a hook has its answer. A worker runs the gates of its own runs."""
         if hook.moment not in ("prompt", "stop") or hook.origin.subagent or firing.attached_to:
             return
-        session = self._sessions.behind_hook(key_of(hook.origin), None)
+        session = next(iter(self._sessions.behind_hook(key_of(hook.origin), None)), None)
         if session is None:
             return
         key = session.incarnation
@@ -66,6 +66,7 @@ class IdleGates:
         from nightcrew_agents._session_gates import gates_of
 
         env = plain_environment(self._link.home) | {"NIGHTCREW_TEAM": session.team, "NIGHTCREW_AGENT": session.name}
+        env |= {"NIGHTCREW_INCARNATION": session.incarnation}
         env |= {name: variables[name] for name in _FROM_THE_SESSION if name in variables}
         gates = gates_of(project).when("teammate_idle")
         try:

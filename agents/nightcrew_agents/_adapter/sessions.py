@@ -58,11 +58,11 @@ class Sessions:
         over = session is None or session.ended or (session.key != session.name and session.vanished)
         return None if over else session
 
-    def behind_hook(self, key: str, attached_to: str | None) -> Session | None:
-        """In whichever team it joined first, since its folder may have changed."""
+    def behind_hook(self, key: str, attached_to: str | None) -> list[Session]:
+        """One for each team that it has joined, which is several if its folder has changed."""
         if attached_to:
-            return next((s for s in self if s.incarnation == attached_to), None)
-        return next((s for s in self if s.key == key and not s.vanished), None)
+            return [s for s in self if s.incarnation == attached_to]
+        return [s for s in self if s.key == key and not s.vanished]
 
     def of(self, actor: Actor | None) -> Session | None:
         return next((s for s in self._all.values() if s.incarnation == actor.incarnation), None) if actor else None

@@ -8,6 +8,7 @@ from typing import Self
 from nightcrew._link import Link
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import views
+from nightcrew._protocol.names import message_place
 from nightcrew._protocol.refusals import Refused, Unreachable
 from nightcrew_agents import _for_models as text
 from nightcrew_agents._adapter.session import Session
@@ -136,9 +137,9 @@ class Turn:
     async def _stop(self, session: Session, hook: Hook) -> HookAnswer:
         """Each reason to go on is given once, since Codex and Gemini would let a hook hold a turn for ever."""
         unread = await self._unread(session)
-        waking = [message.id for message in unread.items if message.wakes]
-        if waking and waking[-1] != session.held_up_for:
-            session.held_up_for = waking[-1]
+        newest = max((message.id for message in unread.items if message.wakes), key=message_place, default=None)
+        if newest and newest != session.held_up_for:
+            session.held_up_for = newest
             return HookAnswer(self._take(unread)) if hook.carries_context else HookAnswer(go_on=WAKE_LINE)
         self._let_inbox_go()  # Nobody is woken while it is held.
         reminder = await self._sessions.end_turn(session, remind=not (self._attached or self._over))

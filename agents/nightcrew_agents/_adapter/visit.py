@@ -74,8 +74,14 @@ class Visit:
     async def join(self, ask: Ask) -> object:
         if ask.who.incarnation:
             raise Refused("forbidden", f"This is a run of {ask.who.agent}, which cannot join.", "Go on with its task.")
+        command, origin = _args(ask, c.Join), self._identities.origin_of(ask.who)
+        own = origin and self._sessions.find(ask.team, key_of(origin))
+        if own and own.name == (command.name or "").lower():  # A coding session that wants its own place back.
+            await self.rejoin(ask)
+            actor = await self._identities.actor(ask.team, ask.who, c.Heartbeat())
+            return await self._link.call(ask.team, c.Heartbeat(), actor)
         pids = [] if ask.pid is None else [ask.pid]
-        return (await self._sessions.join(ask.team, _args(ask, c.Join), None, pids, ask.who.cwd, ask.request_id))[1]
+        return (await self._sessions.join(ask.team, command, None, pids, ask.who.cwd, ask.request_id))[1]
 
     async def rejoin(self, ask: Ask) -> None:
         """Give a coding session that has been shut out a new incarnation."""

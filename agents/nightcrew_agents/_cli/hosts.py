@@ -72,6 +72,8 @@ def join(
     from nightcrew._hub import joining
     from nightcrew._hub.invitation import Invitation
 
+    if replace:
+        run.refuse_agents("give up this machine's place on its hub")
     if not token and sys.stdin and sys.stdin.isatty():
         say("Paste the token, and then press Enter and Ctrl-D.")
     home = Home.current()

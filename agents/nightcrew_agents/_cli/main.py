@@ -19,9 +19,13 @@ def main() -> NoReturn:
         from nightcrew_agents._cli.dispatch import dispatch
 
         status = dispatch(sys.argv[1:])
+        if sys.stdout:
+            sys.stdout.flush()
     except KeyboardInterrupt:
         status = 128 + signal.SIGINT
     except BrokenPipeError:
         os._exit(128 + signal.SIGPIPE)  # An ordinary exit would try the flush again, and complain.
+    except OSError:  # Output has nowhere to go, which has been reported if it could be.
+        os._exit(1)
     gc.freeze()
     sys.exit(status)

@@ -7,7 +7,7 @@ from typer import Argument
 from nightcrew._home import Home
 from nightcrew._protocol import views
 from nightcrew._protocol.refusals import Refused, Unreachable
-from nightcrew_agents._adapter.door import connect, who_am_i
+from nightcrew_agents._adapter.door import connect
 from nightcrew_agents._cli.output import say
 from nightcrew_agents._cli.run import Group, Run
 
@@ -17,9 +17,7 @@ _SET_ONE = "Set one with `nightcrew notify set COMMAND`."
 def _change(run: Run, command: str | None) -> None:
     from nightcrew_agents._notify import set_notify_command
 
-    who = who_am_i(run.acting_as)
-    if who.variables or who.agent or who.acting_as:
-        raise Refused("forbidden", "Only a person may change the notify command.", "Run this in your own shell.")
+    run.refuse_agents("change the notify command")
     set_notify_command(Home.current(), command)
 
 

@@ -23,6 +23,7 @@ def backup(
 
     from nightcrew._hub.backup import back_up
 
+    run.refuse_agents("make a backup, which holds the hub's keys")
     made = asyncio.run(back_up(Home.current(), file.expanduser().resolve(), say))
     run.out.answer(made, f"Saved {_contents(made.teams)} in {made.file}.\nIt holds the hub's keys, so keep it private.")
 
@@ -38,6 +39,7 @@ def restore(
     from nightcrew._hub import control
     from nightcrew_agents._startup import start
 
+    run.refuse_agents("restore a hub")
     home = Home.current()
     options = control.UpOptions(listen=listen, advertise=advertise, metrics=metrics)
     restored = control.restore(home, file.expanduser().absolute(), options, say)

@@ -14,13 +14,13 @@ from nightcrew._protocol.times import instant, millis
 from nightcrew._protocol.wire import Command
 from nightcrew_agents._adapter.door import Door
 from nightcrew_agents._cli.inputs import time_or_duration
-from nightcrew_agents._cli.run import Run
+from nightcrew_agents._cli.run import Run, Write
 
 T = TypeVar("T")
 
 
 def brief(
-    run: Run,
+    run: Write,
     since: Annotated[
         str | None,
         Option(metavar="TIME", help="A time such as 19:00, or a span such as 12h. Otherwise your last --ack."),
@@ -48,7 +48,11 @@ def brief(
             print("\n" * bool(at), end="")
             print_brief(answer, run.out.tz)
     for door, answer in briefs if ack else ():
-        door.call(c.AckBrief(millis(answer.made_at)))
+        try:
+            door.call(c.AckBrief(millis(answer.made_at)), request_id=run.request_id)
+        except Refused as refusal:
+            if refusal.code != "request_id_reused":  # A repeat names a later time, and must not move the mark again.
+                raise
 
 
 def _wants_every_team(run: Run, asked: bool) -> bool:

@@ -75,6 +75,12 @@ class Run:
         """The hub's time, so that a machine whose clock is off shows the same ages as any other."""
         return instant(self.door.call(c.ShowTime()))
 
+    def refuse_agents(self, doing: str) -> None:
+        """For what is done on this machine alone, where the hub cannot check who asks."""
+        who = who_am_i(self.acting_as)
+        if who.variables or who.agent or who.acting_as:
+            raise Refused("forbidden", f"Only a person may {doing}.", "Run this in your own shell.")
+
     def patterns(self, typed: Sequence[str] | None) -> tuple[str, ...]:
         return tuple(resolve_patterns(self.project, self.cwd, typed or ()))
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from nightcrew._project import FILE_NAME, checkout_top, chosen_team, find_project
+from nightcrew._protocol.names import DEFAULT_TEAM
 from nightcrew_agents._doctor.finding import Finding, Scene, run_briefly
 from nightcrew_agents._install.guard import Guard
 
@@ -25,8 +26,11 @@ def team(scene: Scene) -> Iterator[Finding]:
         name = (scene.team or chosen_team(None, project)).lower()
         if name in scene.hub.result().teams:
             yield Finding("team", "ok", f"The hub has the team {name}.")
-        else:
-            yield Finding("team", "fail", f"The hub has no team {name}.", f"Run `nightcrew team create {name}`.")
+        elif scene.team or project or name != DEFAULT_TEAM:
+            message = f"The hub has no team {name} that this machine may use."
+            yield Finding(
+                "team", "fail", message, f"Run `nightcrew team create {name}`, or ask for a wider invitation."
+            )
 
 
 def git_remote(scene: Scene) -> Iterator[Finding]:

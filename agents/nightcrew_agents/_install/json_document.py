@@ -34,6 +34,8 @@ class JsonDocument(Document):
             text, bare = (f"{each}{self._newline * bool(text.strip())}{{}}{self._newline}" for each in (text, bare))
         try:
             data = json.loads(bare)
+        except RecursionError:
+            raise Malformed("it is nested too deeply") from None
         except json.JSONDecodeError as error:
             cause = error.msg
             if bare[error.pos :].startswith(("//", "/*")) and not self._comments:

@@ -179,7 +179,7 @@ def _shut_out(member: Member, status: str, *, lost_claim: bool) -> Refused:
     hint = (
         f"The lead or a person can run `nightcrew agent revive {member.name}`."
         if member.marked
-        else "Stop work on what it held. To go on, join again with `nightcrew agent join`."
+        else f"Stop work on what it held. To go on, join again with `nightcrew agent join {member.name}`."
     )
     code = "claim_lost" if lost_claim else "session_ended"
     return Refused(code, f"{why}, so this session holds nothing and can no longer act.", hint, session=status)

@@ -41,6 +41,9 @@ def create_team(d: HubDecision, command: c.CreateTeam) -> Answer[views.TeamListi
 @rule(c.DeleteTeam)
 def delete_team(d: HubDecision, command: c.DeleteTeam) -> Answer[views.TeamListing]:
     team = d.state.team_for(d.caller.host, names.name(command.name, "team name"))
+    if d.state.hosts[d.caller.host].teams is not None:
+        hint = "Run it on a machine that may use every team, such as the hub's."
+        raise Refused("forbidden", f"{d.caller.host} was invited to use {team.name}, not to delete it.", hint)
     d.emit(ev.TeamDeleted(team.name))
     return lambda: team
 
