@@ -6,8 +6,10 @@ from urllib.parse import urlsplit
 import psutil
 import pytest
 
+from nightcrew._link import Link
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import work
+from nightcrew._protocol.wire import Actor
 from nightcrew_agents._dashboard.graph import NODES_MAX
 from nightcrew_agents._dashboard.render import markdown
 from tests.dashboard.rig import Dashboard
@@ -88,11 +90,19 @@ def test_forms_keep_the_team_s_rules(box, spawn, tmp_path):
         assert "That cannot be shown" in dashboard.get(page).text, page
 
 
-def test_the_timeline_and_a_large_graph(dashboard):
-    dashboard.join("ada", "bob", "cy")
-    id = dashboard.claimed("Cart", "ada")
-    dashboard.call(work.RecordRun(id, "limited", 10), "ada")
-    dashboard.call(c.ReleaseTask(id), "ada")
+async def reach_a_limit(box, name, id):
+    """What a worker tells the hub when its CLI does."""
+    link = Link(box.home)
+    worker = Actor(name, (await link.call(box.team, c.Join(name, "exec", works_in=("shop-1",)))).incarnation)
+    for command in (work.ClaimWork((work.Line("shop-1"),)), work.RecordRun(id, "limited", 10), c.ReleaseTask(id)):
+        await link.call(box.team, command, worker)
+    await link.close()
+
+
+async def test_the_timeline_and_a_large_graph(dashboard):
+    dashboard.join("bob", "cy")
+    id = dashboard.call(c.AddTask("Cart", repo="shop-1")).id
+    await reach_a_limit(dashboard.box, "ada", id)
     dashboard.call(c.ClaimTask(id), "bob")
     dashboard.call(c.MarkDead("bob"))
     dashboard.call(c.ClaimTask(id), "cy")

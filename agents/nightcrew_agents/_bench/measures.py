@@ -15,6 +15,7 @@ from nightcrew._home import Home
 from nightcrew._hub import joining
 from nightcrew._hub.invitation import Invitation
 from nightcrew.client import connect
+from nightcrew_agents._bench.dashboard import dashboard_first_page, dashboard_search
 from nightcrew_agents._bench.morning import morning_brief
 from nightcrew_agents._bench.rig import RAW, Rig, timed
 from nightcrew_agents._bench.rows import Row, latency_row, rate_row
@@ -135,4 +136,6 @@ MEASURES: list[Callable[[Rig], Awaitable[Row]]] = [
     edit_hook,
     hook_outside_a_team,
     parallel_workers,
+    dashboard_first_page,
+    dashboard_search,
 ]

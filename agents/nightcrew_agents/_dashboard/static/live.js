@@ -150,5 +150,6 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
+document.querySelector(".node.centre")?.scrollIntoView({ block: "center", inline: "center" });
 document.addEventListener("visibilitychange", listen);
 listen();
