@@ -14,7 +14,8 @@ HOSTILE = "\x1b]0;owned\x07\x1b[2J\x9b31m\u202e [bold red]x[/] [/nope] :smile:\r
 def test_a_conversation(cli):
     cli.join("ada", "bob", "cy")
     sent = cli.json("send", "bob", "Ready?", "--subject", "Plan", "--cc", "cy", "--ack", "--as", "ada")
-    assert sent["recipients"] == [{"name": name, "presence": "alive", "lifecycle": "active"} for name in ("bob", "cy")]
+    standing = {"presence": "alive", "lifecycle": "active", "delivery": "stored"}
+    assert sent["recipients"] == [{"name": name, **standing} for name in ("bob", "cy")]
     [peeked] = cli.json("inbox", "--peek", "--as", "bob")
     wanted = {"id": sent["id"], "from": "ada", "to": ["bob"], "subject": "Plan", "body": "Ready?", "thread": sent["id"]}
     assert peeked.items() >= wanted.items()

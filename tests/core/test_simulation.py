@@ -72,6 +72,7 @@ class Simulation:
             (busy / 2, w.RecordWork(mine, record)), (0.5, w.FindOwnFiles(mine, ("src/a.py",))),
             (2, w.RecordRun(mine, "finished", 1000, 100, pick([None, 0.5]))), (busy / 2, w.WantFiles(REPO, ("e.txt",))),
             (busy / 2, w.ProposePlan(mine, "So")), (busy / 3, w.AskQuestion(mine, "Why?")),
+            (0.5, w.ReportGateFailure()),
             (busy / 3, w.AskToChangeConfig(mine, "blob")), (6, w.ApproveTask(held)), (3, w.RejectTask(held, "No")),
             (4, w.AnswerQuestion(held, "So")), (1, w.ReportTrouble(key, "Help", "Mend it")), (2, w.ClearTrouble(key)),
             (0.5, c.SetSetting("budget_tokens", pick(["200", "off", "off"]))), (4, c.AddTask("Work", repo=REPO)),

@@ -15,10 +15,10 @@ _OPENING = (
     "made for the one task below, which you already hold."
 )
 _TO_WORK = (
-    "Do the task by editing files here. Do not commit, push, stash or switch branches: your work is saved as you go, and is "
-    "checked and committed when you end your turn. {gates}Before you end, call the nightcrew tool task_update with "
-    "action done and a short summary for whoever builds on this. If it cannot be done, use action fail and say why. "
-    "If you cannot go on without a person, use action ask with your question, and end your turn. If an edit is "
+    "Do the task by editing files here. Do not commit, push, stash or switch branches: your work is saved as you go, "
+    "and is checked and committed when you end your turn. {gates}Before you end, call the nightcrew tool task_update "
+    "with action done and a short summary for whoever builds on this. If it cannot be done, use action fail and say "
+    "why. If you cannot go on without a person, use action ask with your question, and end your turn. If an edit is "
     "refused because a teammate holds the file, do not get round that."
 )
 _TO_PLAN = (

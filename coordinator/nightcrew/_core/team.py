@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from nightcrew._core import (
+from nightcrew._core import (  # noqa: F401 - Importing a module registers its rules.
     access,
     apply,
     approvals,
@@ -33,28 +33,6 @@ from nightcrew._protocol import commands as c
 from nightcrew._protocol import names
 from nightcrew._protocol.events import Heard
 from nightcrew._protocol.wire import Command
-
-_RULE_MODULES = (
-    handoff,
-    reopening,
-    reviews,
-    approvals,
-    landing,
-    workers,
-    forecast,
-    output,
-    brief,
-    claims,
-    leases,
-    mail,
-    restoring,
-    roster,
-    settings,
-    sweep,
-    tasks,
-    turns,
-    waking,
-)  # Each registers its rules.
 
 # A host sends these on its agents' behalf, which says nothing of whether its person is there.
 _IMPERSONAL = (c.Beat, c.Join, c.Watch, c.ListConcerns)
