@@ -94,3 +94,28 @@ def test_a_running_task_is_taken_to_another_host_handed_back_and_finished_there(
     write(again, {"b.txt": "new\n"})
     assert done(night, "T2", again, land=True)[0].touched == ["a.txt", "b.txt"]
     assert (night.landed_tasks(), night.show("a.txt"), night.branches()) == (["T1", "T2"], "whole", [night.landed])
+
+
+def test_done_is_refused_in_a_checkout_that_lacks_the_tasks_saved_work(night):
+    clone = night.folder / "laptop"
+    git(night.folder, "clone", "-q", "remote.git", "laptop")
+    write(night.repo, {"README.md": "half\n"})
+    handoff(night, "Half")
+    night.call(c.ClaimTask("T1"))
+    with pytest.raises(Refused) as refusal:
+        done(night, "T1", clone)
+    assert "task take T1" in refusal.value.hint
+    folder = Path(night.box.json("task", "take", "T1", cwd=clone)["worktree"])
+    with pytest.raises(Refused) as refusal:
+        done(night, "T1", clone, land=True)
+    assert (str(folder) in refusal.value.hint, night.task().status) == (True, "in_progress")
+    git(folder, "reset", "-q", "--hard")
+    task, _ = done(night, "T1", folder, land=True)
+    assert (task.status, task.landed) == ("completed", None)
+
+
+def test_done_goes_ahead_in_the_checkout_that_handed_the_work_off(night):
+    write(night.repo, {"README.md": "half\n"})
+    night.call(c.ClaimTask(handoff(night, night.add("true", files=("README.md",)))[0].id))
+    write(night.repo, {"README.md": "whole\n"})
+    assert (done(night, "T1", land=True)[0].status, night.show("README.md")) == ("completed", "whole")

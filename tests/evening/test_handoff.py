@@ -144,3 +144,29 @@ def test_a_terminal_is_asked_and_odd_names_stay_text(night):
     os.close(theirs)
     assert b"Go on? [y/N]" in shown and b"2 files to send" in listing and b"\x1b" not in shown + listing
     assert len(git(night.remote, "diff", "--name-only", "main", night.task().checkpoint.branch).splitlines()) == 2
+
+
+@pytest.mark.parametrize("how", ["in a merge", "on another remote", "large and removed"])
+def test_no_commit_carries_a_local_file_to_the_remote(night, how):
+    repo, name = night.repo, "dump.sql" if how == "large and removed" else ".env"
+    git(repo, "switch", "-qc", "feature")
+    commit(repo, "Mine", {"a.txt": "a\n"})
+    if how == "in a merge":
+        git(repo, "switch", "-q", "main")
+        commit(repo, "Theirs", {"public.pem": "shared\n"})
+        git(repo, "push", "-q", "origin", "main")
+        git(repo, "switch", "-q", "feature")
+        git(repo, "merge", "-q", "--no-commit", "main")
+    write(repo, {name: "0" * (11 << 20 if how == "large and removed" else 1)})
+    git(repo, "add", name)
+    git(repo, "commit", "-qm", "Oops")
+    if how == "on another remote":
+        git(night.folder, "init", "-q", "--bare", "private.git")
+        git(repo, "remote", "add", "backup", "../private.git")
+        git(repo, "push", "-q", "backup", "feature")
+    elif how == "large and removed":
+        git(repo, "rm", "-q", name)
+        git(repo, "commit", "-qm", "Remove it")
+    _, parcel = handoff(night, "Go on")
+    assert (parcel.files, parcel.kept_local) == (["a.txt"], [name])
+    assert name not in git(night.remote, "rev-list", "--objects", "--all")

@@ -11,7 +11,7 @@ from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._git.bases import landed_branch
 from nightcrew_agents._git.program import GitFailed, git, listed
 from nightcrew_agents._git.repository import LOCAL, Repository
-from nightcrew_agents._git.snapshot import stays_local
+from nightcrew_agents._git.snapshot import LARGE_BYTES, stays_local
 from nightcrew_agents._text import several
 
 _MARKS = "refs/worktree/nightcrew"  # Git keeps these apart for each worktree.
@@ -129,10 +129,20 @@ class Checkout:
             return await git(self.root, "write-tree", env=env)
 
     async def committed_secrets(self, fork: str) -> list[str]:
-        """Files that stay local, though a commit which was never pushed has added them."""
-        options = ("--format=", "-z", "--name-only", "--no-renames", "--diff-filter=A")
-        added = listed(await self.repository.git("log", *options, self.head, "--not", fork, "--remotes", "--"))
-        return [path for path in dict.fromkeys(added) if stays_local(self.root, path)]
+        """Files that stay local, though a commit which the team's remote lacks has added them."""
+        repository = self.repository
+        # With -c, a merge lists the files that differ from all of its parents.
+        options = ("--format=", "-z", "--raw", "-c", "--root", "--no-abbrev", "--no-renames", "--no-show-signature")
+        pushed = [fork, *[f"--remotes={repository.remote}"] * (repository.remote != LOCAL)]
+        rows = listed(await repository.git("log", *options, self.head, "--not", *pushed, "--"))
+        changes = [(path, *row.split()[-2:]) for row, path in zip(rows[::2], rows[1::2], strict=True)]
+        added = dict.fromkeys(path for path, _, status in changes if set(status) == {"A"})
+        versions = [(path, blob) for path, blob, _ in changes if path in added]
+        blobs = "".join(f"{blob}\n" for _, blob in versions)
+        sizes = (await repository.git("cat-file", "--batch-check=%(objectsize)", stdin=blobs)).splitlines()
+        # A deletion or a submodule has no blob, and so no number.
+        large = {it[0] for it, size in zip(versions, sizes, strict=True) if size.isdigit() and int(size) > LARGE_BYTES}
+        return [path for path in added if path in large or stays_local(self.root, path)]
 
     async def shared_branch(self) -> str | None:
         """The current branch as the remote knows it, or else the one there that it tracks."""
@@ -159,8 +169,35 @@ class Checkout:
         return []
 
     async def mark(self, task: views.Task, what: str) -> str | None:
-        """`work`: the task's checkpoint that this checkout holds. `start`: where `task take` opened it."""
+        """`work`: the task's checkpoint that this checkout holds. `start`: where `task take` opened it.
+
+        `record`: what `task done` last recorded here.
+        """
         return await self.resolve(f"{_MARKS}/{task.uid}/{what}")
+
+    async def lacks(self, task: views.Task, saved: str, *tips: str) -> bool:
+        """Whether a checkpoint has changes that neither came through this checkout, nor are in its files or `tips`."""
+        repository = self.repository
+        for held in (self.head, await self.mark(task, "work"), await self.mark(task, "record")):
+            if held and await repository.contains(held, saved):
+                return False
+        on_disk = await repository.commit(await self.tree_with(await self.dirt()), [self.head], "The files on disk")
+        for commit in (on_disk, *tips):
+            if await repository.merge(commit, saved) == (await repository.tree(commit), []):
+                return False
+        return True
+
+    async def taken_into(self, task: views.Task, saved: str) -> str | None:
+        """The worktree in which `task take` opened that checkpoint."""
+        rows = listed(await self.repository.git("worktree", "list", "--porcelain", "-z"))
+        for folder in (row.removeprefix("worktree ") for row in rows if row.startswith("worktree ")):
+            with contextlib.suppress(GitFailed, OSError):
+                _, held = (
+                    await git(Path(folder), "rev-parse", *(f"{_MARKS}/{task.uid}/{it}" for it in ("start", "work")))
+                ).split()
+                if await self.repository.contains(held, saved):
+                    return folder
+        return None
 
     async def superseded(self, task: views.Task, fork: str, *tips: str) -> list[str]:
         """The checkpoint that this checkout holds, as a parent, unless that would undo something that it built on."""

@@ -11,9 +11,9 @@ from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._adapter.door import Door
 from nightcrew_agents._git.bases import read_base
 from nightcrew_agents._git.changes import diff
-from nightcrew_agents._git.checkout import Checkout, fork_point
+from nightcrew_agents._git.checkout import Checkout, fork_point, set_mark
 from nightcrew_agents._git.repository import SKIP_CI
-from nightcrew_agents._git.task_work import check_repository
+from nightcrew_agents._git.task_work import check_repository, latest_checkpoint
 from nightcrew_agents._handoff.land import PATHS_AT_ONCE, Lander, as_patterns
 from nightcrew_agents._session_gates import SessionGates
 from nightcrew_agents._text import counted, landing_line, one_line, several
@@ -88,6 +88,8 @@ class Finish:
         lander = Lander(self._door, checkout.repository, task, self._say)
         if task.landing and asyncio.run(lander.settle(task.landing)):
             return True
+        if task.checkpoint and not self._door.who.incarnation:
+            asyncio.run(self._refuse_to_lose(checkout, task, task.checkpoint))
         found = asyncio.run(self._find(checkout, task, fetch=land))
         waiting = self._dependents(task) if found.files or found.others else []
         if not found.files and found.others and (land or waiting):
@@ -107,6 +109,7 @@ class Finish:
         if found.files or (task.checkpoint and task.checkpoint.files):
             ref = f"refs/nightcrew/{self._door.team}/{task.id}-{task.uid[:8]}"
             asyncio.run(checkout.repository.git("update-ref", ref, found.commit))
+            asyncio.run(set_mark(checkout.root, task, "record", found.commit))
             self._save(task, found, ref)
         if found.files:
             self.remarks.append(f"Recorded {counted(len(found.files), 'file')}, pushing none: {several(found.files)}.")
@@ -114,6 +117,20 @@ class Finish:
             advice = f"`nightcrew task done {task.id} --land` lands it."
             self.remarks.append(f"Workers wait with {several(waiting)}, since that code is only here. {advice}")
         return False
+
+    async def _refuse_to_lose(self, checkout: Checkout, task: views.Task, logged: views.Checkpoint) -> None:
+        """Finishing without the task's saved work would let its dependents start without that code."""
+        repository, team = checkout.repository, self._door.team
+        here = await repository.has(logged.commit)
+        saved = logged.commit if here else await latest_checkpoint(repository, team, task)
+        if saved and not await checkout.lacks(task, saved, *await checkout.known_tips(team, task.base)):
+            return
+        if not saved and await checkout.mark(task, "start"):  # `task take` has said that the work is out of reach.
+            return
+        folder = saved and await checkout.taken_into(task, saved)
+        where = folder or f"the worktree that `nightcrew task take {task.id}` opens"
+        hint = f"Run this in {where}. If that work is unwanted, run `git reset --hard` there first."
+        raise Refused("no_work", f"{task.id} has saved work that this checkout lacks.", hint)
 
     def _save(self, task: views.Task, found: Found, ref: str) -> None:
         files = tuple(one_line(path, 120) for path in found.files[:_FILES_RECORDED_MAX])
