@@ -99,6 +99,33 @@ async def test_a_revert_outlasts_the_merge_of_an_older_review(shop, how):
     assert (shop.forge.subjects(second), shop.forge.changed(second)) == (['Revert "T2"'], ["b"])
 
 
+async def test_a_review_is_not_used_again_once_part_of_it_is_merged(shop):
+    first = await shop.review()
+    await shop.land("T3", "c", "3\n")
+    await shop.review()
+    shop.forge.merge(first, "squash")
+    third = await shop.review()
+    assert (shop.forge.subjects(third), shop.forge.changed(third), await shop.review()) == (["T3"], ["c"], third)
+
+
+@pytest.mark.parametrize(("kept", "dropped", "path"), [("T1", "T2", "b"), ("T2", "T1", "a")])
+async def test_a_task_dropped_from_a_pull_request_stays_unmerged(shop, kept, dropped, path):
+    async def squash(branch, *without):
+        git(forge.clone, "fetch", "-q", "origin", branch)
+        git(forge.clone, "merge", "-q", "--squash", "FETCH_HEAD")
+        for name in without:
+            git(forge.clone, "rm", "-qf", name)
+        git(forge.clone, "commit", "-qm", signed("The night", Change=(await shop.base()).unmerged[-1].change))
+        forge.publish()
+
+    forge = shop.forge
+    await squash(await shop.review(), path)
+    second = await shop.review()
+    assert (await shop.merged(), forge.subjects(second), forge.changed(second)) == ([kept], [dropped], [path])
+    await squash(second)
+    assert (await shop.merged(), await shop.review()) == (["T1", "T2"], None)
+
+
 SKIPS = {
     "tests/test_a.py": ("def test_a(): pass\n", "@pytest.mark.skip\ndef test_a(): pass\n"),
     "a.test.ts": ("it('adds', f)\n", "it.skip('adds', f)\n"),

@@ -65,7 +65,7 @@ async def apply(repository: Repository, onto: str, old: str, new: str) -> Merge:
     return await repository.merge(ours, await repository.commit(f"{new}^{{tree}}", [old], "Theirs"))
 
 
-async def _changes_named(repository: Repository, tip: str, *not_in: str) -> set[str]:
+async def changes_named(repository: Repository, tip: str, *not_in: str) -> set[str]:
     """Anywhere in a message, since a squash indents those of its commits or lists them."""
     options = (f"--max-count={_MESSAGES_MAX}", "--no-show-signature", "--format=%B")
     messages = await repository.git("log", *options, tip, *(f"^{commit}" for commit in not_in), "--")
@@ -98,6 +98,34 @@ def without_undone(history: Sequence[Commit]) -> list[Commit]:
     return [commit for commit in history if commit.sha not in undone]
 
 
+async def _paths(repository: Repository, old: str, new: str) -> set[str]:
+    return set(listed(await repository.git("diff-tree", "-r", "-z", "--name-only", old, new)))
+
+
+async def _left_out(repository: Repository, tip: str, mark: Commit, work: Sequence[Commit]) -> list[Commit]:
+    """Those of a review's commits of which its squash changed no file, though the review had changes to them."""
+    naming = f"--grep=Nightcrew-Change: {mark.change}"
+    for squash in (await repository.git("rev-list", "--min-parents=1", naming, tip, f"^{mark.sha}", "--")).split():
+        paths = await _paths(repository, f"{squash}^", squash)
+        differing = await _paths(repository, squash, mark.sha)
+        own = [(it, await _paths(repository, it.parents[0], it.sha)) for it in work if len(it.parents) == 1]
+        work = [commit for commit, changed in own if changed & differing and not changed & paths]
+    return list(work)
+
+
+async def _vouched_for(repository: Repository, tip: str, history: Sequence[Commit]) -> set[str]:
+    """The changes that the base names. A review that was merged in part stands only for the commits in that part."""
+    named = await changes_named(repository, tip, history[0].sha)
+    for at, mark in enumerate(history):
+        if mark.review and mark.change in named:
+            work = [it for it in without_undone(history[:at]) if not it.review and it.change not in named]
+            dropped = await _left_out(repository, tip, mark, work)
+            named |= {commit.change for commit in work if commit not in dropped}
+            if dropped:
+                named.remove(mark.change)
+    return named
+
+
 def _merged_prefix(history: Sequence[Commit], named: set[str]) -> int:
     """How many of the oldest are merged. A pull request's text names its review, which stands for all before it."""
     length = max((at for at, commit in enumerate(history, 1) if commit.review and commit.change in named), default=0)
@@ -128,7 +156,7 @@ async def standing(repository: Repository, landed: str, tip: str, base: str) -> 
     history = [commit for commit in found if len(commit.parents) == 1 or "Change" in commit.trailers]
     if not history:
         return Standing(tip, [])
-    named = await _changes_named(repository, tip, history[0].sha)
+    named = await _vouched_for(repository, tip, history)
     length = _merged_prefix(history, named)
     for at, commit in enumerate(history, 1):  # Oldest first, so that a revert of merged work is seen to be new.
         known = [*(merged.sha for merged in history[:length][-1:]), *links[-1:]]
@@ -144,7 +172,7 @@ async def standing(repository: Repository, landed: str, tip: str, base: str) -> 
 
 async def merged_among(repository: Repository, tip: str, landed: Sequence[morning.Unmerged]) -> list[str]:
     """The commits whose work `tip` holds, going by what is in this clone. It needs no landed branch, and no network."""
-    named = await _changes_named(repository, tip)
+    named = await changes_named(repository, tip)
     merged = {item.commit for item in landed if item.change in named}
     rest = [item for item in landed if item.commit not in merged]
     for point in dict.fromkeys([*(item.frozen for item in rest if item.frozen), *(item.commit for item in rest[-1:])]):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._git.bases import Base
-from nightcrew_agents._git.merged import Commit, apply, commits, new_change, signed, without_undone
+from nightcrew_agents._git.merged import Commit, apply, changes_named, commits, new_change, signed, without_undone
 from nightcrew_agents._git.program import GitFailed, git
 from nightcrew_agents._git.repository import SKIP_CI, Repository
 
@@ -60,6 +60,15 @@ async def _free_name(repository: Repository, base: Base, stem: str) -> str:
     )
 
 
+async def _holds_just(repository: Repository, base: Base, review: str, work: list[Commit]) -> bool:
+    """Whether an earlier review merges cleanly, with all of `work` and no landed commit besides."""
+    held = await changes_named(repository, review, base.tip)
+    for commit in await commits(repository, review, f"^{base.tip}"):
+        if "Change" not in commit.trailers and await repository.contains(base.start, commit.sha):
+            held.add(commit.change)
+    return held == {commit.change for commit in work} and not (await repository.merge(base.tip, review)).conflicts
+
+
 async def freeze(repository: Repository, team: str, base: Base, date: str) -> Frozen | None:
     """None if there is nothing to review. Refused as `busy` if the landed branch has moved since `base` was read."""
     work = [commit for commit in without_undone(base.unmerged) if not commit.review]
@@ -67,7 +76,7 @@ async def freeze(repository: Repository, team: str, base: Base, date: str) -> Fr
         return None
     last = base.unmerged[-1]
     standing = await repository.tip(last.review) if last.review else None
-    if last.review and standing and not (await repository.merge(base.tip, standing)).conflicts:
+    if last.review and standing and await _holds_just(repository, base, standing, work):
         return Frozen(last.review, standing, last, work)
     branch = await _free_name(repository, base, f"nightcrew/{team}/review/{base.name}/{date}")
     head, trailers = await _replay(repository, base, work), {"Review": branch, "Change": new_change()}
