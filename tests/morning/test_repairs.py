@@ -104,3 +104,28 @@ def test_a_task_that_runs_while_the_landed_branch_is_squashed_and_deleted_lands_
     assert night.finish(worker)["failed"] == []
     review = night.box.json("review", cwd=night.repo)
     assert (forge.subjects(review["branch"]), night.task().merged, review["missing"]) == (["Next"], True, [])
+
+
+def test_reopening_reverts_work_whose_merge_nobody_had_noticed(night):
+    forge = Forge(night.remote)
+    night.add("echo bad > bad")
+    night.drain()
+    forge.merge(night.box.json("review", cwd=night.repo)["branch"], "squash")
+    forge.delete(night.landed)
+    night.box.json("task", "reopen", "T1", "Wrong", "--drop", cwd=night.repo)
+    assert ("bad" in night.files("main"), "bad" in night.files(), forge.changed(night.landed)) == (True, False, ["bad"])
+
+
+def test_work_on_a_deleted_base_is_reported_until_it_is_merged(night):
+    forge, landed = Forge(night.remote), night.landed.replace("/main", "/feature")
+    git(night.remote, "branch", "feature", "main")
+    night.add("echo one > one", base="feature")
+    night.drain()
+    forge.delete("feature")
+    refusal = night.box.refused("review", cwd=night.repo)
+    assert [refusal[key] for key in ("code", "base", "tasks", "branch")] == ["unknown_base", "feature", ["T1"], landed]
+    git(night.repo, "branch", "feature")
+    assert night.box.refused("review", "--base", "feature", cwd=night.repo) == refusal
+    forge.merge(landed, "merge")
+    after = night.box.json("review", cwd=night.repo)
+    assert (after["branch"], after["merged"], after["other_bases"]) == (None, ["T1"], [])

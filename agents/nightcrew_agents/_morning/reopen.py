@@ -14,6 +14,7 @@ from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._adapter.door import Door
 from nightcrew_agents._gates import run_gates
 from nightcrew_agents._git.bases import Base, read_base
+from nightcrew_agents._git.following import merges
 from nightcrew_agents._git.program import unlocated
 from nightcrew_agents._git.repository import Repository
 from nightcrew_agents._git.revert import already_reverted, newest_first, revert
@@ -63,9 +64,11 @@ class Reopening:
         if other := next((landing for landing in landed if landing.repo != repository.id), None):
             hint = f"Run `nightcrew task reopen {other.task}` in a checkout of that repository first."
             raise Refused("outside_repo", f"{other.task} landed in {other.repo}, and this is {repository.id}.", hint)
-        heads = []
+        heads, unmerged = [], list(self._door.every(morning.ListUnmerged(repository.id)))
         for name in dict.fromkeys(landing.base for landing in landed):
             base = await read_base(repository, self._door.team, name)
+            for command in await merges(repository, base, unmerged):  # What is left to revert depends on it.
+                self._door.call(command)
             if head := await self._prepare(repository, base, first, [it for it in landed if it.base == name]):
                 heads.append((base, head))
         for base, head in heads:

@@ -8,8 +8,9 @@ from nightcrew._protocol import commands as c
 from nightcrew._protocol import morning, views
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._adapter.door import Door
-from nightcrew_agents._git.bases import Base, read_base
+from nightcrew_agents._git.bases import Base, landed_branch, read_base
 from nightcrew_agents._git.following import conflict_task, in_batches, merges
+from nightcrew_agents._git.merged import merged_among
 from nightcrew_agents._git.repository import Repository
 from nightcrew_agents._git.review import Frozen, freeze
 from nightcrew_agents._text import several
@@ -38,24 +39,57 @@ async def _choose_base(repository: Repository, waiting: list[str], default: str)
     return next((name for name in preferred if name in waiting), waiting[0] if waiting else default)
 
 
+async def _merged_into(door: Door, repository: Repository, default: str, left: list[morning.Unmerged]) -> list[str]:
+    """A feature branch is often deleted once the default branch has its work, which then counts as merged."""
+    tip = await repository.tip(default) if left else None
+    if tip is None:
+        return []
+    await repository.tip(landed_branch(door.team, left[0].base))  # Fetched, so that a squash can be compared with it.
+    found = await merged_among(repository, tip, left)
+    return [id for some in in_batches(found) for id in door.call(morning.RecordMerged(repository.id, some))]
+
+
+def _stranded(repository: Repository, team: str, base: str, default: str, tasks: list[str]) -> Refused:
+    branch, remote = landed_branch(team, base), repository.remote
+    message = f"{several(tasks, 20)} landed on {branch}, but the remote has no branch {base} to merge that into."
+    hint = (
+        f"Push {base}, or make it anew with `git push {remote} {default}:refs/heads/{base}`, and review again. "
+        f"Or, on {default}: `git pull --no-rebase {remote} {branch}`, and push."
+    )
+    return Refused("unknown_base", message, hint, base=base, tasks=list(tasks), branch=branch)
+
+
 async def make_review(door: Door, cwd: Path, name: str | None, date: str) -> Review:
     repository = await Repository.open(cwd)
     landed, default = list(door.every(morning.ListUnmerged(repository.id))), await repository.default_branch()
     merged: list[str] = []
     bases: dict[str, Base] = {}
+    stranded: dict[str, list[str]] = {}
     for each in [name] if name else dict.fromkeys(item.base for item in landed):
         try:
             bases[each] = await read_base(repository, door.team, each)
         except Refused as refusal:
-            if name or refusal.code != "unknown_base":  # A feature branch may be long gone.
+            if refusal.code != "unknown_base" or all(item.base != each for item in landed):
                 raise
         else:
             merged += [id for command in await merges(repository, bases[each], landed) for id in door.call(command)]
-    waiting = [each for each, base in bases.items() if any(not commit.review for commit in base.unmerged)]
-    name = name or await _choose_base(repository, waiting, default)
+        if each not in await repository.branches(repository.remote, each):
+            left = [item for item in landed if item.base == each and item.task not in merged]
+            merged += await _merged_into(door, repository, default, left)
+            stranded[each] = [item.task for item in left if item.task not in merged]
+    waiting = [
+        each for each, base in bases.items() if each not in stranded and any(not it.review for it in base.unmerged)
+    ]
+    waiting_too = [each for each, tasks in stranded.items() if tasks]
+    name = name or await _choose_base(repository, waiting or waiting_too, default)
+    others = [each for each in (*waiting, *waiting_too) if each != name]
+    if stranded.get(name):
+        raise _stranded(repository, door.team, name, default, stranded[name])
+    if name in stranded:
+        return Review(base=name, remote=repository.remote, merged=merged, other_bases=others)
     base, frozen = await _freeze(door, repository, bases.get(name) or name, default, date)
     on_branch = {commit.sha for commit in base.unmerged}
-    review = Review(base=name, remote=repository.remote, merged=merged, other_bases=[b for b in waiting if b != name])
+    review = Review(base=name, remote=repository.remote, merged=merged, other_bases=others)
     review.missing = [
         it.task for it in landed if it.base == name and it.commit not in on_branch and it.task not in merged
     ]
