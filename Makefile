@@ -7,7 +7,7 @@ INSTALLED := .venv/installed
 
 test: broker
 	$(BIN)/python -m tests.vendors.setup
-	$(BIN)/pytest -n 2 --dist worksteal $(PYTEST_ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal $(PYTEST_ARGS)
 
 demo bench: broker
 	@$(BIN)/nightcrew $@

@@ -1,10 +1,18 @@
 import os
+import signal
 import subprocess
 
 import pytest
 
 from tests.support import Machine, make_repo
 from tests.vendors.fixtures import *  # noqa: F403
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ctrl_c_reaches_children():
+    """A shell's background job ignores SIGINT, and so would every process that the tests start from one."""
+    if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

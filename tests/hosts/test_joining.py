@@ -112,7 +112,8 @@ def test_a_join_whose_answer_was_lost_is_repeated(box, machine, host):
 def test_a_machine_leaves_its_hub_only_when_told_to(box, machine, host):
     joining.join(machine.home, invite(box, host))
     join(machine, f"{host}-agent")
-    another = invite(box, f"{host}-2", person=f"{host}-person")
+    # A person is on the roster of each team that their host may use, and other tests share this hub.
+    another = invite(box, f"{host}-2", person=f"{host}-person", teams=(box.team,))
     with refused("already_joined"):
         joining.join(machine.home, another)
     joining.join(machine.home, another, replacing=True)

@@ -74,7 +74,7 @@ def test_it_refuses_held_files_in_every_worktree_but_not_a_merge(box, shop, tmp_
     assert REFUSED in sh(box, tmp_path / "tree", "git mv README.md moved.md; git commit -qm Move").stderr
     works(box, tmp_path / "tree", "git commit -qm Move", NIGHTCREW_GUARD="off")
     assert REFUSED in sh(box, shop, "git commit -qam All").stderr
-    works(box, shop, "git checkout -q .; git merge -q --no-commit -X ours tree; git commit -qm Merge")
+    works(box, shop, "git checkout -q .; git merge -q --no-ff --no-commit -X ours tree; git commit -qm Merge")
     assert (shop / "moved.md").exists()
 
 
