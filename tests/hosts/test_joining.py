@@ -117,7 +117,7 @@ def test_a_machine_leaves_its_hub_only_when_told_to(box, machine, host):
     with refused("already_joined"):
         joining.join(machine.home, another)
     joining.join(machine.home, another, replacing=True)
-    assert join(machine, f"{host}-new").host == f"{host}-2"
+    assert join(Machine(machine.folder, box.team), f"{host}-new").host == f"{host}-2"
 
 
 def test_a_person_cannot_have_an_agents_name(box, machine, host):
@@ -125,7 +125,7 @@ def test_a_person_cannot_have_an_agents_name(box, machine, host):
     with refused("name_taken") as caught:
         invite(box, host, person=host.upper())
     assert f"is an agent of the team {box.team}" in caught.value.message
-    invitation = invite(box, host, person=f"{host}-2")
+    invitation = invite(box, host, person=f"{host}-2", teams=(box.team,))
     join(box, f"{host}-2")
     with refused("name_taken"):
         joining.join(machine.home, invitation)
