@@ -12,7 +12,7 @@ RUN apt-get update \
     && apt-get install --yes --no-install-recommends git nats-server tini \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home crew \
-    && install --directory --owner crew --group crew --mode 0700 /data
+    && install --directory --owner crew --group crew --mode 0700 /data /nodes
 COPY --from=build /opt/nightcrew /opt/nightcrew
 ENV PATH=/opt/nightcrew/bin:$PATH NIGHTCREW_HOME=/data
 USER crew

@@ -19,6 +19,36 @@ tests:
       - {alertname: NightcrewNoActiveCoordinator, eval_time: 8m}
       - {alertname: NightcrewNoActiveCoordinator, eval_time: 11m, exp_alerts: *down}
 
+  - name: a node that restarts is quiet, and one that stays away is not
+    interval: 1m
+    input_series:
+      - {series: 'nightcrew_broker_nodes{instance="a"}', values: 3 2 3 3 3 2x5}
+      - {series: 'nightcrew_broker_nodes{instance="b"}', values: 1x10}
+      - {series: 'nightcrew_broker_nodes_wanted{instance="a"}', values: 3x10}
+    alert_rule_test:
+      - {alertname: NightcrewBrokerNodeMissing, eval_time: 4m}
+      - alertname: NightcrewBrokerNodeMissing
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: A node of the broker does not answer. See `nightcrew cluster status`.}
+
+  - name: a replica that catches up is quiet, and one that does not is counted
+    interval: 1m
+    input_series:
+      - {series: 'nightcrew_stream_copies{instance="a", stream="log"}', values: 3 2 2 3 3 2x10}
+      - {series: 'nightcrew_stream_copies{instance="a", stream="whole"}', values: 3x15}
+      - {series: 'nightcrew_stream_copies{instance="b", stream="whole"}', values: 0x15}
+      - {series: 'nightcrew_stream_copies_wanted{instance="a", stream="log"}', values: 3x15}
+      - {series: 'nightcrew_stream_copies_wanted{instance="a", stream="whole"}', values: 3x15}
+    alert_rule_test:
+      - {alertname: NightcrewReplicaMissing, eval_time: 9m}
+      - alertname: NightcrewReplicaMissing
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations: {summary: "Streams that lack an up-to-date copy: 1. See `nightcrew cluster status`."}
+
   - name: ready work
     interval: 1m
     input_series:

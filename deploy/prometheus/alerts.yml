@@ -9,6 +9,21 @@ groups:
         annotations:
           summary: No coordinator is serving. Run `nightcrew doctor` on the hub's machine.
 
+      # Every coordinator reports these. The best view counts, since one that is cut off sees only its own node.
+      - alert: NightcrewBrokerNodeMissing
+        expr: max(nightcrew_broker_nodes) < max(nightcrew_broker_nodes_wanted)
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: A node of the broker does not answer. See `nightcrew cluster status`.
+
+      - alert: NightcrewReplicaMissing
+        expr: count(max by (stream) (nightcrew_stream_copies) < max by (stream) (nightcrew_stream_copies_wanted))
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Streams that lack an up-to-date copy: {{ $value }}. See `nightcrew cluster status`."
+
       - alert: NightcrewReadyWorkWithNoWorker
         expr: |
           max by (team) (nightcrew_tasks_ready) > 0

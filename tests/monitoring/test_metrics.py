@@ -193,15 +193,16 @@ def test_prometheus_scrapes_the_hub_and_answers_every_query_of_the_dashboards(ma
     assert hub.wait(30) == 0
 
 
-def test_compose_publishes_only_on_loopback_and_wants_a_password(tmp_path):
+@pytest.mark.parametrize("file", ["compose.yaml", "compose.cluster.yaml"])
+def test_compose_publishes_only_on_loopback_and_wants_a_password(tmp_path, file):
     compose = [found] if (found := shutil.which("docker-compose")) else ["docker", "compose"]
     env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "NIGHTCREW_PERSON": "pat"}
     if not shutil.which(compose[0]) or subprocess.run([*compose, "version"], env=env, capture_output=True).returncode:
         pytest.skip("Docker Compose is not installed.")
-    argv = [*compose, "--env-file", os.devnull, "-f", DEPLOY / "compose.yaml", "config", "--format", "json"]
+    argv = [*compose, "--env-file", os.devnull, "-f", DEPLOY / file, "config", "--format", "json"]
     without = subprocess.run(argv, env=env, capture_output=True, text=True)
     assert without.returncode and "GRAFANA_PASSWORD" in without.stderr
     services = json.loads(subprocess.check_output(argv, env=env | {"GRAFANA_PASSWORD": "x"}))["services"].values()
-    assert {port["host_ip"] for service in services for port in service["ports"]} == {"127.0.0.1"}
+    assert {port["host_ip"] for service in services for port in service.get("ports", [])} == {"127.0.0.1"}
     assert all(re.search(r":v?[0-9]+\.[0-9]+\.[0-9]+$", each["image"]) for each in services if "image" in each)
     assert all(Path(v["source"]).exists() for each in services for v in each["volumes"] if v["type"] == "bind")
