@@ -1,0 +1,68 @@
+"""What the store relies on a server for: the fence and the term."""
+
+import asyncio
+
+import pytest
+
+from nightcrew._connection import Connection, Login
+from nightcrew._hub import config, keys
+from nightcrew._protocol.events import Entry
+from nightcrew._store.log import FenceLost, Log
+from nightcrew._store.term import Term
+from tests.system.rig import eventually
+
+
+@pytest.fixture
+async def rivals(broker):
+    """Two connections to one account."""
+    (ca, ca_key), seed, pem = keys.new_authority(), keys.new_seed(), broker.folder / "broker.pem"
+    pem.write_text("".join(keys.new_certificate(ca, ca_key)))
+    broker.start(f"""
+        jetstream {{ store_dir: "{broker.folder}/store", sync_interval: always }}
+        tls {{ cert_file: "{pem}", key_file: "{pem}", handshake_first: true }}
+        accounts {{ STORE {{ jetstream: enabled, users: [ {{ nkey: {keys.public_key(seed)} }} ] }} }}
+    """)
+    login = Login([f"tls://{broker.address}"], ca, seed, config.COORDINATOR_INBOX)
+    connections = [Connection(lambda: login) for _ in range(2)]
+    assert all([await connection.wait_until_up(30) for connection in connections])
+    yield connections
+    for connection in connections:
+        await connection.close()
+
+
+async def test_of_two_rival_writers_one_gets_each_place_and_both_know_which(rivals):
+    logs = {name: Log(connection, "shop", "uid") for name, connection in zip("ab", rivals, strict=True)}
+    await logs["a"].create()
+
+    async def wins(name, seq):
+        try:
+            await logs[name].append(seq, "tasks", Entry(v=1, writer=f"{name}{seq}", at=seq, commands=[]))
+        except FenceLost:
+            return []
+        return [(seq, f"{name}{seq}")]
+
+    told = []
+    for seq in range(1, 41):
+        one, other = await asyncio.gather(*(wins(name, seq) for name in ("ab" if seq % 2 else "ba")))
+        assert len(one + other) == 1
+        told += one + other
+    assert [(seq, entry.writer) async for seq, entry in logs["b"].read(0, 40)] == told
+    assert await wins(told[-1][1][0], 40) == told[-1:], "A repeat is recognised as the writer's own."
+    assert await wins("a", 42) == [], "No gap can be made."
+    assert await logs["a"].last_seq() == 40
+
+
+async def test_the_term_has_one_holder_and_passes_on_when_it_lapses_or_is_resigned(rivals):
+    first, second = (Term(connection, seat) for connection, seat in zip(rivals, "ab", strict=True))
+
+    async def taken_by(term):
+        await term.seek()
+        assert not (first.held() and second.held())
+        return term.held()
+
+    await eventually(lambda: taken_by(first))
+    await eventually(lambda: taken_by(second))
+    await second.resign()
+    assert not second.held()
+    await eventually(lambda: taken_by(first))
+    assert first.generation == 2
