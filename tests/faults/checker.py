@@ -1,0 +1,158 @@
+"""What clients were told, read against the final log. It is pure, and uses none of the product's code.
+
+A log is its entries in order, as plain JSON (docs/format.md). Each check gives a line for each thing that it finds.
+"""
+
+from collections import Counter, defaultdict
+from typing import NamedTuple
+
+_TEXT = {"message_sent": "body", "task_added": "title", "task_noted": "text"}
+_BY_HOLDER = ("task_completed", "task_released", "task_failed")
+_TAKEN_AWAY = ("task_reclaimed", "task_cancelled")
+
+
+class Verdict(NamedTuple):
+    lost: list[str]
+    doubled: list[str]
+    two_holders: list[str]
+    late_accepted: list[str]
+    without_quorum: list[str]
+    refused_but_stored: list[str]
+
+
+def check(calls, log, faults=()):
+    holdings = Holdings(log)
+    return Verdict(
+        lost=_lost(calls, log),
+        doubled=_doubled(log),
+        two_holders=list((_told_to_two(calls) | holdings.shared).values()),
+        late_accepted=list((_late_and_acknowledged(calls, holdings) | holdings.late).values()),
+        without_quorum=[
+            f"{call.id} was begun and acknowledged during {fault.kind}"
+            for call, fault in begun_without_quorum(calls, faults)
+            if call.effect and call.ended < fault.lifted
+        ],
+        refused_but_stored=_refused_but_stored(calls, log),
+    )
+
+
+def late_attempts(calls, log):
+    """The writes of agents whose grant something else had ended."""
+    return _late(calls, Holdings(log))
+
+
+def begun_without_quorum(calls, faults):
+    outages = [fault for fault in faults if fault.breaks_quorum]
+    return [(call, fault) for fault in outages for call in calls if fault.applied < call.began < fault.lifted]
+
+
+def _records(log):
+    return (record for entry in log for record in entry["commands"])
+
+
+def _events(log):
+    return ((record["id"], event) for record in _records(log) for event in record["events"])
+
+
+class Holdings:
+    """Who held each task and each file, event by event. The load leases plain paths, all exclusively."""
+
+    def __init__(self, log):
+        self.shared = {}  # by the later grant
+        self.late = {}  # by request id
+        self.ended_by = {}  # by grant: a request id
+        self._live = defaultdict(dict)  # by task or path: each grant's holder
+        self._paths = {}  # by lease
+        for id, event in _events(log):
+            self._take(id, event)
+
+    def _take(self, id, event):
+        kind = event["type"]
+        if kind == "task_claimed":
+            self._grant(event["task"], event["epoch"], event["name"])
+        if kind in ("task_claimed", "lease_taken") and (lease := event.get("lease")):
+            self._paths[lease["id"]] = lease["patterns"]
+            for path in lease["patterns"]:
+                self._grant(path, lease["id"], lease["holder"])
+        elif kind in _BY_HOLDER + _TAKEN_AWAY:
+            held = self._live.pop(event["task"], {})
+            self.ended_by |= dict.fromkeys(held, id)
+            if kind in _BY_HOLDER and event["name"] not in held.values():
+                self.late[id] = f"{id}: {kind} by {event['name']}, who did not hold {event['task']}"
+        elif kind == "leases_ended":
+            for lease in event["ids"]:
+                for path in self._paths.get(lease, ["?"]):
+                    holder = self._live[path].pop(f"{path}#{lease}", None)
+                    self.ended_by.setdefault(f"{path}#{lease}", id)
+                    if event["why"] == "released" and holder != event["name"]:
+                        self.late[id] = f"{id}: {lease} released by {event['name']}, who did not hold it"
+
+    def _grant(self, thing, number, holder):
+        grant, live = f"{thing}#{number}", self._live[thing]
+        if others := set(live.values()) - {holder}:
+            self.shared[grant] = f"{grant} went to {holder} while {', '.join(sorted(others))} held {thing}"
+        live[grant] = holder
+
+
+def _fits(wanted, found):
+    if isinstance(wanted, dict) and isinstance(found, dict):
+        return all(_fits(value, found.get(key)) for key, value in wanted.items())
+    return wanted == found
+
+
+def _lost(calls, log):
+    events = defaultdict(list)
+    for id, event in _events(log):
+        events[id].append(event)
+    return [
+        f"{call.id}: {call.agent} was told of {call.effect}"
+        for call in calls
+        if call.effect and not any(_fits(call.effect, event) for event in events[call.id])
+    ]
+
+
+def _doubled(log):
+    """By request id, and by text too, in case a retry was given a new id on its way."""
+    ids = Counter(record["id"] for record in _records(log))
+    members = (event for _, event in _events(log) if event.get("kind", "mail") == "mail")
+    texts = Counter(event[_TEXT[event["type"]]] for event in members if event["type"] in _TEXT)
+    return [f"{id} took effect {times} times" for id, times in (ids | texts).items() if times > 1]
+
+
+def _refused_but_stored(calls, log):
+    stored = {record["id"] for record in _records(log)}
+    refused = (call for call in calls if call.told not in ("ok", "unknown"))
+    return [f"{call.id}: {call.op} was refused as {call.told}" for call in refused if call.id in stored]
+
+
+def _told_to_two(calls):
+    """From the answers alone. A grant was surely held from its answer until the write that ended it was begun."""
+    found, owners, spans = {}, {}, defaultdict(list)
+    given_up = {(call.agent, call.under): call.began for call in calls if call.under and call.told == "ok"}
+    for call in (call for call in calls if call.got):
+        if (owner := owners.setdefault(call.got, call.agent)) != call.agent:
+            found[call.got] = f"{call.got} was given to both {owner} and {call.agent}"
+        until = given_up.get((call.agent, call.got), call.ended)
+        spans[call.got.partition("#")[0]].append((call, until))
+    for held in spans.values():
+        holding = []
+        for call, until in sorted(held, key=lambda span: span[0].ended):
+            holding = [(other, end) for other, end in holding if end > call.ended]
+            for other, end in holding:
+                # An answer that was slow to arrive may be of a grant that had ended before the other began.
+                if other.agent != call.agent and (until > call.ended or other.ended < call.began < call.ended < end):
+                    found[call.got] = f"{call.agent} was given {call.got} while {other.agent} had {other.got}"
+            holding.append((call, until))
+    return found
+
+
+def _late(calls, holdings):
+    return [call for call in calls if call.under and holdings.ended_by.get(call.under, call.id) != call.id]
+
+
+def _late_and_acknowledged(calls, holdings):
+    return {
+        call.id: f"{call.id}: {call.op} by {call.agent} was acknowledged after {call.under} had ended"
+        for call in _late(calls, holdings)
+        if call.told == "ok"
+    }

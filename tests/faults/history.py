@@ -1,0 +1,35 @@
+"""What a run leaves for the checker. Times are of the monotonic clock, which all of a run's processes share."""
+
+from msgspec import Struct
+
+
+class Call(Struct, omit_defaults=True):
+    """One write, from its first try to its answer. A write that got no answer is sent again with the same id."""
+
+    id: str  # the request id, and also any text that the write carries
+    agent: str
+    op: str
+    host: str = ""
+    began: float = 0.0
+    ended: float = 0.0
+    told: str = "ok"  # or a refusal's code, or `unknown` if the run ended first
+    effect: dict | None = None  # fields of the event that the answer promised
+    got: str | None = None  # the grant that the answer gave: TASK#EPOCH or PATH#LEASE
+    under: str | None = None  # the grant that the agent believed it had, and that this write ends
+    errors: list[tuple[float, str]] = []  # when and how a try failed
+
+
+class Fault(Struct):
+    kind: str
+    hosts: list[str]
+    began: float
+    applied: float = 0.0  # in full force from here until `lifted`
+    lifted: float = 0.0
+    recovered: float = 0.0
+    takeover_s: float | None = None  # until another coordinator was ready
+    unserved: bool = False  # the others could have been served while it lasted, and were not
+    stall: str | None = None  # what did not come back
+
+    @property
+    def breaks_quorum(self):
+        return self.kind.endswith(" quorum")

@@ -1,0 +1,106 @@
+"""A run's figures, and tables of several runs. `python -m tests.faults.report RESULT.json ...` prints those again."""
+
+import json
+import sys
+from bisect import bisect_right
+from collections import Counter
+from pathlib import Path
+
+from tests.faults import checker
+
+_FOUR = {"lost": "Lost", "doubled": "Doubled", "two_holders": "Two holders", "late_accepted": "Late writes accepted"}
+
+
+def summarize(calls, log, faults):
+    """A call's delay and errors are put down to the last fault that began before it ended."""
+    verdict, starts = checker.check(calls, log, faults)._asdict(), [fault.began for fault in faults]
+    kinds = {
+        kind: {"faults": count, "longest_delay_s": 0.0, "errors": Counter(), "errors_on_target": Counter()}
+        for kind, count in sorted(Counter(fault.kind for fault in faults).items())
+    }
+    for call in calls:
+        fault = faults[max(0, bisect_right(starts, call.ended) - 1)]
+        figures, on_target = kinds[fault.kind], call.host in fault.hosts
+        figures["errors_on_target" if on_target else "errors"].update(code for _, code in call.errors)
+        if not on_target:
+            figures["longest_delay_s"] = max(figures["longest_delay_s"], round(call.ended - call.began, 1))
+    return {
+        "faults": len(faults),
+        "operations": len(calls),
+        "acknowledged": sum(bool(call.effect) for call in calls),
+        "told": Counter(call.told for call in calls),
+        "late_attempts": len(checker.late_attempts(calls, log)),
+        "begun_without_quorum": len(checker.begun_without_quorum(calls, faults)),
+        "counts": {name: len(found) for name, found in verdict.items()},
+        "findings": {name: found[:20] for name, found in verdict.items() if found},
+        "stalls": [f"after {fault.kind} on {' '.join(fault.hosts)}, {fault.stall}" for fault in faults if fault.stall],
+        "unserved": [f"{fault.kind} on {' '.join(fault.hosts)}" for fault in faults if fault.unserved],
+        "takeovers_s": sorted(round(fault.takeover_s, 2) for fault in faults if fault.takeover_s is not None),
+        "kinds": kinds,
+    }
+
+
+def passed(result):
+    return bool(result) and not any(result["counts"].values()) and not result["stalls"]
+
+
+def _table(head, rows):
+    lines = [head, ["---"] * len(head), *rows]
+    return "\n".join(f"| {' | '.join(f'{c:,}' if isinstance(c, int) else c for c in line)} |" for line in lines)
+
+
+def _name(result):
+    return f"{result['broker']} R{result['replicas']}"
+
+
+def _errors(result, whose):
+    total = sum((Counter(figures[whose]) for figures in result["kinds"].values()), Counter())
+    return ", ".join(f"{count} `{code}`" for code, count in total.items()) or "0"
+
+
+def _delay(figures):
+    if figures is None:
+        return ""
+    errors = sum(figures["errors"].values())
+    return f"{figures['longest_delay_s']} s ({figures['faults']})" + (f", {errors} errors" if errors else "")
+
+
+def markdown(results):
+    safety = _table(
+        ["Run", "Faults", "Operations", "Acknowledged", *_FOUR.values(), "Late writes tried"],
+        [
+            [
+                _name(r),
+                r["faults"],
+                r["operations"],
+                r["acknowledged"],
+                *map(r["counts"].get, _FOUR),
+                r["late_attempts"],
+            ]
+            for r in results
+        ],
+    )
+    rows = {
+        "Acknowledged with no quorum": lambda r: f"{r['counts']['without_quorum']} of {r['begun_without_quorum']}",
+        "Refused, yet stored": lambda r: r["counts"]["refused_but_stored"],
+        "Stalls": lambda r: len(r["stalls"]),
+        "Faults not ridden out": lambda r: len(r["unserved"]),
+        "Slowest takeover": lambda r: f"{max(t)} s of {len(t)}" if (t := r["takeovers_s"]) else "",
+        "Errors on the faulted host": lambda r: _errors(r, "errors_on_target"),
+        "Errors on other hosts": lambda r: _errors(r, "errors"),
+    }
+    names = [_name(result) for result in results]
+    service = _table(["", *names], [[title, *map(cell, results)] for title, cell in rows.items()])
+    kinds = sorted({kind for result in results for kind in result["kinds"]}, key=lambda kind: kind.split()[::-1])
+    delays = _table(
+        ["Longest delay (faults)", *names], [[kind, *(_delay(r["kinds"].get(kind)) for r in results)] for kind in kinds]
+    )
+    notes = [f"- {_name(r)} stalled {stall}." for r in results for stall in r["stalls"]]
+    notes += [
+        f"- {_name(r)}, {name}: {line}." for r in results for name in r["findings"] for line in r["findings"][name]
+    ]
+    return "\n\n".join(filter(None, [safety, service, delays, "\n".join(notes)]))
+
+
+if __name__ == "__main__":
+    print(markdown([json.loads(Path(name).read_text()) for name in sys.argv[1:]]))
