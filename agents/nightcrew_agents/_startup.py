@@ -64,7 +64,8 @@ def refresh(home: Home) -> None:
         write_launcher(home)
     if "adapter" in of_other_releases(home):
         Daemon(home, "adapter").stop()
-    connect(home).close()
+    if home.credentials():  # A node of a cluster need not be a host.
+        connect(home).close()
 
 
 def stop(home: Home, say: Say, *, remove_service: bool = False) -> tuple[list[str], bool]:

@@ -10,6 +10,7 @@ import itertools
 import logging
 import os
 import ssl
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ _DIAL_TIMEOUT_S = 4.0
 _LOOK_EVERY_S = 0.25
 _PAUSE_S_MIN, _PAUSE_S_MAX = 0.05, 2.0
 _REJECTIONS_MAX, _REJECTED_PAUSE_S = 40, 10.0  # A revoked host must not fill the broker's log with its attempts.
+_FAILING_S_MAX = 3.0  # on one node, before another is tried
 _log = logging.getLogger(__name__)
 
 # Python 3.11 warns of this whenever a stream that was upgraded to TLS ends, and it means nothing.
@@ -36,6 +38,7 @@ class Login(NamedTuple):
     ca: str
     seed: str
     inbox: str
+    replicas: int = 1  # of each stream that is made through it
 
 
 class NotDelivered(Exception):
@@ -68,6 +71,9 @@ class Connection:
         self._waiting: dict[bytes, asyncio.Future[bytes]] = {}
         self._tokens = itertools.count()
         self._replies, self._complaint = b"", ""
+        self._lost, self._shunned = asyncio.Event(), ""
+        self._failing_since: float | None = None
+        self._choices = 1  # addresses
         self.url = ""  # the address in use
         self.generation = 0  # how many times it has connected
         self.trouble: Exception | None = None  # why the latest attempt failed
@@ -82,6 +88,23 @@ class Connection:
         if self._client is None or not self._client.is_connected:
             raise NotDelivered("Not connected to the broker.")
         return self._client
+
+    @property
+    def replicas(self) -> int:
+        return self._login().replicas
+
+    def fared(self, well: bool, since: float | None = None) -> None:
+        """A node that is frozen, or cut off from the others, keeps its connections. Only failures give it away."""
+        now = time.monotonic()
+        self._failing_since = None if well else self._failing_since or since or now
+        if self._failing_since and now - self._failing_since > _FAILING_S_MAX and self._choices > 1:
+            self.move_on()
+
+    def move_on(self) -> None:
+        """Connect afresh, and to another address if one answers."""
+        if self.connected:
+            self._shunned = self.url
+            self._lost.set()
 
     def subscribe(self, subject: str, handler: Handler) -> None:
         """Takes effect at each connection, so call it before the first."""
@@ -109,10 +132,17 @@ class Connection:
         reply = b"%s.%d" % (self._replies, next(self._tokens))
         future: asyncio.Future[bytes] = loop.create_future()
         self._waiting[reply] = future
-        timer = loop.call_later(timeout_s, self._give_up, reply)
+        timer, asked_at = loop.call_later(timeout_s, self._give_up, reply), time.monotonic()
         try:
             client.send(subject.encode(), data, reply, headers)
-            return await future
+            answer = await future
+        except (NotDelivered, NoAnswer):
+            if client is self._client:
+                self.fared(False, asked_at)
+            raise
+        else:
+            self._failing_since = None
+            return answer
         finally:
             timer.cancel()
             self._waiting.pop(reply, None)
@@ -153,6 +183,7 @@ class Connection:
                 async with asyncio.timeout(_DIAL_TIMEOUT_S):
                     await self._dial(client, lost)
                 self._client, self.trouble, pause = client, None, _PAUSE_S_MIN
+                self._lost, self._failing_since, self._shunned = lost, None, ""
                 self.generation += 1
                 self._up.set()
                 self._on_connect()
@@ -187,7 +218,7 @@ class Connection:
 
         login = self._login()
         context = ssl.create_default_context(cadata=login.ca)
-        url = await nearest(login.urls, context)
+        url, self._choices = await nearest(login.urls, context, self._shunned), len(login.urls)
         await client.connect(
             [url],
             nkeys_seed_str=login.seed,

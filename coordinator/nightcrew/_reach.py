@@ -13,7 +13,7 @@ from nightcrew._tasks import stop
 
 T = TypeVar("T")
 
-_HANDSHAKE_S = 3.5
+_HANDSHAKE_S, _HEAD_START_S = 3.5, 0.3
 _OUT_OF_DATE = (9, 10)  # OpenSSL's codes for a certificate that is not yet valid, or no longer
 
 
@@ -52,8 +52,12 @@ async def first_to_answer(urls: list[str], ask: Callable[[str], Awaitable[T]]) -
     raise max(errors, key=lambda error: isinstance(error, ssl.SSLCertVerificationError))
 
 
-async def nearest(urls: list[str], context: ssl.SSLContext) -> str:
-    return urls[0] if len(urls) == 1 else (await first_to_answer(urls, lambda url: certificate_at(url, context)))[0]
+async def nearest(urls: list[str], context: ssl.SSLContext, shunned: str = "") -> str:
+    async def greet(url: str) -> bytes:
+        await asyncio.sleep(_HEAD_START_S * (url == shunned))
+        return await certificate_at(url, context)
+
+    return urls[0] if len(urls) == 1 else (await first_to_answer(urls, greet))[0]
 
 
 def turned_away(trouble: Exception | None) -> bool:

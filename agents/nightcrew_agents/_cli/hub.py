@@ -1,5 +1,6 @@
 """Starting and stopping the hub on this machine."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -22,6 +23,7 @@ def up(
     metrics: Annotated[str | None, Option(metavar="HOST:PORT", help="Where to serve metrics.")] = None,
     person: Annotated[str | None, Option(metavar="NAME", help="Your name in teams. Otherwise your login.")] = None,
     host: Annotated[str | None, Option(metavar="NAME", help="This machine's name. Otherwise its hostname.")] = None,
+    node: Annotated[Path | None, Option(metavar="FILE", help="Be a node of a cluster: see `cluster init`.")] = None,
     foreground: Annotated[bool, Option("--foreground", help="Stay attached, and stop on Ctrl-C.")] = False,
     service: Annotated[
         bool, Option("--service", help="Run it as a user service, through logouts and reboots.")
@@ -36,6 +38,7 @@ def up(
         raise Refused("bad_usage", "A service does not run in the foreground.", "Give one of the two options.")
     home = Home.current()
     options = control.UpOptions(listen=listen, advertise=advertise, metrics=metrics, person=person, host=host)
+    options = options._replace(node=node and node.expanduser())
     if not foreground and options == control.UpOptions() and not home.hub.exists() and home.credentials():
         return _up_on_a_member(run, home, service=service)
     options = options._replace(backup=not no_backup)
@@ -46,8 +49,11 @@ def up(
         for warning in running.warnings:
             say(f"Warning: {warning}")
         text = f"The hub is up at {running.url}. You are {running.person}, on {running.host}."
+        if running.node:
+            text = f"Node {running.node} of the cluster is up at {running.url}."
         text += f" It runs as the service {running.service}." if running.service else ""
-        run.out.answer(running, f"{text}\nNext, run `nightcrew init` in each repository.")
+        after = "See `nightcrew cluster status`." if running.node else "Next, run `nightcrew init` in each repository."
+        run.out.answer(running, f"{text}\n{after}")
 
     if foreground:
         control.run_in_foreground(home, options, say, ready)

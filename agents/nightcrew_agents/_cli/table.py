@@ -19,6 +19,8 @@ COMMANDS: dict[str, dict[str, str]] = {
         "join": "hosts:join",
         "revoke": "hosts:revoke",
         "host": "hosts:GROUP",
+        "serve": "cluster:serve",
+        "cluster": "cluster:GROUP",
     },
     "Look": {
         "brief": "overview:brief",

@@ -15,8 +15,7 @@ from nightcrew_agents._runtimes.wiring.known import WIRINGS
 CHECKS: list[tuple[str, Check]] = [
     ("credentials", hub.credentials),
     ("hub", hub.hub),
-    ("broker_version", hub.broker_version),
-    ("broker_sync", hub.broker_sync),
+    ("replicas", hub.broker),
     ("adapter", hub.adapter),
     ("release", operations.release),
     ("service", operations.service),

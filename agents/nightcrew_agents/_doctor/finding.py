@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from msgspec import Struct
 
 from nightcrew._home import Home
+from nightcrew._protocol.brokers import Brokers
 
 
 class Finding(Struct):
@@ -22,7 +23,7 @@ class Finding(Struct):
 
 class HubAnswer(NamedTuple):
     url: str
-    broker_version: tuple[int, int, int]
+    brokers: Brokers
     teams: list[str]
 
 

@@ -1,23 +1,23 @@
 """Checks of the way to the hub: credentials, the hub itself, its broker, and this machine's adapter."""
 
+import asyncio
 import os
-import re
 import shlex
 import ssl
 from collections.abc import Iterator
 
 import msgspec
-import psutil
 
 from nightcrew._daemon import Daemon
 from nightcrew._home import Home
 from nightcrew._hub import keys
-from nightcrew._hub.binary import MIN_VERSION
-from nightcrew._hub.config import broker_file
+from nightcrew._hub.access import Access
+from nightcrew._hub.settings import is_node, load_settings
 from nightcrew._hub.standing import check_standing
 from nightcrew._link import Link
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import names
+from nightcrew._protocol.brokers import ShowBrokers, old_version
 from nightcrew._protocol.refusals import Unreachable
 from nightcrew._protocol.wire import encode
 from nightcrew._version import VERSION
@@ -26,26 +26,27 @@ from nightcrew_agents._adapter.wire import Ask, Who
 from nightcrew_agents._doctor.finding import Finding, HubAnswer, Scene
 
 _PATIENCE_S = 3.0
-_RESTART = "Run `nightcrew down` and then `nightcrew up`."
 
 
 async def ask_hub(home: Home) -> HubAnswer:
     """Straight, so that a broken adapter is not taken for a broken hub."""
     check_standing(home)
-    if home.hub.exists() and not Daemon(home, "supervisor").running():
+    if home.hub.exists() and not is_node(home) and not Daemon(home, "supervisor").running():
         raise Unreachable("The hub is not running.", "Start it with `nightcrew up`.")
     link = Link(home)
     try:
         teams = await link.call(names.DEFAULT_TEAM, c.ListTeams(), patience_s=_PATIENCE_S)
-        found = link.connection.client.connected_server_version
-        version = (found.major, found.minor, found.patch)
-        return HubAnswer(link.connection.url, version, [team.name for team in teams])
+        brokers = await link.call(names.DEFAULT_TEAM, ShowBrokers(), patience_s=_PATIENCE_S)
+        return HubAnswer(link.connection.url, brokers, [team.name for team in teams])
     finally:
         await link.close()
 
 
 def credentials(scene: Scene) -> Iterator[Finding]:
     file, mine = scene.home.credentials_file, scene.home.credentials()
+    if mine is None and is_node(scene.home):
+        yield Finding("credentials", "ok", "This machine is a node of a cluster, and not one of its hosts.")
+        return
     if mine is None:
         fix = "Run `nightcrew up` to make a hub here, or `nightcrew join TOKEN` with an invitation to one."
         yield Finding("credentials", "fail", f"There is no {file}.", fix)
@@ -64,34 +65,32 @@ def credentials(scene: Scene) -> Iterator[Finding]:
 
 
 def hub(scene: Scene) -> Iterator[Finding]:
-    yield Finding("hub", "ok", f"It answers at {scene.hub.result().url}.")
+    if scene.home.credentials() or not is_node(scene.home):
+        yield Finding("hub", "ok", f"It answers at {scene.hub.result().url}.")
 
 
-def broker_version(scene: Scene) -> Iterator[Finding]:
+def broker(scene: Scene) -> Iterator[Finding]:
+    """With no quorum no coordinator answers, but a node can still ask the brokers itself."""
+    own = None if scene.hub_answers else load_settings(scene.home)
     if scene.hub_answers:
-        version = scene.hub.result().broker_version
-        found, wanted = (".".join(map(str, numbers)) for numbers in (version, MIN_VERSION))
-        if version < MIN_VERSION:
-            fix = f"Install nats-server {wanted} or later on the hub's machine, and restart the hub."
-            yield Finding("broker_version", "fail", f"nats-server {found} is too old.", fix)
-        else:
-            yield Finding("broker_version", "ok", f"nats-server {found}.")
-
-
-def broker_sync(scene: Scene) -> Iterator[Finding]:
-    """The broker tells this to none of its accounts, and reads it only as it starts. So the file must be the older."""
-    pid = Daemon(scene.home, "broker").pid() if scene.home.hub.exists() else None
-    if pid is None:
-        return
-    file = broker_file(scene.home)
-    setting = re.findall(r"""^[^#\n]*\bsync_interval[\s:=]+["']?(\w+)""", file.read_text(), re.MULTILINE)
-    if setting[-1:] != ["always"]:
-        message = f"{file} lacks `sync_interval: always`, so a power cut could lose what was acknowledged."
-        yield Finding("broker_sync", "fail", message, _RESTART)
-    elif file.stat().st_mtime > psutil.Process(pid).create_time() + 2:  # A start time can be a second early.
-        yield Finding("broker_sync", "warn", f"{file} has changed since the broker read it.", _RESTART)
+        brokers = scene.hub.result().brokers
+    elif own and own.cluster:
+        brokers = asyncio.run(Access.of(own).look())
     else:
+        return
+    if old := next(filter(None, (old_version(node.name, node.version) for node in brokers.nodes)), None):
+        yield Finding("broker_version", "fail", old.message, old.hint)
+    elif brokers.nodes:
+        yield Finding("broker_version", "ok", f"nats-server {', '.join(sorted({n.version for n in brokers.nodes}))}.")
+    if unsynced := next(filter(None, (node.unsynced() for node in brokers.nodes)), None):
+        yield Finding("broker_sync", "fail", unsynced.message, unsynced.hint)
+    elif brokers.nodes:
         yield Finding("broker_sync", "ok", "Every write is on disk before it is acknowledged.")
+    if not brokers.healthy:
+        fix = "Run `nightcrew up` on any node that is away. `nightcrew cluster status` shows each stream."
+        yield Finding("replicas", "fail", " ".join(brokers.troubles()), fix)
+    elif brokers.streams:
+        yield Finding("replicas", "ok", f"All {len(brokers.streams)} streams have every copy up to date.")
 
 
 def adapter(scene: Scene) -> Iterator[Finding]:

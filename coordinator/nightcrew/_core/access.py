@@ -10,6 +10,7 @@ from nightcrew._protocol import commands as c
 from nightcrew._protocol import morning as m
 from nightcrew._protocol import steering
 from nightcrew._protocol import work as w
+from nightcrew._protocol.brokers import ShowBrokers
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.wire import Actor, Command
 
@@ -49,7 +50,7 @@ _COMMANDS: dict[For, tuple[type[Command[Any]], ...]] = {
     For.READER: (
         *(c.ShowTeam, c.ListAgents, c.GetBrief, c.ListConcerns, c.Watch, c.ShowMessage, c.ReadThread),
         *(c.ShowTask, c.ListTasks, c.ListLeases, c.ReadLog, c.Search, c.ListTeams, c.FindConflicts, c.ShowTime),
-        *(c.ListHosts, c.ListAddresses),
+        *(c.ListHosts, c.ListAddresses, ShowBrokers),
         m.ListUnmerged,
         *(w.CheckRun, steering.GetForecast, steering.ReadOutput),
         w.FindOwnFiles,

@@ -9,6 +9,7 @@ from nightcrew._core.ledger import Machine
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, names, views
+from nightcrew._protocol.brokers import ShowBrokers
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.times import instant
 from nightcrew._protocol.wire import Command
@@ -59,7 +60,8 @@ def list_teams(d: HubDecision, command: c.ListTeams) -> Answer[list[views.TeamLi
 
 
 @rule(c.ListAddresses)
-def _left_to_the_service(d: HubDecision, command: c.ListAddresses) -> Answer[None]:
+@rule(ShowBrokers)
+def _left_to_the_service(d: HubDecision, command: object) -> Answer[None]:
     return lambda: None
 
 

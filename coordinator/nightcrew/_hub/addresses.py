@@ -13,6 +13,8 @@ _BRIDGES = ("docker", "br-", "virbr", "podman", "cni", "lxcbr", "lxdbr")  # Thes
 
 
 def advertised(hub: HubSettings) -> views.Addresses:
+    if given := hub.cluster.nodes if hub.cluster else hub.external.servers if hub.external else None:
+        return views.Addresses([address.url for address in given], all(address.is_loopback for address in given))
     everywhere = hub.listen.local != hub.listen
     direct = [Address(host, hub.listen.port) for host in _own_addresses()] if everywhere else [hub.listen]
     found = [*filter(None, [hub.advertise]), *(address for address in direct if not address.is_loopback)]

@@ -19,6 +19,7 @@ from nightcrew._home import Home
 from nightcrew._hub import backup_file
 from nightcrew._hub.backup_file import Header, LogStart, Stored
 from nightcrew._hub.binary import find_broker
+from nightcrew._hub.founding import founders_credentials
 from nightcrew._hub.settings import load_settings
 from nightcrew._hub.store_access import open_store
 from nightcrew._protocol import subjects
@@ -48,10 +49,12 @@ class _TeamDeleted(Exception):
 
 async def back_up(home: Home, path: Path, say: Callable[[str], None]) -> BackedUp:
     hub, credentials = load_settings(home), home.credentials()
+    if hub and hub.cluster:
+        credentials = founders_credentials(hub, hub.cluster.founder_seed)
     if hub is None or credentials is None:
         raise Refused("no_hub", f"There is no hub in {home.root}.", "Run `nightcrew backup` on the hub's machine.")
     _check_destination(path)
-    if not Path(hub.broker).exists():
+    if hub.alone and not Path(hub.broker).exists():
         hub.broker = str(find_broker(say))
     settings = Raw(msgspec.json.format((home.hub / "hub.json").read_bytes(), indent=-1))
     async with open_store(home, hub) as connection:

@@ -21,9 +21,8 @@ from pathlib import Path
 
 import platformdirs
 
+from nightcrew._protocol.brokers import MIN_VERSION
 from nightcrew._protocol.refusals import Refused
-
-MIN_VERSION = (2, 10, 23)
 
 _VARIABLE = "NIGHTCREW_NATS_SERVER"
 _WANTED = "nats-server {}.{}.{} or later".format(*MIN_VERSION)

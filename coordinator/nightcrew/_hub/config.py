@@ -12,7 +12,7 @@ from pathlib import Path
 from nightcrew._daemon import Daemon
 from nightcrew._home import Home, write_file
 from nightcrew._hub import keys
-from nightcrew._hub.settings import HubSettings
+from nightcrew._hub.settings import Address, Cluster, HubSettings
 from nightcrew._protocol import subjects
 
 COORDINATOR_INBOX = subjects.inbox("_coordinator")  # No host can have this name.
@@ -21,6 +21,27 @@ _ACCOUNTS = "accounts.conf"
 
 def broker_file(home: Home) -> Path:
     return home.hub / "broker.conf"
+
+
+def accounts_file(home: Home) -> Path:
+    return home.hub / _ACCOUNTS
+
+
+def certificate_file(home: Home) -> Path:
+    return home.hub / "broker.pem"
+
+
+def account(hub: HubSettings, name: str) -> str:
+    """In somebody else's server, accounts say whose they are."""
+    return f"NIGHTCREW_{name}" if hub.external else name
+
+
+def lookout_seed(store_seed: str) -> str:
+    return keys.derived_seed(store_seed.encode(), "lookout")
+
+
+def render_lookout(hub: HubSettings) -> str:
+    return _user(keys.public_key(lookout_seed(hub.store_seed)), [subjects.ALL_NODES], [f"{COORDINATOR_INBOX}.>"])
 
 
 def _quoted(text: object) -> str:
@@ -37,9 +58,9 @@ def render_accounts(hub: HubSettings, hosts: dict[str, str]) -> str:
     """`hosts` maps the name of each host and invitation to its public nkey."""
     answers, listens = [subjects.inbox(">"), subjects.notice("*", "*")], [subjects.ALL_COMMANDS, subjects.ALL_BEATS]
     users = _user(keys.public_key(hub.front_seed), answers, [*listens, f"{COORDINATOR_INBOX}.>"])
-    reserved = {keys.public_key(hub.front_seed), keys.public_key(hub.store_seed)}  # A key given twice is an error.
+    reserved = set(map(keys.public_key, (hub.front_seed, hub.store_seed, lookout_seed(hub.store_seed))))
     for host, nkey in hosts.items():
-        if nkey in reserved:
+        if nkey in reserved:  # A key given twice is an error.
             continue
         replies = f"{subjects.inbox(host)}.>"
         if host.startswith(subjects.INVITEE):
@@ -47,13 +68,14 @@ def render_accounts(hub: HubSettings, hosts: dict[str, str]) -> str:
         else:
             sends = [subjects.command("*", host), subjects.beat("*", host)]
             users += _user(nkey, sends, [replies, subjects.notice("*", host)])
-    return (
-        "# Written from the hub's log. Edits are overwritten.\n"
-        "accounts {\n"
-        f"  STORE {{ jetstream: enabled, users: [ {{ nkey: {_quoted(keys.public_key(hub.store_seed))} }} ] }}\n"
-        f"  CREW {{ users: [\n{users}  ] }}\n"
-        "}\n"
+    storer = _quoted(keys.public_key(hub.store_seed))
+    accounts = (
+        f"  {account(hub, 'STORE')} {{ jetstream: enabled, users: [ {{ nkey: {storer} }} ] }}\n"
+        f"  {account(hub, 'CREW')} {{ users: [\n{users}  ] }}\n"
     )
+    if not hub.external:
+        accounts = f"accounts {{\n{accounts}  $SYS {{ users: [\n{render_lookout(hub)}  ] }}\n}}\n"
+    return f"# Written from the hub's log. Edits are overwritten.\n{accounts}"
 
 
 def _write_if_changed(path: Path, text: str) -> bool:
@@ -65,16 +87,16 @@ def _write_if_changed(path: Path, text: str) -> bool:
 
 def admit(home: Home, hub: HubSettings, hosts: dict[str, str]) -> None:
     """Make these the broker's only members. It drops the others' connections as it reloads."""
-    if _write_if_changed(home.hub / _ACCOUNTS, render_accounts(hub, hosts)):
+    if _write_if_changed(accounts_file(home), render_accounts(hub, hosts)):
         Daemon(home, "broker").signal(signal.SIGHUP)
 
 
 def renew_certificate(home: Home, hub: HubSettings) -> bool:
     """Certificate and key share a file, so that a crash cannot leave one without the other."""
-    path = home.hub / "broker.pem"
+    path, node = certificate_file(home), hub.cluster.nodes[hub.cluster.me - 1].host if hub.cluster else None
     due = not path.exists() or keys.past_half_life(path.read_bytes())
     if due:
-        write_file(path, "".join(keys.new_certificate(hub.ca, hub.ca_key)).encode())
+        write_file(path, "".join(keys.new_certificate(hub.ca, hub.ca_key, node)).encode())
     return due
 
 
@@ -87,14 +109,37 @@ def render_broker(listen: str, store: Path, pem: Path) -> str:
     )
 
 
+def _render_cluster(home: Home, hub: HubSettings, cluster: Cluster) -> str:
+    """Only the nodes have the CA's key, so a certificate from it is all the login that a route needs.
+
+    A route to a frozen or cut-off node is given up after a few pings, and made afresh as soon as it is back.
+    """
+    pem, ca = _quoted(certificate_file(home)), home.hub / "ca.pem"
+    _write_if_changed(ca, hub.ca)
+    routes = [f"nats-route://{Address(node.host, node.port + 1)}" for node in cluster.nodes]
+    return (
+        f"server_name: node{cluster.me}\n"
+        "cluster {\n"
+        f"  name: {_quoted(cluster.name)}, listen: {_quoted(Address(hub.listen.host, hub.listen.port + 1))}\n"
+        f"  routes: {json.dumps(routes)}\n"
+        f"  advertise: {_quoted(routes[cluster.me - 1].partition('//')[2])}\n"
+        f"  tls {{ cert_file: {pem}, key_file: {pem}, ca_file: {_quoted(ca)}, verify: true, timeout: 5 }}\n"
+        "}\n"
+        'ping_interval: "3s", ping_max: 3\n'
+    )
+
+
 def prepare(home: Home, hub: HubSettings) -> None:
     """Write all that the broker needs to start."""
     renew_certificate(home, hub)
-    if not (home.hub / _ACCOUNTS).exists():
+    if not accounts_file(home).exists():
         admit(home, hub, {hub.founder.host: hub.founder.nkey})
+    if hub.external:
+        return
     _write_if_changed(
         broker_file(home),
         "# Written by `nightcrew up`. Edits are overwritten.\n"
-        f"{render_broker(str(hub.listen), home.hub / 'store', home.hub / 'broker.pem')}"
+        f"{render_broker(str(hub.listen), home.hub / 'store', certificate_file(home))}"
+        f"{_render_cluster(home, hub, hub.cluster) if hub.cluster else ''}"
         f"include {_ACCOUNTS}\n",
     )

@@ -3,11 +3,7 @@
 import asyncio
 import contextlib
 import fcntl
-import getpass
-import os
-import socket
 import threading
-import time
 from collections.abc import Callable, Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,17 +13,18 @@ import msgspec
 from msgspec.structs import replace
 
 from nightcrew._daemon import Daemon
-from nightcrew._home import Credentials, Home, private_folder, write_json
-from nightcrew._hub import keys
+from nightcrew._home import Home, private_folder, write_json
+from nightcrew._hub import external
 from nightcrew._hub.binary import find_broker
-from nightcrew._hub.settings import Address, Founder, HubSettings, load_settings, save_settings
+from nightcrew._hub.cluster import become_node
+from nightcrew._hub.founding import found, founders_credentials
+from nightcrew._hub.ports import USUAL_LISTEN, USUAL_METRICS, cannot_listen, choose, taken_by_another
+from nightcrew._hub.readiness import HUB_PROCESSES, await_answer, await_node
+from nightcrew._hub.settings import Address, HubSettings, load_settings, save_settings
 from nightcrew._hub.standing import bring_back
 from nightcrew._hub.supervisor import stop_on_signals, supervise
 from nightcrew._hub.upgrade import adopt_data
-from nightcrew._link import Link
-from nightcrew._protocol import commands as c
-from nightcrew._protocol import names
-from nightcrew._protocol.refusals import Refused, Unreachable
+from nightcrew._protocol.refusals import Refused
 from nightcrew._release import announce, claim_data, data_release, of_other_releases, refuse_newer_data
 from nightcrew._version import VERSION
 
@@ -36,10 +33,9 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_USUAL_LISTEN, _USUAL_METRICS = Address("127.0.0.1", 4747), Address("127.0.0.1", 9747)
-_READY_PATIENCE_S = 60.0
 _TAKEOVER_TRIES = 5
-_HUB_PROCESSES = ("supervisor", "coordinator", "broker")  # in the order in which they are stopped
+_STOPPED_BY_DOWN = ("adapter", "standby", *HUB_PROCESSES, "archiver")
+_NO_METRICS = "Metrics cannot be served"
 
 Say = Callable[[str], None]
 
@@ -53,6 +49,7 @@ class UpOptions(NamedTuple):
     person: str | None = None
     host: str | None = None
     backup: bool = True  # before an upgrade
+    node: Path | None = None  # the file that makes this machine a node of a cluster
 
 
 class Running(msgspec.Struct):
@@ -64,6 +61,7 @@ class Running(msgspec.Struct):
     warnings: list[str]
     release: str = VERSION
     service: str | None = None
+    node: int | None = None
 
 
 def up(home: Home, options: UpOptions, say: Say) -> Running:
@@ -101,7 +99,7 @@ def run_in_foreground(home: Home, options: UpOptions, say: Say, ready: Callable[
 def down(home: Home) -> list[str]:
     if home.hub.exists():
         home.stopped_marker.touch()
-    daemons = [Daemon(home, name) for name in ("adapter", *_HUB_PROCESSES, "archiver")] if home.run.exists() else []
+    daemons = [Daemon(home, name) for name in _STOPPED_BY_DOWN] if home.run.exists() else []
     running = [daemon.name for daemon in daemons if daemon.running()]
     for daemon in daemons:
         daemon.stop()
@@ -109,18 +107,20 @@ def down(home: Home) -> list[str]:
 
 
 def restore(home: Home, path: Path, options: UpOptions, say: Say) -> "Restored":
-    """Leaves the hub stopped."""
-    from nightcrew._hub.restore import install, refuse_occupied, verify
+    """Leaves a new hub stopped. A cluster that was waiting for its data starts to serve."""
+    from nightcrew._hub.restore import fill_cluster, install, refuse_occupied, verify
 
+    if (node := load_settings(home)) and node.cluster and node.cluster.awaits_restore:
+        return _in_own_loop(fill_cluster(home, node, path, say))
     refuse_occupied(home)
     verified = verify(path)
     refuse_occupied(home, verified.header.credentials)
     hub = verified.hub
-    hub.listen = hub.listen if options.listen is None else _choose(options.listen, None, hub.listen)
-    hub.metrics = hub.metrics if options.metrics is None else _choose(options.metrics, None, hub.metrics)
+    hub.listen = hub.listen if options.listen is None else choose(options.listen, None, hub.listen)
+    hub.metrics = hub.metrics if options.metrics is None else choose(options.metrics, None, hub.metrics)
     if options.advertise is not None:
         hub.advertise = Address.parse(options.advertise, hub.listen)
-    if why := _cannot_listen(hub.listen):
+    if why := cannot_listen(hub.listen):
         hint = "Stop the old hub if it is running, or choose another address with --listen."
         raise Refused("address_in_use", f"The hub cannot listen on {hub.listen}: {why}.", hint)
     hub.broker = str(find_broker(say))
@@ -167,134 +167,76 @@ def configure(home: Home, options: UpOptions, say: Say) -> tuple[HubSettings, li
 
 
 def _configure_alone(home: Home, options: UpOptions, say: Say) -> tuple[HubSettings, list[str]]:
-    before, credentials = load_settings(home), home.credentials()
+    new = bool(options.node and become_node(home, options.node))
+    before, credentials, warnings = load_settings(home), home.credentials(), []
     if before is None and credentials and not home.hub.exists():
         raise Refused(
             "forbidden",
             f"This machine is the host {credentials.host} of the hub at {credentials.urls[0]}.",
             "Run `nightcrew up` on that hub's machine, or set NIGHTCREW_HOME to start a separate hub here.",
         )
-    broker = str(find_broker(say))
-    listen = _choose(options.listen, before.listen if before else None, _USUAL_LISTEN)
-    metrics = _choose(options.metrics, before.metrics if before else None, _USUAL_METRICS)
-    unmoved = before and listen.port == before.listen.port
-    if why := _taken_by_another(listen, Daemon(home, "broker")) if unmoved else _cannot_listen(listen):
-        raise Refused("address_in_use", f"The hub cannot listen on {listen}: {why}.", "Choose another with --listen.")
-    if before is None:
-        hub, credentials = _found(options, broker, listen, metrics)
+    if before:
+        _refuse_changes(before, options)
+        hub = replace(before)
     else:
-        _refuse_renaming(before.founder, options)
-        hub = replace(before, listen=listen, metrics=metrics, broker=broker)
-    if options.advertise is not None:
-        hub.advertise = Address.parse(options.advertise, listen)
-    if credentials is None:
+        hub, seed = found(options.host, options.person)
+        credentials = founders_credentials(hub, seed)
+    if credentials is None and not hub.cluster:
         raise Refused("bad_config", f"{home.credentials_file} is missing.", "Restore it from a backup.")
+    hub.metrics = choose(options.metrics, before.metrics if before and not new else None, USUAL_METRICS)
+    if hub.external:
+        warnings = _in_own_loop(external.check(home, hub, say))
+    else:
+        hub.broker, hub.listen = str(find_broker(say)), _listening(home, before, options)
+    if options.advertise is not None:
+        hub.advertise = Address.parse(options.advertise, hub.listen)
     home.hub.mkdir(mode=0o700, exist_ok=True)
-    write_json(home.credentials_file, replace(credentials, urls=[listen.local_url]))
+    if credentials:
+        write_json(home.credentials_file, replace(credentials, urls=hub.urls))
     save_settings(home, hub)
-    if before and (listen, metrics, broker) != (before.listen, before.metrics, before.broker):
+    if before and (hub.listen, hub.metrics, hub.broker) != (before.listen, before.metrics, before.broker):
         for name in ("broker", "coordinator"):
             Daemon(home, name).stop()
     home.stopped_marker.unlink(missing_ok=True)
-    why = _taken_by_another(metrics, Daemon(home, "coordinator"))
-    return hub, [f"Metrics cannot be served on {metrics}: {why}. Choose another with --metrics."] if why else []
+    if why := taken_by_another(hub.metrics, Daemon(home, "coordinator")):
+        warnings.append(f"{_NO_METRICS} on {hub.metrics}: {why}. Choose another with --metrics.")
+    return hub, warnings
 
 
-def _found(options: UpOptions, broker: str, listen: Address, metrics: Address) -> tuple[HubSettings, Credentials]:
-    host = names.name(options.host or names.suggested(socket.gethostname().split(".")[0], "hub"), "host name")
-    person = names.member_name(options.person or names.suggested(_login(), "me"))
-    (ca, ca_key), seed = keys.new_authority(), keys.new_seed()
-    hub = HubSettings(
-        listen=listen,
-        metrics=metrics,
-        broker=broker,
-        seat=f"{host}-{os.urandom(4).hex()}",
-        founder=Founder(host, person, keys.public_key(seed)),
-        ca=ca,
-        ca_key=ca_key,
-        front_seed=keys.new_seed(),
-        store_seed=keys.new_seed(),
-    )
-    return hub, Credentials(host, person, [], ca, seed)
+def _listening(home: Home, before: HubSettings | None, options: UpOptions) -> Address:
+    listen = choose(options.listen, before.listen if before else None, USUAL_LISTEN)
+    unmoved, hint = before and listen.port == before.listen.port, "Choose another with --listen."
+    needed = [listen]
+    if before and before.cluster:
+        needed.append(Address(listen.host, listen.port + 1))
+        hint = "Check that this is the right node's file. Behind NAT or in a container, add --listen 0.0.0.0."
+    for address in needed:
+        if why := taken_by_another(address, Daemon(home, "broker")) if unmoved else cannot_listen(address):
+            raise Refused("address_in_use", f"The hub cannot listen on {address}: {why}.", hint)
+    return listen
 
 
-def _login() -> str:
-    try:
-        return getpass.getuser().replace(names.SYSTEM, "me")
-    except (KeyError, OSError):  # A container's user may have no name.
-        return ""
-
-
-def _refuse_renaming(founder: Founder, options: UpOptions) -> None:
+def _refuse_changes(hub: HubSettings, options: UpOptions) -> None:
+    founder = hub.founder
+    if hub.external and (options.listen or options.advertise):
+        raise Refused("bad_usage", "This hub's broker is not nightcrew's own.", "Give its address with `serve --nats`.")
+    if hub.cluster and options.advertise:
+        raise Refused("bad_usage", "A node's address is the one given to `cluster init`.", "Leave out --advertise.")
     for flag, given, kept in (("--person", options.person, founder.person), ("--host", options.host, founder.host)):
         if given is not None and given.lower() != kept:
             message = f"This hub was started with {flag} {kept}, and its history has that name."
             raise Refused("forbidden", message, f"Leave out {flag}.")
 
 
-def _choose(given: str | None, kept: Address | None, usual: Address) -> Address:
-    """Port 0 picks a free one and keeps it. So does the usual port, if something else has it."""
-    address = Address.parse(given, kept or usual) if given is not None else kept or usual
-    if address.port == 0 and kept:
-        return Address(address.host, kept.port)
-    if address.port == 0 or (given is None and kept is None and _cannot_listen(address)):
-        try:
-            with _bound(Address(address.host, 0)) as probe:
-                return Address(address.host, probe.getsockname()[1])
-        except OSError:
-            pass  # The host is at fault, and the caller's own check will say how.
-    return address
-
-
-def _bound(address: Address) -> socket.socket:
-    family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
-    return socket.create_server((address.host, address.port), family=family)
-
-
-def _cannot_listen(address: Address) -> str | None:
-    try:
-        _bound(address).close()
-    except OSError as error:
-        return str(error.strerror).partition(" (")[0].lower()
-    return None
-
-
-def _taken_by_another(address: Address, owner: Daemon) -> str | None:
-    """The owner is looked for again afterwards, since another `up` may be starting it at this moment."""
-    why = None if owner.running() else _cannot_listen(address)
-    return None if owner.running() else why
-
-
 def _await_ready(home: Home, hub: HubSettings, warnings: list[str]) -> Running:
-    _in_own_loop(_ask_until_answered(home))
+    warnings = warnings + _in_own_loop(await_node(home, hub) if hub.cluster else await_answer(home))
+    no_metrics = any(warning.startswith(_NO_METRICS) for warning in warnings)
     return Running(
-        url=f"tls://{hub.advertise or hub.listen.local}",
-        metrics_url=None if warnings else f"http://{hub.metrics.local}/metrics",
-        pids={name: Daemon(home, name).pid() for name in reversed(_HUB_PROCESSES)},
+        url=hub.advertise.url if hub.advertise else hub.urls[0],
+        metrics_url=None if no_metrics else f"http://{hub.metrics.local}/metrics",
+        pids={name: Daemon(home, name).pid() for name in reversed(HUB_PROCESSES)},
         host=hub.founder.host,
         person=hub.founder.person,
         warnings=warnings,
-    )
-
-
-async def _ask_until_answered(home: Home) -> None:
-    link, deadline = Link(home), time.monotonic() + _READY_PATIENCE_S
-    failing = {name: set[int]() for name in _HUB_PROCESSES}
-    said = {name: Daemon(home, name).log_size() for name in _HUB_PROCESSES}
-    try:
-        while time.monotonic() < deadline and all(len(pids) < 4 for pids in failing.values()):
-            try:
-                await link.call(names.DEFAULT_TEAM, c.ListTeams(), patience_s=1)
-            except Unreachable:
-                for name, pids in failing.items():
-                    daemon = Daemon(home, name)
-                    if daemon.log_size() != said[name]:  # One that has said nothing may only be slow to start.
-                        pids.add(daemon.pid() or -len(pids))
-            else:
-                return
-    finally:
-        await link.close()
-    culprit = max(failing, key=lambda name: len(failing[name]))
-    raise Unreachable(
-        f"The hub did not start. {Daemon(home, culprit).last_words()}", "Mend that, and run `nightcrew up`."
+        node=hub.cluster.me if hub.cluster else None,
     )

@@ -16,7 +16,7 @@ from nightcrew._daemon import Daemon
 from nightcrew._home import Credentials, Home, private_folder, write_file, write_json
 from nightcrew._hub import keys
 from nightcrew._hub.invitation import Invitation
-from nightcrew._hub.settings import Address
+from nightcrew._hub.settings import Address, load_settings
 from nightcrew._hub.standing import check_standing
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import limits, subjects, views
@@ -25,7 +25,7 @@ from nightcrew._protocol.times import format_duration
 from nightcrew._protocol.wire import WIRE_VERSION, Reply, Request, encode
 from nightcrew._reach import certificate_at, first_to_answer, turned_away, why_unreachable
 
-_RELOAD_S = 2.0  # The broker may not yet have read its new list of keys.
+_RELOAD_S = 4.0  # The broker may not yet have read its new list of keys.
 _TRY_S, _PAUSE_S = 3.0, 0.1
 _NO_RETRY = 2**47  # as `seen`: no id is sent twice, because accepting again with the same key changes nothing
 _JOIN_AGAIN = "Run the same `nightcrew join` again. It picks up where this one stopped."
@@ -36,7 +36,8 @@ def join(home: Home, invitation: Invitation, url: str | None = None, *, replacin
     private_folder(home.run)
     with (home.run / "up.lock").open("w") as turn:
         fcntl.flock(turn, fcntl.LOCK_EX)
-        if home.hub.exists():
+        hub = load_settings(home)
+        if home.hub.exists() and not (hub and hub.cluster and keys.fingerprint(hub.ca) == invitation.fingerprint):
             hint = "Run `nightcrew join` on the other machine, or set NIGHTCREW_HOME to make a second host here."
             raise Refused("forbidden", "This machine runs a hub of its own.", hint)
         return asyncio.run(_join(home, invitation, chosen, replacing))

@@ -4,6 +4,7 @@ import base64
 import hmac
 import os
 from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
 
 import nkeys
 from cryptography import x509
@@ -62,8 +63,18 @@ def new_authority() -> tuple[str, str]:
     return _pems(builder.add_extension(signs_certificates, critical=True).sign(key, hashes.SHA256()), key)
 
 
-def new_certificate(ca: str, ca_key: str) -> tuple[str, str]:
-    """It carries the CA, since an invitation has room only for a fingerprint and Python shows no peer's chain."""
+def _alternative(host: str) -> x509.GeneralName:
+    try:
+        return x509.IPAddress(ip_address(host))
+    except ValueError:
+        return x509.DNSName(host)
+
+
+def new_certificate(ca: str, ca_key: str, node: str | None = None) -> tuple[str, str]:
+    """It carries the CA, since an invitation has room only for a fingerprint and Python shows no peer's chain.
+
+    A cluster's node also shows it to the other nodes, who check its address, whichever of them dials.
+    """
     signer = serialization.load_pem_private_key(ca_key.encode(), None)
     assert isinstance(signer, ec.EllipticCurvePrivateKey)
     key = ec.generate_private_key(ec.SECP256R1())
@@ -74,9 +85,9 @@ def new_certificate(ca: str, ca_key: str) -> tuple[str, str]:
     )
     builder = builder.issuer_name(issuer.subject)
     for extension in (
-        x509.SubjectAlternativeName([x509.DNSName(CERTIFICATE_NAME)]),
+        x509.SubjectAlternativeName([_alternative(name) for name in (CERTIFICATE_NAME, node) if name]),
         x509.AuthorityInformationAccess([x509.AccessDescription(AuthorityInformationAccessOID.CA_ISSUERS, inline)]),
-        x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]),
+        x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH, *([ExtendedKeyUsageOID.CLIENT_AUTH] if node else [])]),
         x509.AuthorityKeyIdentifier.from_issuer_public_key(signer.public_key()),
     ):
         builder = builder.add_extension(extension, critical=False)

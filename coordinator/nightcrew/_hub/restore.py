@@ -32,7 +32,8 @@ from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.times import instant
 from nightcrew._release import claim_data
 from nightcrew._store.log import Log, NotStored
-from nightcrew._store.streams import jetstream
+from nightcrew._store.streams import delete_stream, ensure_bucket, jetstream, persistently
+from nightcrew._store.term import has_terms
 
 _STORE_PATIENCE_S = 60.0
 
@@ -78,6 +79,7 @@ def verify(path: Path) -> Verified:
         hub = msgspec.json.decode(header.hub, type=HubSettings)
     except msgspec.DecodeError as error:
         raise backup_file.damaged(path, f"the hub's settings cannot be read ({error})") from None
+    hub.cluster = hub.external = None  # They say where the data was, and not where it is going.
     endings = {team: _end_sessions(ledger, header.at) for team, ledger in teams.items() if team not in unreadable}
     warnings = [f"The team {team} is restored as it was, and is stopped: {why}." for team, why in unreadable.items()]
     return Verified(header, hub, hub_ledger.state, logs, endings, warnings)
@@ -126,6 +128,33 @@ async def install(home: Home, path: Path, verified: Verified, say: Callable[[str
         backup_file.sync_folder(home.root)
     finally:
         shutil.rmtree(staging.root, ignore_errors=True)
+    return _restored(verified)
+
+
+async def fill_cluster(home: Home, hub: HubSettings, path: Path, say: Callable[[str], None]) -> Restored:
+    """The nodes' coordinators wait for the terms bucket, so making it completes the restore in one step."""
+    verified = verify(path)
+    if verified.hub.ca != hub.ca:
+        hint = "Give the backup that `nightcrew cluster init --backup` was given, or a later one of the same hub."
+        raise Refused("wrong_hub", f"{path} is a backup of another hub than this cluster was made for.", hint)
+    async with open_store(home, hub) as connection:
+        try:
+            async with asyncio.timeout(_STORE_PATIENCE_S):
+                if await persistently(connection, has_terms):
+                    message = "This cluster has its teams already, and a restore never overwrites any."
+                    raise Refused("hub_exists", message, "Make a new cluster with `nightcrew cluster init --backup`.")
+                for stream in await persistently(connection, lambda js: js.streams_info()):  # from a restore cut short
+                    await delete_stream(jetstream(connection), stream.config.name or "")
+            say(f"The backup is sound. Loading {sum(log.entries for log in verified.logs):,} entries.")
+            await _load(connection, path, verified)
+            await ensure_bucket(connection, subjects.TERMS_BUCKET)
+        except BROKER_TROUBLE:
+            hint = "Start all three nodes, and run this again."
+            raise Refused("restore_failed", "The cluster does not take writes.", hint) from None
+    return _restored(verified)
+
+
+def _restored(verified: Verified) -> Restored:
     teams = {log.team: log.entries for log in verified.logs if log.team in verified.state.teams}
     return Restored(instant(verified.header.at), teams, sorted(verified.state.hosts), verified.warnings)
 

@@ -56,21 +56,59 @@ class Founder(Struct):
     nkey: str
 
 
+class Cluster(Struct):
+    name: str
+    nodes: list[Address]  # where members reach each. The nodes reach each other on the next port up.
+    me: int  # this machine's place in that list, from 1
+    founder_seed: str  # for backups, which any node can make
+    awaits_restore: bool = False
+
+
+class External(Struct):
+    """A NATS that somebody else runs."""
+
+    servers: list[Address]
+    replicas: int = 1
+    reload: str | None = None  # the command that has it read the accounts again
+    allow_unsynced: bool = False
+
+
 class HubSettings(Struct, kw_only=True):
     listen: Address
     metrics: Address
     advertise: Address | None = None
-    broker: str  # the nats-server program
+    broker: str  # the nats-server program; empty if it is external
     seat: str
     founder: Founder
     ca: str
     ca_key: str
     front_seed: str
     store_seed: str
+    cluster: Cluster | None = None
+    external: External | None = None
+
+    @property
+    def urls(self) -> list[str]:
+        """Every way from this machine to the broker, the nearest first."""
+        if self.external:
+            return [server.url for server in self.external.servers]
+        others = [n for i, n in enumerate(self.cluster.nodes, 1) if i != self.cluster.me] if self.cluster else []
+        return [self.listen.local_url, *(node.url for node in others)]
+
+    @property
+    def alone(self) -> bool:
+        """One broker, run by this machine."""
+        return not self.cluster and not self.external
 
 
 def load_settings(home: Home) -> HubSettings | None:
     return read_json(home.hub / "hub.json", HubSettings)
+
+
+def is_node(home: Home) -> bool:
+    """Of a cluster, which goes on when this machine's part of it stops."""
+    hub = load_settings(home)
+    return bool(hub and hub.cluster)
 
 
 def save_settings(home: Home, settings: HubSettings) -> None:

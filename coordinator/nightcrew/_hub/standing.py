@@ -2,6 +2,7 @@
 
 from nightcrew._daemon import Daemon, python_module
 from nightcrew._home import Credentials, Home
+from nightcrew._hub.settings import is_node
 from nightcrew._protocol.refusals import Unreachable
 from nightcrew._release import newer_data
 
@@ -11,12 +12,15 @@ _BOOT_S_MAX = 15.0
 def check_standing(home: Home) -> Credentials:
     """This machine's credentials, unless it is already plain that no hub will answer."""
     credentials = home.credentials()
+    if credentials is None and is_node(home):
+        hint = "To work here too, run `nightcrew invite NAME` on a host, such as node 1, and `nightcrew join` here."
+        raise Unreachable("This machine is a node of a cluster, but not one of its hosts.", hint)
     if credentials is None:
         raise Unreachable(
             f"This machine has no hub yet (its state would be in {home.root}).",
             "Start one with `nightcrew up`, or `nightcrew join` another machine's.",
         )
-    if home.stopped_marker.exists():
+    if home.stopped_marker.exists() and not is_node(home):
         raise Unreachable("The hub was stopped with `nightcrew down`.", "Start it with `nightcrew up`.")
     return credentials
 

@@ -10,10 +10,11 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
-from nightcrew._connection import Connection, Login
+from nightcrew._connection import Connection
 from nightcrew._daemon import Daemon
 from nightcrew._home import Home, write_file
 from nightcrew._hub import config, keys
+from nightcrew._hub.access import Access
 from nightcrew._hub.settings import HubSettings
 from nightcrew._protocol.refusals import Unreachable
 
@@ -24,14 +25,15 @@ _TETHERED = '"$@" & read -r _; kill $!; wait'
 
 @contextlib.asynccontextmanager
 async def open_store(home: Home, hub: HubSettings) -> AsyncIterator[Connection]:
-    """Through the hub's own broker if that runs, and otherwise through one that no member can use."""
+    """If a hub's only broker is not running, this starts one that no member can use."""
     with contextlib.ExitStack() as held:
-        url, words = hub.listen.local_url, Daemon(home, "broker").last_words
-        if (lock := Daemon(home, "broker").take()) is not None:
+        login, words = Access.of(hub).store, Daemon(home, "broker").last_words if hub.alone else lambda: ""
+        if hub.alone and (lock := Daemon(home, "broker").take()) is not None:
             held.callback(os.close, lock)
             url, log = held.enter_context(_private_broker(home, hub, lock))
+            login = login._replace(urls=[url])
             words = lambda: " ".join(log.read_text(errors="replace").splitlines()[-1:])  # noqa: E731
-        connection = Connection(lambda: Login([url], hub.ca, hub.store_seed, config.COORDINATOR_INBOX))
+        connection = Connection(lambda: login)
         try:
             deadline = time.monotonic() + _PATIENCE_S
             while not await connection.wait_until_up(0.2):

@@ -13,6 +13,7 @@ from nightcrew._home import Home
 from nightcrew._hub import config
 from nightcrew._hub.archives import ARCHIVER, archives_file
 from nightcrew._hub.binary import find_broker
+from nightcrew._hub.reloader import Reloader
 from nightcrew._hub.settings import HubSettings, load_settings, save_settings
 from nightcrew._protocol.refusals import Refused
 from nightcrew._release import announce
@@ -62,11 +63,11 @@ def supervise(home: Home, stop: threading.Event) -> None:
     broker = _Child(Daemon(home, "broker"), lambda: _broker_command(home))
     coordinator = _Child(Daemon(home, "coordinator"), lambda: python_module("nightcrew._service"))
     archiver = _Child(Daemon(home, "archiver"), lambda: python_module(ARCHIVER))
-    checked_at = time.time()
+    checked_at, reloader = time.time(), Reloader(home, external) if (external := _settings(home).external) else None
     # The marker stops a supervisor that some command was starting while `down` ran.
     while not stop.is_set() and (home.hub / "hub.json").exists() and not home.stopped_marker.exists():
         try:
-            broker.keep_running()
+            (reloader.keep_in_step if reloader else broker.keep_running)()
             coordinator.keep_running()
             if archives_file(home).exists():
                 archiver.keep_running()

@@ -6,6 +6,7 @@ CERTIFICATE_NAME = "hub.nightcrew.invalid"
 TERMS_BUCKET = "nightcrew_terms"
 ALL_COMMANDS = "nightcrew.*.cmd.*"
 ALL_BEATS = "nightcrew.*.beat.*"
+ALL_NODES = "$SYS.REQ.SERVER.PING.JSZ"  # Each node answers with the state of its JetStream.
 INVITEE = "_invited-"  # No host's name starts like this.
 
 

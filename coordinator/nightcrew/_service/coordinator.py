@@ -18,11 +18,13 @@ from nightcrew._protocol import subjects, views
 from nightcrew._protocol.events import UnreadableLog
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.wire import Failure, Reply, decode_args, decode_request, encode
+from nightcrew._service.clock import Clock
 from nightcrew._service.commit_loop import Unanswerable, internal_error, unreadable
 from nightcrew._service.hub import Admit, HubLoop
 from nightcrew._service.metrics import Metrics
 from nightcrew._service.surroundings import TICK_S, Surroundings
 from nightcrew._service.team import TeamLoop, own_submission
+from nightcrew._store.lookout import Lookout
 from nightcrew._store.term import RENEW_EVERY_S, Term
 from nightcrew._tasks import run_together
 
@@ -40,17 +42,22 @@ class Coordinator:
         seat: str,
         folder: Path,
         lack_of_room: Callable[[], Refused | None] = lambda: None,
+        lookout: Lookout | None = None,
         founding: c.FoundHub | None = None,
         admit: Admit = lambda logins: None,
         addresses: Callable[[], views.Addresses] | None = None,
     ) -> None:
         self._founding = founding
         self._group = asyncio.TaskGroup()
-        self.metrics = Metrics(lambda: self.hub.teams, lambda: self.ready)
+        self.metrics = Metrics(lambda: self.hub.teams, lambda: self.ready, lookout)
         store_connection = Connection(lambda: store)
         term = Term(store_connection, seat)
-        self._around = Surroundings(Connection(lambda: front), store_connection, term, folder, self.metrics.committed)
-        self._around.lack_of_room = lack_of_room
+        # Both go to one node, or a coordinator could keep its term through one while cut off from members at another.
+        front_connection = Connection(lambda: front._replace(urls=[store_connection.url or front.urls[0]]))
+        clock = Clock(lambda: lookout.skew_s if lookout else 0.0)
+        self._around = Surroundings(
+            front_connection, store_connection, term, folder, self.metrics.committed, clock, lookout, lack_of_room
+        )
         self.hub = HubLoop(self._around, self._group, admit, addresses or (lambda: views.Addresses(front.urls, False)))
         self._subscriptions: list[Subscription] = []
         self._subscribed_in = 0  # the front connection's generation
@@ -72,6 +79,8 @@ class Coordinator:
         around, was = self._around, 0
         while True:
             await around.store.wait_until_up(RENEW_EVERY_S)
+            if around.front.url != around.store.url:
+                around.front.move_on()
             around.lack_of_room()  # Looking is what gives up the ballast, which the term may need.
             await around.term.seek()
             standing = around.term.generation if around.term.held() else 0
@@ -81,7 +90,7 @@ class Coordinator:
                 self.hub.nudge()
                 for team in self.hub.teams.values():
                     team.nudge()
-            await asyncio.sleep(RENEW_EVERY_S if around.term.held() else RENEW_EVERY_S / 5)
+            await asyncio.sleep(RENEW_EVERY_S if around.term.held() else RENEW_EVERY_S / 2)
 
     async def _tick(self) -> None:
         """A round trip to the broker proves that any beat sent meanwhile could have been heard."""
@@ -98,7 +107,7 @@ class Coordinator:
                     for team in self.hub.teams.values():
                         team.tick(deaf_ms)
             self.metrics.add_up()
-            await asyncio.sleep(TICK_S if self.ready else TICK_S / 10)
+            await asyncio.sleep(TICK_S / 10 if around.term.held() and not self.ready else TICK_S)
 
     async def _open_or_close(self) -> None:
         """Listen only while active, so that otherwise the broker tells clients at once that nobody does."""

@@ -14,6 +14,7 @@ from nightcrew._core.ledger import Batch, Done, Ledger, Outcome, Submission
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import subjects, views
+from nightcrew._protocol.brokers import ShowBrokers
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.times import instant
 from nightcrew._protocol.wire import Notice, encode
@@ -49,6 +50,8 @@ class HubLoop(CommitLoop[HubState]):
         """A command for the hub, with what needs the teams or the machine done before it and after it."""
         command = submission.command
         self._check_person(submission)
+        if isinstance(command, c.CreateTeam) and command.name.lower() not in self.teams:
+            await self._need_every_node()
         if isinstance(command, c.AcceptInvitation):
             await self._shut_out()  # The name may be a revoked host's, whose sessions the new host must not inherit.
         outcome = await self.submit(submission)
@@ -56,11 +59,21 @@ class HubLoop(CommitLoop[HubState]):
             await self._shut_out()
         elif isinstance(outcome, Done) and isinstance(command, c.ListAddresses):
             return Done(self._addresses())
+        elif isinstance(outcome, Done) and isinstance(command, ShowBrokers) and self._around.lookout:
+            return Done(await self._around.lookout.look())
         elif isinstance(outcome, Done) and isinstance(command, c.ListHosts):
             for host in outcome.result:
                 if host.status == "member" and host.name in self.heard:
                     host.last_seen_at = instant(int(self.heard[host.name] * 1000))
         return outcome
+
+    async def _need_every_node(self) -> None:
+        lookout, replicas = self._around.lookout, self._around.store.replicas
+        if lookout and replicas > 1 and 0 < len((await lookout.look()).nodes) < replicas:
+            message = (
+                f"A new team needs {replicas} nodes to hold its copies, and one is away. Other teams work as ever."
+            )
+            raise Refused("busy", message, "See `nightcrew cluster status`, and bring the node back.")
 
     def _check_person(self, submission: Submission) -> None:
         command, caller, hub = submission.command, submission.caller, self.settled

@@ -17,11 +17,16 @@ from nightcrew._protocol import work
 from nightcrew._service.samples import Sample, Series, of_team
 from nightcrew._service.tallies import Spread, TeamTally
 from nightcrew._service.team import TeamLoop
+from nightcrew._store.lookout import Lookout
 
 ACTIVE = Series("coordinator_active", "1 if this coordinator serves, and 0 if it stands by.")
 LATENCY = Series("command_seconds", "From a request's arrival to its reply.")
 BATCH = Series("batch_commands", "Commands in one log entry.")
 REFUSALS = Series("refusals_total", "Commands refused.", ("code",))
+NODES = Series("broker_nodes", "Nodes of the broker that answer this coordinator.")
+NODES_WANTED = Series("broker_nodes_wanted", "Nodes that the broker has.")
+COPIES = Series("stream_copies", "Up-to-date copies of a replicated stream; 0 if it has no leader.", ("stream",))
+COPIES_WANTED = Series("stream_copies_wanted", "Copies that it should have.", ("stream",))
 
 _LATENCIES_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
 _GATE_REPORTS = (work.ReportGateFailure.op, c.ReportIdleGate.op)
@@ -30,8 +35,10 @@ Answered = tuple[str, str, str, float]  # the team's name, the op, the refusal's
 
 
 class Metrics(Collector):
-    def __init__(self, teams: Callable[[], Mapping[str, TeamLoop]], active: Callable[[], bool]) -> None:
-        self._teams, self._active = teams, active
+    def __init__(
+        self, teams: Callable[[], Mapping[str, TeamLoop]], active: Callable[[], bool], lookout: Lookout | None
+    ) -> None:
+        self._teams, self._active, self._lookout = teams, active, lookout
         self._batches: list[Batch[State]] = []
         self._answers: list[Answered] = []
         self.committed, self.answered = self._batches.append, self._answers.append
@@ -70,6 +77,13 @@ class Metrics(Collector):
         yield BATCH, (), self._batch
         for code, count in self._refusals.items():
             yield REFUSALS, (code,), count
+        if self._lookout:
+            brokers = self._lookout.latest
+            yield NODES, (), len(brokers.nodes)
+            yield NODES_WANTED, (), brokers.nodes_wanted
+            for stream in brokers.streams:
+                yield COPIES, (stream.name,), stream.copies
+                yield COPIES_WANTED, (stream.name,), stream.wanted
         for name, team in self._teams().items():
             if team.serving:  # A standby says nothing of teams, so that no sum counts one twice.
                 found = of_team(team.ledger.state, self._tallies[team.uid], team.clock.now(), team.ledger.seq)

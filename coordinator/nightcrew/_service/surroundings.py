@@ -11,6 +11,7 @@ from nightcrew._core.ledger import Batch
 from nightcrew._core.state import State
 from nightcrew._protocol.refusals import Refused
 from nightcrew._service.clock import Clock
+from nightcrew._store.lookout import Lookout
 from nightcrew._store.term import Term
 
 TICK_S = 0.25
@@ -24,6 +25,7 @@ class Surroundings:
     folder: Path  # for the history indexes
     on_commit: Callable[[Batch[State]], None]
     clock: Clock = field(default_factory=Clock)
+    lookout: Lookout | None = None
     lack_of_room: Callable[[], Refused | None] = lambda: None
     heard_at: float = 0.0  # when the broker last answered, by the wall clock, which goes on through a sleep
     revoked: tuple[str, ...] = ()  # hosts, whose agents must hold nothing

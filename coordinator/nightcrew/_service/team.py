@@ -71,6 +71,7 @@ class TeamLoop(CommitLoop[State]):
 
     async def taking_over(self) -> None:
         await self.signs.create()
+        await self._output.create()  # Now, since a cluster can make no stream while one of its nodes is away.
         state = self.ledger.state
         for sign in await self.signs.load(state.leases):
             apply_sign(state, sign)

@@ -73,7 +73,7 @@ class Log:
             storage=api.StorageType.FILE,
             discard=api.DiscardPolicy.NEW,
         )
-        await persistently(self._connection, lambda js: ensure_stream(js, config))
+        await persistently(self._connection, lambda js: ensure_stream(self._connection, config))
         if await persistently(self._connection, lambda js: stream_description(js, self._stream)) != self._uid:
             raise StreamTaken(f"The stream {self._stream} belongs to another team of this name.")
 

@@ -4,12 +4,12 @@ import contextlib
 
 import msgspec
 from nats.js import api
-from nats.js.errors import NoStreamResponseError, NotFoundError
+from nats.js.errors import NotFoundError
 
 from nightcrew._connection import Connection
 from nightcrew._protocol import limits, subjects
 from nightcrew._protocol.steering import Printed, TaskOutput
-from nightcrew._store.streams import ensure_stream, jetstream
+from nightcrew._store.streams import ensure_stream, jetstream, persistently
 
 _PARTS_IN_A_PAGE_MAX = 200
 
@@ -18,22 +18,19 @@ class Output:
     def __init__(self, connection: Connection, team: str) -> None:
         self._connection, self._team, self._stream = connection, team, subjects.output_stream(team)
 
+    async def create(self) -> None:
+        config = api.StreamConfig(
+            self._stream,
+            subjects=[subjects.output(self._team, "*")],
+            max_age=limits.OUTPUT_KEPT_MS / 1000,
+            max_bytes=limits.OUTPUT_BYTES_MAX,
+            duplicate_window=600,
+        )
+        await persistently(self._connection, lambda js: ensure_stream(self._connection, config))
+
     async def append(self, uid: str, batch: int, part: Printed) -> None:
-        """The first line makes the stream, so a team that has no workers has none."""
-        js, subject, data = jetstream(self._connection), subjects.output(self._team, uid), msgspec.json.encode(part)
-        once = {"Nats-Msg-Id": f"{uid}.{part.epoch}.{batch}"}
-        try:
-            await js.publish(subject, data, headers=once)
-        except NoStreamResponseError:
-            config = api.StreamConfig(
-                self._stream,
-                subjects=[subjects.output(self._team, "*")],
-                max_age=limits.OUTPUT_KEPT_MS / 1000,
-                max_bytes=limits.OUTPUT_BYTES_MAX,
-                duplicate_window=600,
-            )
-            await ensure_stream(js, config)
-            await js.publish(subject, data, headers=once)
+        subject, once = subjects.output(self._team, uid), {"Nats-Msg-Id": f"{uid}.{part.epoch}.{batch}"}
+        await jetstream(self._connection).publish(subject, msgspec.json.encode(part), headers=once)
 
     async def fill(self, page: TaskOutput) -> TaskOutput:
         """Add what follows its cursor."""

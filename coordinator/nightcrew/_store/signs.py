@@ -8,13 +8,12 @@ import contextlib
 
 import msgspec
 from nats.js import JetStreamContext, api
-from nats.js.errors import BucketNotFoundError
 
 from nightcrew._connection import BROKER_TROUBLE, Connection
 from nightcrew._core.lease_book import Lease, LeaseBook
 from nightcrew._protocol import subjects
 from nightcrew._protocol.events import Grant, Heard, Renewed, Sign
-from nightcrew._store.streams import delete_stream, ensure_stream, jetstream, persistently, read_all
+from nightcrew._store.streams import delete_stream, ensure_bucket, ensure_stream, jetstream, persistently, read_all
 
 # Each short-lived client beats under a subject of its own. By this age the log has recorded its agents as gone.
 _BEAT_KEPT_S = 30 * 24 * 3600
@@ -43,13 +42,9 @@ class Signs:
 
     async def _create(self, js: JetStreamContext) -> None:
         name = subjects.presence_stream(self._team)
-        await ensure_stream(
-            js, api.StreamConfig(name, subjects=[self._beats], max_msgs_per_subject=1, max_age=_BEAT_KEPT_S)
-        )
-        try:
-            await js.key_value(self._bucket)
-        except BucketNotFoundError:
-            await js.create_key_value(bucket=self._bucket)
+        config = api.StreamConfig(name, subjects=[self._beats], max_msgs_per_subject=1, max_age=_BEAT_KEPT_S)
+        await ensure_stream(self._connection, config)
+        await ensure_bucket(self._connection, self._bucket)
 
     @staticmethod
     async def delete(js: JetStreamContext, team: str) -> None:

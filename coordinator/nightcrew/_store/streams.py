@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from nats.aio.msg import Msg
 from nats.js import JetStreamContext, api
-from nats.js.errors import NotFoundError
+from nats.js.errors import BucketNotFoundError, NotFoundError
+from nats.js.kv import KeyValue
 
 from nightcrew._connection import BROKER_TROUBLE, Connection
 
@@ -32,11 +33,20 @@ async def persistently(connection: Connection, attempt: Callable[[JetStreamConte
             await asyncio.sleep(RETRY_PAUSE_S)
 
 
-async def ensure_stream(js: JetStreamContext, config: api.StreamConfig) -> None:
+async def ensure_stream(connection: Connection, config: api.StreamConfig) -> None:
+    js = jetstream(connection)
     try:
         await js.stream_info(config.name or "")
     except NotFoundError:
-        await js.add_stream(config)
+        await js.add_stream(config, num_replicas=connection.replicas)
+
+
+async def ensure_bucket(connection: Connection, name: str) -> KeyValue:
+    js = jetstream(connection)
+    try:
+        return await js.key_value(name)
+    except BucketNotFoundError:
+        return await js.create_key_value(bucket=name, replicas=connection.replicas)
 
 
 async def delete_stream(js: JetStreamContext, name: str) -> None:

@@ -1,4 +1,8 @@
-"""Which coordinator is active. The term only picks who tries: safety rests on the log's fence."""
+"""Which coordinator is active. The term only picks who tries: safety rests on the log's fence.
+
+A standby takes a term that it has seen go unrenewed, by its own stopwatch. The key has no TTL, since each replica
+would expire it by its own clock, and they could then disagree on whether the next write fits.
+"""
 
 import contextlib
 import time
@@ -9,12 +13,21 @@ from nats.js.kv import KeyValue
 
 from nightcrew._connection import BROKER_TROUBLE, Connection
 from nightcrew._protocol import subjects
-from nightcrew._store.streams import jetstream
+from nightcrew._store.streams import ensure_bucket
 
 _KEY = "active"
-_TTL_S = 3.0
+_LASTS_S = 3.0
 _TRUSTED_S = 2.5  # A coordinator stops answering a little before its term could have run out.
 RENEW_EVERY_S = 0.5
+
+
+async def has_terms(js: JetStreamContext) -> bool:
+    """Whether any coordinator has ever served here."""
+    try:
+        await js.key_value(subjects.TERMS_BUCKET)
+    except BucketNotFoundError:
+        return False
+    return True
 
 
 class Term:
@@ -25,7 +38,8 @@ class Term:
         self._bucket: KeyValue | None = None
         self._bucket_generation = 0
         self._revision: int | None = None
-        self._renewed = (-_TTL_S, 0.0)
+        self._renewed = (-_LASTS_S, 0.0)
+        self._watched: tuple[int | None, float] = (None, 0.0)  # another's revision, and when it was first seen
         self.generation = 0  # goes up whenever another coordinator may have been active since we last were
 
     def held(self) -> bool:
@@ -36,16 +50,20 @@ class Term:
     async def seek(self) -> None:
         """Renew the term, or take it if it is free."""
         asked_at, revision, self._revision = (time.monotonic(), time.time()), self._revision, None
-        with contextlib.suppress(*BROKER_TROUBLE):
-            bucket = await self._open(jetstream(self._connection))
+        try:
+            bucket = await self._open()
             revision = revision if revision and self.held() else await self._vacancy(bucket)
             if revision is not None:
                 self._revision = await bucket.update(_KEY, self._seat, last=revision)
                 self.generation += not self.held()
                 self._renewed = asked_at
+        except BROKER_TROUBLE:
+            self._connection.fared(False, asked_at[0])
+        else:
+            self._connection.fared(True)
 
     async def resign(self) -> None:
-        held, self._renewed = self.held(), (-_TTL_S, 0.0)
+        held, self._renewed = self.held(), (-_LASTS_S, 0.0)
         if held and self._bucket and self._revision:
             with contextlib.suppress(*BROKER_TROUBLE):
                 await self._bucket.update(_KEY, b"", last=self._revision)
@@ -56,14 +74,14 @@ class Term:
             entry = await bucket.get(_KEY)
         except KeyNotFoundError:
             return 0
-        return entry.revision if not entry.value or entry.value == self._seat else None
+        if entry.revision != self._watched[0]:
+            self._watched = (entry.revision, time.monotonic())
+        lapsed = time.monotonic() - self._watched[1] >= _LASTS_S
+        return entry.revision if lapsed or not entry.value or entry.value == self._seat else None
 
-    async def _open(self, js: JetStreamContext) -> KeyValue:
+    async def _open(self) -> KeyValue:
         if self._bucket is None or self._bucket_generation != self._connection.generation:
             generation = self._connection.generation
-            try:
-                self._bucket = await js.key_value(subjects.TERMS_BUCKET)
-            except BucketNotFoundError:
-                self._bucket = await js.create_key_value(bucket=subjects.TERMS_BUCKET, ttl=_TTL_S)
+            self._bucket = await ensure_bucket(self._connection, subjects.TERMS_BUCKET)
             self._bucket_generation = generation
         return self._bucket

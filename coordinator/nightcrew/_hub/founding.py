@@ -1,0 +1,45 @@
+"""The keys and names with which a hub begins."""
+
+import getpass
+import os
+import socket
+
+from nightcrew._home import Credentials
+from nightcrew._hub import keys
+from nightcrew._hub.ports import USUAL_LISTEN, USUAL_METRICS
+from nightcrew._hub.settings import Founder, HubSettings
+from nightcrew._protocol import names
+
+
+def found(host: str | None, person: str | None) -> tuple[HubSettings, str]:
+    """A new hub's settings, and the seed of its first host."""
+    host = names.name(host or names.suggested(socket.gethostname().split(".")[0], "hub"), "host name")
+    person = names.member_name(person or names.suggested(_login(), "me"))
+    (ca, ca_key), seed = keys.new_authority(), keys.new_seed()
+    hub = HubSettings(
+        listen=USUAL_LISTEN,
+        metrics=USUAL_METRICS,
+        broker="",
+        seat=new_seat(host),
+        founder=Founder(host, person, keys.public_key(seed)),
+        ca=ca,
+        ca_key=ca_key,
+        front_seed=keys.new_seed(),
+        store_seed=keys.new_seed(),
+    )
+    return hub, seed
+
+
+def new_seat(name: str) -> str:
+    return f"{name}-{os.urandom(4).hex()}"
+
+
+def founders_credentials(hub: HubSettings, seed: str) -> Credentials:
+    return Credentials(hub.founder.host, hub.founder.person, hub.urls, hub.ca, seed)
+
+
+def _login() -> str:
+    try:
+        return getpass.getuser().replace(names.SYSTEM, "me")
+    except (KeyError, OSError):  # A container's user may have no name.
+        return ""

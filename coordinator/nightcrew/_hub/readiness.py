@@ -1,0 +1,66 @@
+"""Waiting until a hub that has just been started serves, or saying why it does not."""
+
+import asyncio
+import time
+
+from nightcrew._daemon import Daemon
+from nightcrew._home import Home
+from nightcrew._hub.access import Access
+from nightcrew._hub.settings import HubSettings
+from nightcrew._link import Link
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import names, subjects
+from nightcrew._protocol.refusals import Unreachable
+
+HUB_PROCESSES = ("supervisor", "coordinator", "broker")  # in the order in which they are stopped
+_PATIENCE_S = 60.0
+_ROUTES_S, _ELECTIONS_S = 2.0, 30.0
+
+
+def _did_not_start(home: Home, culprit: str) -> Unreachable:
+    message = f"The hub did not start. {Daemon(home, culprit).last_words()}"
+    return Unreachable(message, "Mend that, and run `nightcrew up`.")
+
+
+async def await_answer(home: Home) -> list[str]:
+    link, deadline = Link(home), time.monotonic() + _PATIENCE_S
+    failing = {name: set[int]() for name in HUB_PROCESSES}
+    said = {name: Daemon(home, name).log_size() for name in HUB_PROCESSES}
+    try:
+        while time.monotonic() < deadline and all(len(pids) < 4 for pids in failing.values()):
+            try:
+                await link.call(names.DEFAULT_TEAM, c.ListTeams(), patience_s=1)
+            except Unreachable:
+                for name, pids in failing.items():
+                    daemon = Daemon(home, name)
+                    if daemon.log_size() != said[name]:  # One that has said nothing may only be slow to start.
+                        pids.add(daemon.pid() or -len(pids))
+            else:
+                return []
+    finally:
+        await link.close()
+    raise _did_not_start(home, max(failing, key=lambda name: len(failing[name])))
+
+
+async def await_node(home: Home, hub: HubSettings) -> list[str]:
+    """One node cannot wait for the others, which may not have been started yet. So this returns warnings."""
+    assert hub.cluster
+    access = Access.of(hub)
+    access.urls = access.urls[:1]
+    async with access.lookout() as lookout:
+        if not await lookout.connection.wait_until_up(_ELECTIONS_S):
+            raise _did_not_start(home, "broker")
+        started = time.monotonic()
+        while True:
+            brokers, waited_s = await lookout.look(), time.monotonic() - started
+            streams = {stream.name.removeprefix("KV_") for stream in brokers.streams}
+            if len(brokers.nodes) < brokers.nodes_wanted:
+                if waited_s > _ROUTES_S:
+                    return [f"{brokers.troubles()[0]} A new cluster needs all three, and from then on any two."]
+            elif hub.cluster.awaits_restore and subjects.TERMS_BUCKET not in streams and waited_s > _ROUTES_S:
+                return ["The cluster is waiting for its data. Run `nightcrew restore FILE` on one node."]
+            elif brokers.healthy and subjects.log_stream(subjects.HUB) in streams:
+                return await await_answer(home) if home.credentials() else []
+            elif waited_s > _ELECTIONS_S:
+                return brokers.troubles() or [f"No coordinator serves. {Daemon(home, 'coordinator').last_words()}"]
+            await asyncio.sleep(0.1)
