@@ -51,6 +51,12 @@ class Task:
     plan_first: bool
     no_change: bool
     fixes_base: bool
+    role: str | None
+    model: str | None
+    skill: str | None
+    container: bool
+    source: str | None
+    source_digest: str  # of what its source said when it was last imported
     status: str = "pending"
     holder: str | None = None
     past_holders: tuple[str, ...] = ()

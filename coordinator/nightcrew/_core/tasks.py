@@ -1,5 +1,6 @@
 """Adding, changing and listing tasks. Who holds one is in `claims`."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -55,7 +56,7 @@ def checked_assignee(state: State, to: str) -> str:
 
 
 def _needs(state: State, needs: views.Needs) -> views.Needs:
-    at_most(len(needs.runtimes) + len(needs.roles) + len(needs.not_runtime_of), limits.ROLES_MAX, "needs")
+    at_most(len(needs.runtimes) + len(needs.roles), limits.ROLES_MAX, "needs")
     return views.Needs(
         tuple(names.name(runtime, "runtime") for runtime in needs.runtimes),
         tuple(names.name(role, "role") for role in needs.roles),
@@ -66,6 +67,13 @@ def _needs(state: State, needs: views.Needs) -> views.Needs:
 def _gates(state: State, gates: tuple[str, ...]) -> tuple[str, ...]:
     at_most(len(gates), limits.ROLES_MAX, "gates")
     return tuple(dict.fromkeys(names.name(gate, "gate name") for gate in gates))
+
+
+def _word(text: str, what: str) -> str:
+    """It is passed to a vendor's CLI, where it must not read as an option or a path."""
+    if not re.fullmatch(r"\w[\w.:@/\[\]-]{0,127}", text, re.ASCII) or ".." in text:
+        raise Refused("invalid_name", f"{names.shown(text)} cannot be the name of a {what}.", f"Give the {what}'s id.")
+    return text
 
 
 def _parent(state: State, id: str) -> str:
@@ -89,6 +97,9 @@ _FIELDS: dict[str, Callable[[State, Any], Any]] = {
     "needs": _needs,
     "parent": _parent,
     "gates": _gates,
+    "role": lambda state, role: names.name(role, "role"),
+    "model": lambda state, model: _word(model, "model"),
+    "skill": lambda state, skill: _word(skill, "skill"),
     **dict.fromkeys(("plan_first", "no_change", "fixes_base"), lambda state, flag: flag),
 }
 

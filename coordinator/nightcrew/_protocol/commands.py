@@ -216,6 +216,9 @@ class AddTask(Command[views.Task]):
     plan_first: bool = False
     no_change: bool = False
     fixes_base: bool = False
+    role: str | None = None
+    model: str | None = None
+    skill: str | None = None
 
 
 class EditTask(Command[views.Task]):
@@ -240,6 +243,9 @@ class EditTask(Command[views.Task]):
     plan_first: bool | UnsetType = UNSET
     no_change: bool | UnsetType = UNSET
     fixes_base: bool | UnsetType = UNSET
+    role: str | UnsetType | None = UNSET
+    model: str | UnsetType | None = UNSET
+    skill: str | UnsetType | None = UNSET
 
 
 class NoteTask(Command[views.Task]):
@@ -326,6 +332,7 @@ class ListTasks(Command[Page[views.Task]]):
     clip: bool = False
     cursor: Token | None = None
     limit: Limit = 1000
+    ids: Annotated[tuple[Token, ...], Meta(max_length=1000)] = ()  # these alone, whatever `only` says
 
 
 # File leases

@@ -215,6 +215,12 @@ class TaskAdded(Event, tag="task_added"):
     plan_first: bool = False
     no_change: bool = False
     fixes_base: bool = False
+    role: str | None = None
+    model: str | None = None
+    skill: str | None = None
+    container: bool = False
+    source: str | None = None
+    source_digest: str = ""
 
 
 class TaskEdited(Event, tag="task_edited"):
@@ -236,6 +242,11 @@ class TaskEdited(Event, tag="task_edited"):
     plan_first: bool | UnsetType = UNSET
     no_change: bool | UnsetType = UNSET
     fixes_base: bool | UnsetType = UNSET
+    role: str | UnsetType | None = UNSET
+    model: str | UnsetType | None = UNSET
+    skill: str | UnsetType | None = UNSET
+    container: bool | UnsetType = UNSET
+    source_digest: str | UnsetType = UNSET
 
 
 class TaskNoted(Event, tag="task_noted"):

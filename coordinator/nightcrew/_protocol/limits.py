@@ -41,6 +41,12 @@ ROLES_MAX = 32
 RECIPIENTS_MAX = 2000
 DEPENDENCIES_MAX = 1000
 TROUBLES_MAX = 1000
+PLAN_TASKS_MAX = 10_000
+PLAN_PAGE_TASKS_MAX = 500
+PLANS_BYTES_MAX = 64 * 1024 * KB  # of all that a team has staged and scheduled, which is kept in memory
+PLAN_STAGED_MS = 10 * 60 * 1000  # A plan whose sender has gone silent is then forgotten.
+SCHEDULES_MAX = 100
+SCHEDULE_EVERY_MS_MIN = 1000
 # A death frees all of these in one entry, so they are bounded for each agent.
 CLAIMS_MAX = 200
 LEASES_MAX = 10_000

@@ -1,0 +1,1 @@
+"""From plans as people write them to tasks on the board."""
