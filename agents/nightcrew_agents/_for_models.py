@@ -46,11 +46,15 @@ def no_tags(text: str) -> str:
     return _VENDOR_TAG.sub("&lt;", text)
 
 
+def quotation(text: str) -> str:
+    return "\n".join(f"> {line}" for line in no_tags(printable(text)).split("\n"))
+
+
 def block(text: str, room: int) -> tuple[str, int]:
     """As much of `text` as fits, quoted, and how many of its characters that is."""
     length = min(len(text), room)
     while True:
-        quoted = "\n".join(f"> {line}" for line in no_tags(printable(text[:length])).split("\n"))
+        quoted = quotation(text[:length])
         if size(quoted) <= room or length == 0:
             return quoted, length
         length = min(length - 1, length * room // size(quoted))

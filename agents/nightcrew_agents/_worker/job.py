@@ -17,10 +17,11 @@ from nightcrew_agents._git.program import GitFailed
 from nightcrew_agents._git.repository import LOCAL
 from nightcrew_agents._runtimes.headless.base import Headless, Outcome
 from nightcrew_agents._text import several
-from nightcrew_agents._worker.claim import Claim, Failed, Released, note_sized
+from nightcrew_agents._worker.claim import Claim, Failed, Released
 from nightcrew_agents._worker.lander import Conflict, Lander, settle
 from nightcrew_agents._worker.prompt import conflict_advice
 from nightcrew_agents._worker.repairs import first_draft
+from nightcrew_agents._worker.reports import report_sized, tasks_before
 from nightcrew_agents._worker.runner import run_once
 from nightcrew_agents._worker.worktree import Worktree
 
@@ -169,10 +170,10 @@ class Job:
     async def _check_dependencies_are_here(self, base: Base) -> None:
         """With no remote, what landed on another machine cannot be had."""
         repository, claim = self._site.repository, self._claim
-        for id in claim.task.after if repository.remote == LOCAL else ():
-            landed = (await self._post.call(c.ShowTask(id))).landed
+        for other in await tasks_before(self._post, claim.task) if repository.remote == LOCAL else ():
+            landed = other.landed
             if landed and landed.repo == repository.id and not await repository.has(landed.commit):
-                reason = f"it builds on {id}, which landed on another machine, and this clone has no remote"
+                reason = f"it builds on {other.id}, which landed on another machine, and this clone has no remote"
                 await self._post.call(c.HoldTask(claim.id, reason))
                 raise Released(reason)
 
@@ -222,7 +223,7 @@ class Job:
             raise Released(f"the task is on hold ({task.holds[0].kind})")
         if outcome.kind == "failed" or task.gave_up:
             raise Failed(f"The run gave up: {task.summary}" if task.gave_up else outcome.text or "The run failed.")
-        said = note_sized(task.summary or outcome.text)
+        said = report_sized(task.summary or outcome.text)
         if task.awaits_plan:
             if not said:
                 raise Failed("The run was to propose a plan, and gave none.")

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import msgspec
 
 from nightcrew._protocol import views
-from nightcrew_agents._for_models import QUOTED, block, quote
+from nightcrew_agents._for_models import QUOTED, block
 from nightcrew_agents._gates import Gate
 from nightcrew_agents._text import printable, several
 
-_NOTE_ROOM, _REPORT_ROOM, _REPORTS_MAX = 8000, 4000, 50
+_NOTE_ROOM = 8000
 _OPENING = (
     "You are {name}, an unattended worker on the team {team}, and nobody is watching. This folder is a git worktree "
     "made for the one task below, which you already hold."
@@ -31,13 +31,6 @@ def _quoted(title: str, text: str, room: int) -> str:
     return f"{title}:\n{block(text, room)[0]}" if text.strip() else ""
 
 
-def _report(other: views.Task) -> str:
-    head = f"{other.id} {quote(other.title)}, done by {other.finished_by}"
-    files = f"\nFiles: {several(other.touched, 20)}" if other.touched else ""
-    said = other.summary or (other.notes[-1].text if other.notes else "It left no summary.")
-    return _quoted(head, said + files, _REPORT_ROOM)
-
-
 def conflict_advice(conflicts: Sequence[str]) -> str:
     return (
         f"Other work has landed, and conflicts with this task's in {several(conflicts, 30)}. Those files have conflict "
@@ -49,7 +42,7 @@ def write_prompt(
     name: str,
     team: str,
     task: views.Task,
-    before: Sequence[views.Task],
+    reports: str,
     gates: Sequence[Gate],
     *,
     resumed: bool,
@@ -69,7 +62,7 @@ def write_prompt(
     quoted = [
         _quoted("The approved plan" if task.plan_approved else "A plan that was not approved", task.plan, 40_000),
         *(_quoted(f"Note by {note.by}", note.text, _NOTE_ROOM) for note in task.notes),
-        *map(_report, before[:_REPORTS_MAX]),
+        reports,
         _quoted("What you must deal with, from the last run", feedback, 2 * _NOTE_ROOM),
     ]
     return "\n\n".join(filter(None, [*parts, QUOTED if any(quoted) else "", *quoted])) + "\n"

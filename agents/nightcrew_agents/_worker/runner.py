@@ -7,25 +7,25 @@ import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from nightcrew._protocol import commands as c
 from nightcrew._protocol import work
 from nightcrew._protocol.times import roughly
 from nightcrew_agents._children import run_child
 from nightcrew_agents._git.bases import Base
 from nightcrew_agents._git.program import GitFailed
-from nightcrew_agents._runtimes.headless.base import Headless, Outcome, RunSpec
+from nightcrew_agents._runtimes.headless.base import HANDOUTS, Headless, Outcome, RunSpec
 from nightcrew_agents._worker.claim import Claim
 from nightcrew_agents._worker.prompt import task_json, write_prompt
+from nightcrew_agents._worker.reports import hand_over, tasks_before
 from nightcrew_agents._worker.worktree import Worktree
 
 
 async def _spec(claim: Claim, worktree: Worktree, base: Base, scratch: Path, feedback: str) -> RunSpec:
     post, task, gates = claim.post, claim.task, base.gates
-    before = [await post.call(c.ShowTask(id)) for id in (*task.after, *task.children)]
-    before = [other for other in before if other.status == "completed"]
+    before = await tasks_before(post, task)
+    reports = await asyncio.to_thread(hand_over, before, scratch / HANDOUTS)
     checks = [*gates.when("teammate_idle"), *gates.when("task_completed", task.gates)]
     prompt = write_prompt(
-        post.name, post.team, task, before, checks, resumed=await worktree.has_work(), feedback=feedback
+        post.name, post.team, task, reports, checks, resumed=await worktree.has_work(), feedback=feedback
     )
     commands = tuple(gate.command for gate in (gates.setup, *gates.by_name.values()) if gate)
     given = task_json(task, before, feedback)

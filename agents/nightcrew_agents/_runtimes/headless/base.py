@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 
 from nightcrew._home import Home
 
+HANDOUTS = "given"  # in a run's scratch folder: files for the model to read, where no commit can take them
+
 
 class Choices(NamedTuple):
     """The operator's, from the options of `work`. The defaults are the narrowest that can edit and test."""
@@ -20,12 +22,17 @@ class Choices(NamedTuple):
 class RunSpec(NamedTuple):
     home: Home
     worktree: Path
-    scratch: Path  # an empty folder outside the worktree, removed after the run
+    scratch: Path  # a folder outside the worktree, removed after the run
     env: dict[str, str]  # the worker's own, with NIGHTCREW_TEAM, _AGENT, _INCARNATION, _TASK and _HOME set
     prompt: str  # holds teammates' text, which must never act as a slash command or an @file
     task_json: bytes
     test_commands: tuple[str, ...]  # set-up and the gates, which the model may run
     read_only: bool  # a run that is only to plan
+
+    @property
+    def readable(self) -> list[str]:
+        """The folders outside the worktree that the model must be able to read."""
+        return [str(folder) for folder in [self.scratch / HANDOUTS] if folder.exists()]
 
 
 class Launch(NamedTuple):

@@ -109,7 +109,7 @@ class Claude(Vendor):
         settings = {
             "hooks": WIRINGS[self.name].hooks(spec.home),  # One that is also installed runs once.
             "disableAllHooks": False,
-            "permissions": {"allow": [ALLOW_RULE, *web, *shell]},
+            "permissions": {"allow": [ALLOW_RULE, *web, *shell], "additionalDirectories": spec.readable},
         }
         settings_file, servers_file = spec.scratch / "settings.json", spec.scratch / "servers.json"
         settings_file.write_text(json.dumps(settings))

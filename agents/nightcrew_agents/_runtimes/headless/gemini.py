@@ -127,6 +127,7 @@ class Gemini(Vendor):
             return [name for name in document.get(keys) or () if name != SERVER]
 
         passed_on = ("security", "environmentVariableRedaction", "allowed")
+        folders = ("context", "includeDirectories")
         for keys, value in {
             ("mcpServers", SERVER): self.server(spec),
             ("mcp", "excluded"): without_us("mcp", "excluded"),
@@ -136,6 +137,7 @@ class Gemini(Vendor):
             passed_on: [*(document.get(passed_on) or ()), *ATTACHING],
             ("advanced", "ignoreLocalEnv"): True,
             ("general", "plan", "enabled"): False,
+            folders: [*(document.get(folders) or ()), *spec.readable],
         }.items():
             document.put(keys, value)
         return document.data
