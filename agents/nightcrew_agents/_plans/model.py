@@ -23,6 +23,8 @@ class Item:
     named: bool = True  # False if the plan has no lasting id for it, so that it is known again by its title
     files: list[str] = field(default_factory=list)  # stated as data; those in its text are inferred later
     options: dict[str, Any] = field(default_factory=dict)  # other fields of a `Planned`, such as priority
+    infer: bool = True  # False if `files` is all there is
+    source: str | None = None  # its key, if the plan states one
 
 
 @dataclass(slots=True)
@@ -33,3 +35,4 @@ class Listing:
     items: list[Item]
     tag: str = ""
     warnings: list[str] = field(default_factory=list)
+    replaces: list[str] = field(default_factory=list)  # origins whose tasks it stands in for

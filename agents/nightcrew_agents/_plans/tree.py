@@ -1,0 +1,21 @@
+"""The files that a repository has."""
+
+import asyncio
+from pathlib import Path
+
+from nightcrew._project import checkout_top
+from nightcrew_agents._git.program import git, listed
+
+
+def list_files(root: Path) -> list[str]:
+    """Paths from `root`, sorted: what git tracks or would track. Outside a checkout there are none."""
+    return asyncio.run(_list_files(root)) if checkout_top(root) else []
+
+
+async def _list_files(root: Path) -> list[str]:
+    present, deleted = await asyncio.gather(
+        git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard"),
+        git(root, "ls-files", "-z", "--deleted"),
+    )
+    # A name that ends in a slash is another repository inside this one.
+    return sorted(path for path in set(listed(present)) - set(listed(deleted)) if not path.endswith("/"))
