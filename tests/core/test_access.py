@@ -8,7 +8,7 @@ from nightcrew._core.team import TEAM
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import morning as m
-from nightcrew._protocol import steering
+from nightcrew._protocol import plans, steering
 from nightcrew._protocol import work as w
 from nightcrew._protocol.views import Checkpoint
 from nightcrew._protocol.wire import Actor, Command
@@ -58,9 +58,10 @@ GUARDED = {
         *(c.MarkDead("other"), c.Revive("other"), c.RequestShutdown("other"), c.SetLead("other")),
         *(c.SetPaused(True), c.ReclaimTask("T1"), c.BreakLease("L1"), w.ApproveTask("T1"), w.RejectTask("T1", "no")),
         *(m.ListBuiltOn("T1", "no"), m.RestoreText("T1", ""), m.ReopenTask("T1", "no")),
+        *(plans.SchedulePlan("p", 1, "nightly", 60_000), plans.EndSchedule("nightly")),
     ],
     For.PERSON: [c.SetSetting("max_attempts", "2"), w.AnswerQuestion("T1", "So")],
-    For.COORDINATOR: [c.Sweep(), c.EndSessions(0), c.EnrollPeople(("sam",)), c.ShutOut(("desk",))],
+    For.COORDINATOR: [c.Sweep(), c.EndSessions(0), c.EnrollPeople(("sam",)), c.ShutOut(("desk",)), plans.FollowUp()],
 }
 
 

@@ -82,6 +82,7 @@ class World:
         self.log = []  # encoded entries
         self.signs = {}  # the latest of each, as stored beside the log
         self.messages = {}  # every message in the log, by id
+        self.following_up = True
         self._numbers = count(1)
         self.ledger = self.replay()
         self.coordinator = Session(self, COORDINATOR)
@@ -153,6 +154,10 @@ class World:
             batch, outcomes = self.decide(submissions[len(answers) :])
             self.append(batch)
             answers += map(self.answer, submissions[len(answers) :], outcomes)
+            while self.following_up and (owed := TEAM.owed(self.state)):
+                batch, (outcome,) = self.decide([self.submission(COORDINATOR, owed)])
+                assert batch.records, outcome
+                self.append(batch)
         return answers
 
     def decide(self, submissions):

@@ -8,7 +8,7 @@ from nightcrew._core.lookup import find_task, in_charge, is_a_run, me
 from nightcrew._core.state import Member, State, TeamDecision
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import morning as m
-from nightcrew._protocol import steering
+from nightcrew._protocol import plans, steering
 from nightcrew._protocol import work as w
 from nightcrew._protocol.brokers import ShowBrokers
 from nightcrew._protocol.refusals import Refused
@@ -55,9 +55,10 @@ _COMMANDS: dict[For, tuple[type[Command[Any]], ...]] = {
         *(w.CheckRun, steering.GetForecast, steering.ReadOutput),
         w.FindOwnFiles,
         c.ShowRelease,
+        *(plans.ListSourced, plans.ListSchedules),
     ),
     For.ANYONE: (
-        *(m.RecordReview, m.RecordMerged, m.AddRepair),
+        *(m.RecordReview, m.RecordMerged, m.AddRepair, plans.StagePlan, plans.ImportPlan),
         *(c.Join, c.Beat, c.Heartbeat, c.SetRoles, c.AckBrief, c.Send, c.PeekInbox, c.MarkRead, c.Ack),
         *(
             c.AddTask,
@@ -91,10 +92,12 @@ _COMMANDS: dict[For, tuple[type[Command[Any]], ...]] = {
         m.ListBuiltOn,
         m.RestoreText,
         m.ReopenTask,
+        plans.SchedulePlan,
+        plans.EndSchedule,
     ),
     For.PERSON: (c.SetSetting, w.AnswerQuestion, c.DeleteTeam, c.Invite, c.RevokeHost),
     For.INVITED: (c.AcceptInvitation,),
-    For.COORDINATOR: (c.Sweep, c.EndSessions, c.EnrollPeople, c.ShutOut, c.FoundHub),
+    For.COORDINATOR: (c.Sweep, c.EndSessions, c.EnrollPeople, c.ShutOut, c.FoundHub, plans.FollowUp),
 }
 ACCESS = {command: audience for audience, commands in _COMMANDS.items() for command in commands}
 

@@ -32,7 +32,7 @@ def _task_approved(state: State, event: ev.TaskApproved, at: int) -> None:
     task = state.board.tasks[event.task]
     if event.what == "plan":
         task.plan_approved = True
-    else:
+    elif event.what == "config":
         task.approved_config = event.blob
 
 

@@ -1,14 +1,16 @@
-"""Holds that wait for somebody's word: a plan, a question, or a change to the repository's own gates."""
+"""Holds that wait for somebody's word: a plan, a question, a stage, or a change to the repository's own gates."""
 
 from nightcrew._core.board import Task
 from nightcrew._core.decision import Answer, clip, required
-from nightcrew._core.lookup import find_task, me
+from nightcrew._core.lookup import find_task, me, wrong_status
 from nightcrew._core.mail import notify
 from nightcrew._core.state import TeamDecision, rule
-from nightcrew._core.tasks import shown
+from nightcrew._core.tasks import APPROVAL, shown
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, views, work
 from nightcrew._protocol.refusals import Refused
+
+_CALLED_OFF_MAX = 3000  # in one entry; the brief names any that are left
 
 
 def _people(d: TeamDecision) -> list[str]:
@@ -67,9 +69,9 @@ def answer_question(d: TeamDecision, command: work.AnswerQuestion) -> Answer[vie
 
 
 def _decidable(d: TeamDecision, task: Task) -> views.Hold:
-    hold = _hold(task, "plan", "config")
-    if not me(d).is_person and (hold.kind == "config" or task.planned_by == d.caller.name):
-        what = "its own plan" if hold.kind == "plan" else "a change to .nightcrew.toml"
+    hold = _hold(task, "plan", "config", APPROVAL)
+    if not me(d).is_person and (hold.kind != "plan" or task.planned_by == d.caller.name):
+        what = {"plan": "its own plan", "config": "a change to .nightcrew.toml"}.get(hold.kind, "whether to go on")
         raise Refused("forbidden", f"The lead cannot decide on {what}.", "Leave it for a person; it is in their brief.")
     return hold
 
@@ -84,10 +86,27 @@ def approve_task(d: TeamDecision, command: work.ApproveTask) -> Answer[views.Tas
     return shown(d, task.id)
 
 
+def _call_off(d: TeamDecision, first: Task, reason: str) -> None:
+    """Nothing that waits for it could ever run, and a schedule would wait for those tasks for good."""
+    if first.status != "pending":
+        raise wrong_status(first, "rejected")
+    d.emit(ev.TaskRejected(first.id, d.caller.name, APPROVAL))
+    tasks, seen = [first], {first.id}
+    for task in tasks:  # It grows.
+        d.emit(ev.TaskCancelled(task.id, d.caller.name, reason if task is first else f"{first.id} was rejected."))
+        for other in (d.state.board.tasks[id] for id in task.dependents if id not in seen):
+            if other.status == "pending" and not other.landing and len(tasks) < _CALLED_OFF_MAX:
+                seen.add(other.id)
+                tasks.append(other)
+
+
 @rule(work.RejectTask)
 def reject_task(d: TeamDecision, command: work.RejectTask) -> Answer[views.Task]:
     task, reason = find_task(d.state, command.id), required(command.reason, limits.NOTE_BYTES_MAX - 100, "reason")
     hold = _decidable(d, task)
+    if hold.kind == APPROVAL:
+        _call_off(d, task, reason)
+        return shown(d, task.id)
     text = f"Rejected {'the plan' if hold.kind == 'plan' else 'the change to .nightcrew.toml'}: {reason}"
     d.emit(ev.TaskRejected(task.id, d.caller.name, hold.kind))
     d.emit(ev.TaskNoted(task.id, d.caller.name, text))

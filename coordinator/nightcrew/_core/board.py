@@ -1,7 +1,8 @@
 """The tasks of a team, and the indexes that let a claim find the next one without reading them all."""
 
-from bisect import bisect_left, insort
+from bisect import bisect_left, bisect_right, insort
 from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from nightcrew._protocol import events as ev
@@ -116,7 +117,21 @@ class Board:
     by_status: dict[str, dict[str, Task]] = field(default_factory=lambda: {status: {} for status in NEXT_STATUS})
     # (priority, number) of each pending task with no hold and no other task to wait for, in order.
     queue: list[tuple[int, int]] = field(default_factory=list)
+    due: dict[str, None] = field(default_factory=dict)  # the containers that are in that state, and so to be completed
     kept_whole: deque[str] = field(default_factory=deque)
+    by_source: dict[tuple[str | None, str], str] = field(default_factory=dict)  # by repository and source
+    _sources: dict[str | None, list[str]] = field(default_factory=dict)  # the same, in order
+
+    def from_source(self, repo: str | None, source: str) -> Task | None:
+        id = self.by_source.get((repo, source))
+        return self.tasks[id] if id else None
+
+    def sourced(self, repo: str | None, prefix: str, after: str | None) -> tuple[int, Iterator[Task]]:
+        """How many tasks have a source that starts so and comes after that one, and those tasks in order."""
+        sources = self._sources.get(repo, [])
+        start = max(bisect_left(sources, prefix), 0 if after is None else bisect_right(sources, after))
+        end = max(start, bisect_right(sources, prefix, key=lambda source: source[: len(prefix)]))
+        return end - start, (self.tasks[self.by_source[repo, sources[place]]] for place in range(start, end))
 
     def awaited(self, task: Task) -> list[Task]:
         """The tasks that must complete first. A cancelled dependency still blocks; a cancelled subtask does not."""
@@ -127,6 +142,9 @@ class Board:
     def add(self, task: Task) -> None:
         self.tasks[task.id] = self.by_status[task.status][task.id] = task
         self.link(task)
+        if task.source is not None:
+            self.by_source[task.repo, task.source] = task.id
+            insort(self._sources.setdefault(task.repo, []), task.source)
 
     def link(self, task: Task) -> None:
         for id in task.after:
@@ -170,9 +188,13 @@ class Board:
     def requeue(self, task: Task) -> None:
         self._dequeue(task)
         if task.status == "pending" and not task.holds and not self.awaited(task):
-            insort(self.queue, (task.priority, task.number))
+            if task.container:
+                self.due[task.id] = None
+            else:
+                insort(self.queue, (task.priority, task.number))
 
     def _dequeue(self, task: Task) -> None:
+        self.due.pop(task.id, None)
         place = (task.priority, task.number)
         index = bisect_left(self.queue, place)
         if self.queue[index : index + 1] == [place]:

@@ -14,7 +14,7 @@ from nightcrew._core.reviews import waiting_for_review
 from nightcrew._core.settings import show_team
 from nightcrew._core.spend import overspends, spend_since
 from nightcrew._core.state import Member, State, TeamDecision, rule
-from nightcrew._core.tasks import MANUAL, task_page
+from nightcrew._core.tasks import APPROVAL, MANUAL, NATIVE, task_page
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, views
@@ -48,13 +48,25 @@ def _agent_concerns(state: State, member: Member, now: int) -> Iterator[Concern]
         yield Concern(kind="stuck", agent=name, task=task, text=text, hint=f"nightcrew task release {task} --force")
 
 
-def _hold_concerns(task: Task) -> Iterator[Concern]:
+def _needs_a_word(state: State, task: Task, hold: views.Hold, now: int) -> bool:
+    if hold.kind == NATIVE:  # While the session that made it is there, it is that session's affair.
+        maker = state.members.get(task.created_by)
+        return not task.holder and (maker is None or presence(state, maker, now) == "offline")
+    return hold.kind != APPROVAL or not state.board.awaited(task)
+
+
+def _hold_concerns(state: State, task: Task, now: int) -> Iterator[Concern]:
     id, decide = task.id, f"nightcrew task approve {task.id}, or task reject {task.id} REASON"
-    for hold in task.holds:
+    for hold in (hold for hold in task.holds if _needs_a_word(state, task, hold, now)):
         detail = clip(hold.detail, 300)
         text, hint = {
             "plan": (f"has a plan waiting for approval: {clip(task.plan, 300)}", decide),
             "config": ("changes .nightcrew.toml, which needs a person's approval.", decide),
+            APPROVAL: ("waits for your approval, before what follows it can start.", decide),
+            NATIVE: (
+                f"was on the list of {task.created_by}, who is gone.",
+                f"Resume that session, or release it to other agents: nightcrew task unhold {id}",
+            ),
             "question": (f"asks: {detail}", f"nightcrew task answer {id} TEXT"),
             "stranded": (
                 f"is stranded: {detail}.",
@@ -65,9 +77,9 @@ def _hold_concerns(task: Task) -> Iterator[Concern]:
         yield Concern(kind=kind, task=id, text=f"{_titled(task)} {text}", hint=hint, key=_key(kind, task), by=by)
 
 
-def _pending_concerns(state: State, task: Task) -> Iterator[Concern]:
+def _pending_concerns(state: State, task: Task, now: int) -> Iterator[Concern]:
     id = task.id
-    yield from _hold_concerns(task)
+    yield from _hold_concerns(state, task, now)
     for other in state.board.awaited(task):
         if other.status in ("failed", "cancelled"):
             text = f"{_titled(task)} cannot start: it waits for {other.id}, which {_ENDED[other.status]}."
@@ -107,7 +119,7 @@ def concerns(state: State, reader: Member, now: int) -> Iterator[Concern]:
     for over in overspends(state, now):
         yield Concern(kind="budget", text=over.text, hint=f"nightcrew team set {over.key} MORE", key=over.key)
     for task in state.board.by_status["in_progress"].values():
-        yield from _hold_concerns(task)
+        yield from _hold_concerns(state, task, now)
     for member in state.members.values():
         yield from _agent_concerns(state, member, now)
     for task in state.board.by_status["failed"].values():
@@ -117,7 +129,7 @@ def concerns(state: State, reader: Member, now: int) -> Iterator[Concern]:
             kind="failed", task=task.id, agent=task.finished_by, text=text, hint=hint, key=_key("failed", task)
         )
     for task in state.board.by_status["pending"].values():
-        yield from _pending_concerns(state, task)
+        yield from _pending_concerns(state, task, now)
     if letters := [envelope for envelope in reader.unread.values() if envelope.kind == "mail" and not envelope.quiet]:
         senders = some(list(dict.fromkeys(envelope.sender for envelope in letters)))
         urgent = sum(envelope.urgent for envelope in letters)

@@ -10,7 +10,7 @@ from nightcrew._core.lookup import find_task, is_a_run, me
 from nightcrew._core.mail import notify, withdraw_assignment
 from nightcrew._core.readiness import Readiness, misfit
 from nightcrew._core.state import Member, TeamDecision, rule
-from nightcrew._core.tasks import STRANDED, check_move, shown
+from nightcrew._core.tasks import MANUAL, NATIVE, STRANDED, check_move, shown
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, views
@@ -91,7 +91,7 @@ def _named_task(d: TeamDecision, claimer: Member, command: c.ClaimTask) -> Task:
         hint = "Claim another task." if task.status == "completed" else f"`task retry {task.id}` reopens it."
         raise Refused("task_blocked", f"{task.id} is {task.status}.", hint, status=task.status)
     why = f"belongs to the repository {task.repo}" if _elsewhere(task, command) else misfit(d.state, task, claimer)
-    if why and (task.landing or not claimer.is_person):
+    if why and (task.landing or task.container or not claimer.is_person):
         raise Refused("task_blocked", f"{task.id} {why}.", "Claim another task, or ask its creator to change it.")
     unstranded = replace(task, holds=tuple(hold for hold in task.holds if hold.kind != STRANDED))  # It is asked for.
     if obstacles := list(Readiness(d.state, d.now, claimer.name).obstacles(unstranded)):
@@ -107,7 +107,9 @@ def _named_task(d: TeamDecision, claimer: Member, command: c.ClaimTask) -> Task:
 
 def refuse_unfinished(d: TeamDecision, task: Task) -> None:
     """What keeps a task from completing, however good its work."""
-    waiting = [hold.kind for hold in task.holds if hold.kind != "manual" or me(d).worker] + ["plan"] * task.awaits_plan
+    waiting = [hold.kind for hold in task.holds if hold.kind not in (MANUAL, NATIVE) or me(d).worker] + [
+        "plan"
+    ] * task.awaits_plan
     if waiting:
         hint = (
             f"Propose a plan with `task propose {task.id}`." if not task.holds else "Wait for it, or release the task."

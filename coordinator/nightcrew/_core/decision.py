@@ -4,9 +4,9 @@ A rule reads the state and never changes it. It lists events on the decision and
 answer, which is called once those events have been applied. To refuse it raises, and the events are forgotten.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -115,12 +115,26 @@ def page(
 ) -> Page[V]:
     """The first of `items` whose keys come after `cursor`. Unlike an offset, a key holds still while a list changes."""
     left = sorted((item for item in items if cursor is None or key(item) > cursor), key=key)
+    return first_page(left, len(left), key, show, limit, room)
+
+
+def first_page(
+    items: Iterable[T],
+    count: int,
+    key: Callable[[T], str],
+    show: Callable[[T], V],
+    limit: int,
+    room: int = limits.PAGE_BYTES_MAX,
+) -> Page[V]:
+    """The same for `count` items that are in order already, of which no more are read than are shown."""
     shown: list[V] = []
-    for item in left[:limit]:
+    last: T | None = None
+    for item in islice(items, limit):
         view = show(item)
         room -= len(msgspec.json.encode(view))
         if room < 0 and shown:
             break
         shown.append(view)
-    remaining = len(left) - len(shown)
-    return Page(shown, remaining, key(left[len(shown) - 1]) if remaining else None)
+        last = item
+    remaining = count - len(shown)
+    return Page(shown, remaining, key(last) if remaining and last is not None else None)

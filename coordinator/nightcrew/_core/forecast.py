@@ -14,6 +14,7 @@ from nightcrew._core.presence import activity, presence
 from nightcrew._core.rota import Rota
 from nightcrew._core.spend import overspends
 from nightcrew._core.state import Member, State, TeamDecision, rule
+from nightcrew._core.tasks import APPROVAL
 from nightcrew._core.workers import on_duty
 from nightcrew._protocol import limits, steering
 from nightcrew._protocol.refusals import Refused
@@ -67,6 +68,8 @@ def _left_out(state: State, rota: Rota, workers: list[Member]) -> Iterator[tuple
         awaited = rota.awaited(task)
         if task.id in later:
             yield False, _about(task, "later", "does not start within a day", f"nightcrew task show {task.id}")
+        elif any(hold.kind == APPROVAL for hold in task.holds) and not awaited and state.board.awaited(task):
+            yield True, _about(task, "approval", "will wait for your approval", f"nightcrew task approve {task.id}")
         elif awaited and not task.holds and not any(other.status in ("failed", "cancelled") for other in awaited):
             text = f"waits for {awaited[0].id}, which {'is on hold' if awaited[0].holds else 'will not run'}"
             yield True, _about(task, "waits", text, f"Deal with {awaited[0].id} first.")

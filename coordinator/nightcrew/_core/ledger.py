@@ -36,6 +36,7 @@ class Machine(Generic[S]):
     apply: Callable[[S, ev.Event, int], None]
     apply_sign: Callable[[S, ev.Sign], None] = lambda state, sign: None
     acted: Callable[[S, str, int], None] = lambda state, name, at: None
+    owed: Callable[[S], Command[Any] | None] = lambda state: None  # what the coordinator must run before anything else
 
 
 class Submission(NamedTuple):

@@ -45,6 +45,11 @@ def find_task(state: State, text: str) -> Task:
     raise Refused("unknown_task", f"Team {state.name} has no task {id}.", "`nightcrew task list` shows the tasks.")
 
 
+def wrong_status(task: Task, verb: str) -> Refused:
+    status = task.status.replace("_", " ")
+    return Refused("wrong_status", f"{task.id} is {status}, so it cannot be {verb}.", f"See `task show {task.id}`.")
+
+
 def group_name(address: str) -> str:
     """The word of an `@word` address."""
     word = address[1:].lower()

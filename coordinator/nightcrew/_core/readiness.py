@@ -161,6 +161,8 @@ def unlanded_before(state: State, task: Task) -> Task | None:
 def misfit(state: State, task: Task, member: Member, will_run: Mapping[str, str] = {}) -> str | None:
     """Why this member is not the one to take this task. A forecast gives the runtimes that it expects tasks to have."""
     to, needs = task.to, task.needs
+    if task.container:
+        return "has no work of its own, and completes by itself"
     if task.landing and not member.worker:
         return "is half landed, which only a worker can settle"
     if task.repair and not member.worker:

@@ -23,6 +23,7 @@ class Rota:
         self._queues: dict[str, list[tuple[int, int]]] = {worker.name: [] for worker in workers}
         self._later: list[tuple[int, str]] = []
         self._unsound: list[Task] = []
+        self._containers: list[Task] = []  # They take no step.
         self._awaits = {task.id: len(self.awaited(task)) for task in state.board.by_status["pending"].values()}
         self._clock, self._budget = now, Budget()
         self._play()
@@ -59,6 +60,8 @@ class Rota:
         step, busy = 1, {worker.name for worker in self._workers if worker.claims}
         taken = [(task, task.runtime or "", task.repo) for task in running]
         while True:
+            while self._containers:
+                self._finish(self._containers.pop(), "", None)
             taken += self._claim(step, [w for w in self._workers if w.name not in busy], [task for task, _, _ in taken])
             if not (taken or self._later):
                 return
@@ -74,6 +77,9 @@ class Rota:
 
     def _enqueue(self, task: Task) -> None:
         if task.holds or self.too_late(task):
+            return
+        if task.container:
+            self._containers.append(task)
             return
         if task.not_before and task.not_before > self._clock:
             heappush(self._later, (task.not_before, task.id))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from nightcrew._core.board import Board
 from nightcrew._core.decision import Decision, Handlers
 from nightcrew._core.lease_book import LeaseBook
+from nightcrew._core.plan_book import PlanBook
 from nightcrew._core.unmerged import UnmergedFiles
 from nightcrew._protocol import names
 from nightcrew._protocol.events import TroubleReported
@@ -121,6 +122,7 @@ class State:
     settings: Settings = field(default_factory=Settings)
     board: Board = field(default_factory=Board)
     leases: LeaseBook = field(default_factory=LeaseBook)
+    plans: PlanBook = field(default_factory=PlanBook)
     # Both by repository and base branch: the task that has the turn, and the landing that is logged but not settled.
     landing_turns: dict[tuple[str, str], str] = field(default_factory=dict)
     landings: dict[tuple[str, str], Landing] = field(default_factory=dict)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from itertools import takewhile
 
-from nightcrew._core import departure
+from nightcrew._core import departure, plans, schedules
 from nightcrew._core.decision import Answer, some
 from nightcrew._core.lease_book import Lease
 from nightcrew._core.leases import end_leases
@@ -16,12 +16,13 @@ from nightcrew._protocol import events as ev
 from nightcrew._protocol.times import roughly
 
 _CHANGES_MAX = 1000
+_OF_PLANS = (plans.forget_abandoned, schedules.start_one_that_is_due)
 
 
 @rule(c.Sweep)
 def sweep(d: TeamDecision, command: c.Sweep) -> Answer[bool]:
     """Does one kind of thing, so that no lease is ended twice and the entry stays small. Says if it did anything."""
-    for step in (_expire_leases, _log_presence, _reclaim_from_one, _report_one_stuck):
+    for step in (_expire_leases, _log_presence, _reclaim_from_one, _report_one_stuck, *_OF_PLANS):
         step(d)
         if d.events:
             break

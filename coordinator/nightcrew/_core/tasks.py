@@ -1,27 +1,27 @@
 """Adding, changing and listing tasks. Who holds one is in `claims`."""
 
-import re
-from collections.abc import Callable
 from typing import Any
 
-from msgspec import UNSET
+from msgspec.structs import asdict
 
-from nightcrew._core import patterns
 from nightcrew._core.board import FINISHED, NEXT_STATUS, Task
-from nightcrew._core.decision import Answer, at_most, clip, page, required, within
+from nightcrew._core.decision import Answer, clip, page, required, within
 from nightcrew._core.leases import end_task_leases
-from nightcrew._core.lookup import find_member, find_task, group_name, in_group
+from nightcrew._core.lookup import find_task, in_group, me, wrong_status
 from nightcrew._core.mail import notify, withdraw_assignment
 from nightcrew._core.readiness import Readiness, clipped
 from nightcrew._core.state import State, TeamDecision, rule
+from nightcrew._core.task_fields import checked_values
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
-from nightcrew._protocol import limits, names, views
+from nightcrew._protocol import limits, views
 from nightcrew._protocol.refusals import Refused
 
 MANUAL = "manual"  # the kind of a hold that was set by hand
 STRANDED = "stranded"  # its holder went away leaving edits in a checkout, which a worker must not redo
 TAKEN = "taken"  # its worker is being stopped, so that somebody can go on with it by hand
+NATIVE = "native"  # it mirrors a task of a coding CLI's own list, and is that session's until a person says otherwise
+APPROVAL = "approval"  # what comes after it in its plan waits for a person's word
 # A claim withdraws each unread announcement, and must fit in one entry however large the group is.
 _ANNOUNCED_MAX = 200
 
@@ -35,82 +35,10 @@ def check_move(task: Task, event: type[ev.Event], verb: str) -> None:
         raise wrong_status(task, verb)
 
 
-def wrong_status(task: Task, verb: str) -> Refused:
-    status = task.status.replace("_", " ")
-    return Refused("wrong_status", f"{task.id} is {status}, so it cannot be {verb}.", f"See `task show {task.id}`.")
-
-
-def _task_ids(state: State, ids: tuple[str, ...]) -> tuple[str, ...]:
-    at_most(len(ids), limits.DEPENDENCIES_MAX, "dependencies")
-    return tuple(dict.fromkeys(find_task(state, id).id for id in ids))
-
-
-def _files(state: State, files: tuple[str, ...]) -> tuple[str, ...]:
-    if files:
-        patterns.check(files)
-    return tuple(dict.fromkeys(files))
-
-
-def checked_assignee(state: State, to: str) -> str:
-    return "@" + group_name(to) if to.startswith("@") else find_member(state, to).name
-
-
-def _needs(state: State, needs: views.Needs) -> views.Needs:
-    at_most(len(needs.runtimes) + len(needs.roles), limits.ROLES_MAX, "needs")
-    return views.Needs(
-        tuple(names.name(runtime, "runtime") for runtime in needs.runtimes),
-        tuple(names.name(role, "role") for role in needs.roles),
-        _task_ids(state, needs.not_runtime_of),
-    )
-
-
-def _gates(state: State, gates: tuple[str, ...]) -> tuple[str, ...]:
-    at_most(len(gates), limits.ROLES_MAX, "gates")
-    return tuple(dict.fromkeys(names.name(gate, "gate name") for gate in gates))
-
-
-def _word(text: str, what: str) -> str:
-    """It is passed to a vendor's CLI, where it must not read as an option or a path."""
-    if not re.fullmatch(r"\w[\w.:@/\[\]-]{0,127}", text, re.ASCII) or ".." in text:
-        raise Refused("invalid_name", f"{names.shown(text)} cannot be the name of a {what}.", f"Give the {what}'s id.")
-    return text
-
-
-def _parent(state: State, id: str) -> str:
-    parent = find_task(state, id)
-    if parent.status in FINISHED:
-        raise wrong_status(parent, "given subtasks")
-    at_most(len(parent.children) + 1, limits.DEPENDENCIES_MAX, "subtasks")
-    return parent.id
-
-
-# Each field that `add` and `edit` share, and the function that checks it and gives its stored form.
-_FIELDS: dict[str, Callable[[State, Any], Any]] = {
-    "title": lambda state, title: required(title.strip(), limits.LINE_BYTES_MAX, "title"),
-    "body": lambda state, body: within(body, limits.BODY_BYTES_MAX, "body"),
-    "base": lambda state, base: required(base, limits.LINE_BYTES_MAX, "base branch"),
-    "priority": lambda state, priority: priority,
-    "not_before": lambda state, at: at,
-    "after": _task_ids,
-    "files": _files,
-    "to": checked_assignee,
-    "needs": _needs,
-    "parent": _parent,
-    "gates": _gates,
-    "role": lambda state, role: names.name(role, "role"),
-    "model": lambda state, model: _word(model, "model"),
-    "skill": lambda state, skill: _word(skill, "skill"),
-    **dict.fromkeys(("plan_first", "no_change", "fixes_base"), lambda state, flag: flag),
-}
-
-
 def _checked_fields(d: TeamDecision, command: c.AddTask | c.EditTask) -> dict[str, Any]:
-    given = {key: getattr(command, key) for key in _FIELDS if getattr(command, key) is not UNSET}
-    fields = {key: None if value is None else _FIELDS[key](d.state, value) for key, value in given.items()}
+    fields = checked_values(d.state, asdict(command), command.repo)
     if command.start_in_ms is not None:
         fields["not_before"] = d.now + command.start_in_ms
-    if fields.get("files") and command.repo is None:
-        raise Refused("outside_repo", "Files belong to a repository.", "Run this in one, after `nightcrew init`.")
     return fields
 
 
@@ -253,7 +181,10 @@ def hold_task(d: TeamDecision, command: c.HoldTask) -> Answer[views.Task]:
 @rule(c.UnholdTask)
 def unhold_task(d: TeamDecision, command: c.UnholdTask) -> Answer[views.Task]:
     task = find_task(d.state, command.id)
-    lifted = [hold for hold in task.holds if hold.kind in (MANUAL, STRANDED, TAKEN)]
+    lifted = [hold for hold in task.holds if hold.kind in (MANUAL, STRANDED, TAKEN, NATIVE)]
+    if any(hold.kind == NATIVE for hold in lifted) and not me(d).is_person:
+        message = f"{task.id} is on a session's own list, and only a person may release it to others."
+        raise Refused("forbidden", message, "Ask by mail to @person.")
     if task.holds and not lifted:
         hint = f"Use `task answer {task.id}`, `task approve {task.id}` or `task reject {task.id}`."
         raise Refused("wrong_status", f"{task.id} waits for a word on its {task.holds[0].kind}.", hint)
@@ -277,7 +208,9 @@ def list_order(only: c.TaskFilter, task: Task) -> str:
 
 def task_page(state: State, now: int, query: c.ListTasks, room: int = limits.PAGE_BYTES_MAX) -> views.Page[views.Task]:
     board, readiness = state.board, Readiness(state, now)
-    if query.only in ("ready", "blocked"):
+    if query.ids:
+        tasks = [find_task(state, id) for id in dict.fromkeys(query.ids)]
+    elif query.only in ("ready", "blocked"):
         tasks = [t for t in board.by_status["pending"].values() if readiness.is_ready(t) == (query.only == "ready")]
     elif query.only == "open":
         tasks = [t for status, group in board.by_status.items() if status not in FINISHED for t in group.values()]

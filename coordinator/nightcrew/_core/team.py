@@ -14,14 +14,17 @@ from nightcrew._core import (  # noqa: F401 - Importing a module registers its r
     leases,
     mail,
     output,
+    plans,
     reopening,
     restoring,
     reviews,
     roster,
+    schedules,
     settings,
     sweep,
     tasks,
     turns,
+    unfolding,
     waking,
     workers,
 )
@@ -64,4 +67,5 @@ TEAM = Machine(
     apply=apply.apply,
     apply_sign=apply.apply_sign,
     acted=apply.acted,
+    owed=unfolding.owed,
 )

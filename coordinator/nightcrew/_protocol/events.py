@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 from msgspec import UNSET, Raw, Struct, UnsetType, field
 
+from nightcrew._protocol.plans import Planned
 from nightcrew._protocol.views import Checkpoint, Duty, Hold, Landing, Needs, Note, Repair
 from nightcrew._protocol.wire import NULL
 
@@ -336,7 +337,7 @@ class PlanProposed(Event, tag="plan_proposed"):
 class TaskApproved(Event, tag="task_approved"):
     task: str
     by: str
-    what: str  # plan or config
+    what: str  # plan, config or approval
     blob: str = ""
 
 
@@ -461,6 +462,56 @@ class WorkDiscarded(Event, tag="work_discarded"):
 
     task: str
     reason: str
+
+
+# Plans
+
+
+class PlanStaged(Event, tag="plan_staged"):
+    """One page. It makes no task yet."""
+
+    plan: str
+    by: str
+    tasks: tuple[Planned, ...]
+    repo: str | None = None
+
+
+class PlanForgotten(Event, tag="plan_forgotten"):
+    plan: str
+
+
+class PlanAccepted(Event, tag="plan_accepted"):
+    """The events of its tasks follow, up to a `plan_imported`, with no other command between."""
+
+    plan: str
+    hold: str | None = None
+
+
+class PlanUnfolded(Event, tag="plan_unfolded"):
+    steps: int
+
+
+class PlanImported(Event, tag="plan_imported"):
+    added: int
+
+
+class ScheduleSet(Event, tag="schedule_set"):
+    schedule: str
+    plan: str
+    every_ms: int
+    next_at: int
+
+
+class ScheduleFired(Event, tag="schedule_fired"):
+    """Its plan is accepted once more."""
+
+    schedule: str
+    run: int
+    next_at: int
+
+
+class ScheduleEnded(Event, tag="schedule_ended"):
+    schedule: str
 
 
 # The hub's own log

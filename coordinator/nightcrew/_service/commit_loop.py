@@ -6,14 +6,18 @@ Reads and refusals go through the same queue as writes, so none of them can show
 import asyncio
 import logging
 import os
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
+from nightcrew._core.decision import Caller
 from nightcrew._core.ledger import Batch, CorruptState, Ledger, Outcome, Submission
+from nightcrew._protocol import names
 from nightcrew._protocol.events import Entry, UnreadableLog
 from nightcrew._protocol.refusals import Refused
+from nightcrew._protocol.wire import Command
 from nightcrew._service.clock import Clock
 from nightcrew._store.log import FenceLost, Log, NotStored
 from nightcrew._store.term import Term
@@ -46,6 +50,12 @@ def _abandon(jobs: Iterable[_Job]) -> None:
             job.outcome.set_exception(Unanswerable())
 
 
+def own_submission(command: Command[Any]) -> Submission:
+    """The coordinator never retries its own commands, so none of them can be too old."""
+    caller = Caller("", names.SYSTEM, is_coordinator=True)
+    return Submission(os.urandom(8).hex(), sys.maxsize, caller, command, os.urandom(16).hex())
+
+
 def internal_error() -> Refused:
     return Refused(
         "internal_error",
@@ -70,6 +80,7 @@ class CommitLoop(Generic[S]):
         self._queue: deque[_Job] = deque()
         self._work = asyncio.Event()
         self._ended = False
+        self._follow_up_at = 0.0
 
     @property
     def serving(self) -> bool:
@@ -133,7 +144,7 @@ class CommitLoop(Generic[S]):
             await self._follow()
             await self.taking_over()
             self._generation, self.broken = generation, None
-        elif self._queue:
+        elif self._queue or self._owed():
             await self._commit()
         else:
             self._work.clear()
@@ -192,7 +203,13 @@ class CommitLoop(Generic[S]):
 
     def _fill(self, batch: Batch[S], decided: list[tuple[_Job, Outcome]]) -> None:
         started = time.monotonic()
-        while self._queue and len(decided) < _BATCH_MAX and time.monotonic() - started < _BATCH_S_MAX:
+        while len(decided) < _BATCH_MAX and time.monotonic() - started < _BATCH_S_MAX:
+            if owed := self._owed():
+                if not self._follow_up(batch, owed):
+                    return
+                continue
+            if not self._queue:
+                return
             job = self._queue[0]
             if started - job.queued_at > _STALE_S or not self.may_decide(job.submission):
                 self._drop(1)
@@ -208,6 +225,24 @@ class CommitLoop(Generic[S]):
             if outcome is None:
                 return
             decided.append((self._queue.popleft(), outcome))
+
+    def _owed(self) -> Command[Any] | None:
+        owed = self.ledger.machine.owed(self.ledger.state)
+        return owed if owed and time.monotonic() >= self._follow_up_at and not self.why_no_writes() else None
+
+    def _follow_up(self, batch: Batch[S], owed: Command[Any]) -> bool:
+        """Says whether the batch can go on. One that fails is put off, or it would stop the whole team."""
+        try:
+            outcome = batch.offer(own_submission(owed))
+            if isinstance(outcome, Refused):
+                raise outcome
+        except Exception as error:
+            self._follow_up_at = time.monotonic() + _UNREADABLE_PAUSE_S
+            if isinstance(error, CorruptState):
+                raise
+            _log.exception("%s: %s failed", self.name, owed.op)
+            return True
+        return outcome is not None
 
     def _answer(self, decided: list[tuple[_Job, Outcome]]) -> None:
         held = self.term.held()

@@ -19,11 +19,11 @@ from nightcrew._protocol.events import UnreadableLog
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.wire import Failure, Reply, decode_args, decode_request, encode
 from nightcrew._service.clock import Clock
-from nightcrew._service.commit_loop import Unanswerable, internal_error, unreadable
+from nightcrew._service.commit_loop import Unanswerable, internal_error, own_submission, unreadable
 from nightcrew._service.hub import Admit, HubLoop
 from nightcrew._service.metrics import Metrics
 from nightcrew._service.surroundings import TICK_S, Surroundings
-from nightcrew._service.team import TeamLoop, own_submission
+from nightcrew._service.team import TeamLoop
 from nightcrew._store.lookout import Lookout
 from nightcrew._store.term import RENEW_EVERY_S, Term
 from nightcrew._tasks import run_together

@@ -2,16 +2,12 @@
 
 import asyncio
 import contextlib
-import os
-import sys
 import time
 from collections import defaultdict
-from typing import Any
 
 import msgspec
 
 from nightcrew._core.apply import apply_sign
-from nightcrew._core.decision import Caller
 from nightcrew._core.forecast import sleep_warning
 from nightcrew._core.ledger import Batch, Done, Ledger, Outcome, Submission
 from nightcrew._core.presence import beat_interval_ms, listen_afresh
@@ -19,10 +15,10 @@ from nightcrew._core.state import State
 from nightcrew._core.team import TEAM
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
-from nightcrew._protocol import limits, names, steering, subjects
+from nightcrew._protocol import limits, steering, subjects
 from nightcrew._protocol.refusals import Refused
-from nightcrew._protocol.wire import MISSED, Command, Notice
-from nightcrew._service.commit_loop import CommitLoop, Unanswerable
+from nightcrew._protocol.wire import MISSED, Notice
+from nightcrew._service.commit_loop import CommitLoop, Unanswerable, own_submission
 from nightcrew._service.recall import Recall
 from nightcrew._service.surroundings import Surroundings
 from nightcrew._sleep import why_it_may_sleep
@@ -34,12 +30,6 @@ from nightcrew._tasks import run_together
 
 # A gap in hearing shorter than this is a hiccup, and not worth giving every lease its full time again.
 _DEAF_MS_MIN, _DEAF_MS_MAX = 750, 5000
-
-
-def own_submission(command: Command[Any]) -> Submission:
-    """The coordinator never retries its own commands, so none of them can be too old."""
-    caller = Caller("", names.SYSTEM, is_coordinator=True)
-    return Submission(os.urandom(8).hex(), sys.maxsize, caller, command, os.urandom(16).hex())
 
 
 class TeamLoop(CommitLoop[State]):

@@ -15,13 +15,19 @@ def _and(text: str) -> str:
     return f": {text}" if text else ""
 
 
+def _part(what: str) -> str:
+    return "" if what == "approval" else f"the {what} of "
+
+
 def _setting(event: ev.SettingChanged) -> str:
     is_duration = event.key.endswith("_after") and isinstance(event.value, int)
     return f"{event.key} is now {format_duration(int(event.value or 0)) if is_duration else event.value}"
 
 
 def _edited(event: ev.TaskEdited) -> str:
-    changed = [key for key, value in asdict(event).items() if key != "task" and value is not UNSET]
+    changed = [
+        key for key, value in asdict(event).items() if key not in ("task", "source_digest") and value is not UNSET
+    ]
     return f"{event.task} was edited: {', '.join(changed)}"
 
 
@@ -63,8 +69,8 @@ WORDS: dict[type[ev.Event], Callable[[Any], str]] = {
     ev.TaskCancelled: lambda e: f"{e.by} cancelled {e.task}{_and(e.reason)}",
     ev.TaskRetried: lambda e: f"{e.task} is to be tried again",
     ev.PlanProposed: lambda e: f"{e.name} proposed a plan for {e.task}: {e.plan}",
-    ev.TaskApproved: lambda e: f"{e.by} approved the {e.what} of {e.task}",
-    ev.TaskRejected: lambda e: f"{e.by} rejected the {e.what} of {e.task}",
+    ev.TaskApproved: lambda e: f"{e.by} approved {_part(e.what)}{e.task}",
+    ev.TaskRejected: lambda e: f"{e.by} rejected {_part(e.what)}{e.task}",
     ev.TaskSummarized: lambda e: f"{e.name} {'gave up on' if e.gave_up else 'summed up'} {e.task}: {e.summary}",
     ev.ClaimEdited: lambda e: f"{e.name} began to edit for {e.task}",
     ev.StoppedByLease: lambda e: f"a lease stopped {e.name} on {e.task}",
@@ -87,6 +93,14 @@ WORDS: dict[type[ev.Event], Callable[[Any], str]] = {
     ev.WorkDiscarded: lambda e: f"{e.task} is to start afresh: {e.reason}",
     ev.TroubleReported: lambda e: f"{e.name} needs a person: {e.text}",
     ev.TroubleCleared: lambda e: f"the trouble {e.key} is over",
+    ev.PlanStaged: lambda e: f"{e.by} sent {len(e.tasks)} of a plan's tasks",
+    ev.PlanForgotten: lambda e: "a plan that was only partly sent was forgotten",
+    ev.PlanAccepted: lambda e: "a plan was accepted",
+    ev.PlanUnfolded: lambda e: "part of a plan was put on the board",
+    ev.PlanImported: lambda e: f"a plan is on the board, with {e.added} new",
+    ev.ScheduleSet: lambda e: f"{e.schedule} is to run every {format_duration(e.every_ms)}",
+    ev.ScheduleFired: lambda e: f"run {e.run} of {e.schedule} began",
+    ev.ScheduleEnded: lambda e: f"{e.schedule} is to run no more",
     ev.HoldPlaced: lambda e: f"{e.task} is on hold ({e.hold.kind}){_and(e.hold.detail)}",
     ev.HoldLifted: lambda e: f"the hold on {e.task} ({e.kind}) was lifted",
 }
