@@ -1,0 +1,1 @@
+"""Pipelines: stages with parameters, which expand into the ordinary tasks of a plan."""

@@ -1,0 +1,27 @@
+"""Where pipelines are found: at a path, in the project, or among those that come with nightcrew."""
+
+from pathlib import Path
+
+from nightcrew._project import Project
+from nightcrew._protocol.names import shown
+from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._text import several
+
+FOLDER = Path(".nightcrew/pipelines")
+SHIPPED = Path(__file__).with_name("shipped")
+
+
+def known(project: Project | None) -> dict[str, Path]:
+    """By name. A project's own takes the place of a shipped one."""
+    folders = [SHIPPED, project.root / FOLDER] if project else [SHIPPED]
+    return {file.stem: file for folder in folders for file in sorted(folder.glob("[!.]*.toml"))}
+
+
+def locate(typed: str, project: Project | None) -> Path:
+    if "/" in typed or typed.endswith(".toml"):
+        return Path(typed)
+    files = known(project)
+    if typed not in files:
+        hint = f"There are {several(list(files), 20)}. Your own go in {FOLDER}/NAME.toml."
+        raise Refused("unknown_pipeline", f"There is no pipeline named {shown(typed)}.", hint)
+    return files[typed]
