@@ -1,0 +1,140 @@
+"""Task Master's `tasks.json`: a list of tasks for each tag, with one level of subtasks."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from nightcrew_agents._plans.formats.text import bad_plan, labelled, paragraphs, part_of, shaped, word, worded
+from nightcrew_agents._plans.model import Item, Listing, State
+
+_STATES: dict[str, State] = {"done": "done", "completed": "done", "cancelled": "dropped", "canceled": "dropped"}
+_OPEN = {"", "pending", "in-progress"}
+_HOLDS = {"deferred": "deferred in the plan", "blocked": "blocked in the plan", "review": "in review in the plan"}
+_PRIORITIES = {"critical": 0, "high": 1, "medium": 2, "low": 3}
+
+
+class _File(Struct):
+    path: str
+    action: str | None = None
+
+
+class _Task(Struct, rename="camel"):
+    id: int | str
+    title: str
+    description: str | None = None
+    details: str | None = None
+    test_strategy: str | None = None
+    acceptance_criteria: str | list[str] | None = None
+    priority: str | int | None = None
+    status: str | None = None
+    dependencies: list[int | str] | None = None
+    relevant_files: list[_File | str] | None = None
+    subtasks: list[Any] | None = None
+
+    def text(self) -> str:
+        return paragraphs(
+            self.description,
+            self.details,
+            labelled("Acceptance criteria", self.acceptance_criteria),
+            labelled("How to test it", self.test_strategy),
+        )
+
+
+def tags_of(data: Any) -> dict[str, Any]:
+    """Empty if this is not Task Master's. A file from before tags has the one that Task Master would give it."""
+    if not isinstance(data, dict):
+        return {}
+    if isinstance(data.get("tasks"), list):
+        return {"master": data["tasks"]}
+    return {tag: value["tasks"] for tag, value in data.items() if isinstance(value, dict) and "tasks" in value}
+
+
+def read(tags: dict[str, Any], shown: str) -> list[Listing]:
+    return [_Tag(tag, shown, f"{shown} ({tag})" if len(tags) > 1 else shown).read(rows) for tag, rows in tags.items()]
+
+
+class _Tag:
+    def __init__(self, tag: str, shown: str, place: str) -> None:
+        self.shown, self.place = shown, place
+        self.listing = Listing("Task Master", [], tag)
+        self.ids: set[str] = set()
+        self.shared: set[str] = set()  # ids that several subtasks had, before they were numbered afresh
+
+    def read(self, rows: Any) -> Listing:
+        tasks = self._tasks(shaped(rows, list[Any], self.place), f"{self.place}, task ")
+        self.ids = {str(task.id).strip() for task in tasks}
+        for task in tasks:
+            item = self._item(task, str(task.id).strip())
+            item.after = [str(id).strip() for id in task.dependencies or ()]
+            self._subtasks(task, item)
+        for item in self.listing.items:
+            if item.state == "open" and (unclear := self.shared.intersection(item.after)):
+                problem = f"it depends on {min(unclear)}, which is the id of several subtasks."
+                raise bad_plan(item.where, problem, "Give each subtask an id of its own.")
+        return self.listing
+
+    def _tasks(self, rows: list[Any], prefix: str) -> list[_Task]:
+        names = (row.get("id") if isinstance(row, dict) else None for row in rows)
+        return [
+            shaped(row, _Task, f"{prefix}{f'(entry {number})' if name is None else name}")
+            for number, (row, name) in enumerate(zip(rows, names, strict=True), 1)
+        ]
+
+    def _warn(self, item: Item, text: str) -> None:
+        self.listing.warnings.append(f"{item.where}: {text}")
+
+    def _item(self, task: _Task, id: str, *context: str) -> Item:
+        files = [_File(file) if isinstance(file, str) else file for file in task.relevant_files or ()]
+        to_read = labelled("To read", [f"`{file.path}`" for file in files if word(file.action) == "reference"])
+        title, body = worded(task.title, task.text(), self.shown, to_read, *context)
+        status, priority = word(task.status), word(task.priority)
+        item = Item(id, title, f"{self.place}, task {id}", body, _STATES.get(status, "open"), _HOLDS.get(status))
+        item.files = [file.path for file in files if word(file.action) != "reference"]
+        if item.state == "open" and not item.hold and status not in _OPEN:
+            item.hold = f"its status in the plan is {status}"
+            self._warn(item, f"the status {task.status!r} is not one of Task Master's, so it is held.")
+        if priority in _PRIORITIES:
+            item.options["priority"] = _PRIORITIES[priority]
+        elif priority:
+            self._warn(item, f"the priority {task.priority!r} is not critical, high, medium or low, and is ignored.")
+        self.listing.items.append(item)
+        return item
+
+    def _subtasks(self, task: _Task, parent: Item) -> None:
+        subtasks = self._tasks(task.subtasks or [], f"{parent.where}.")
+        ids = [f"{parent.id}.{str(sub.id).strip().removeprefix(f'{parent.id}.')}" for sub in subtasks]
+        if len(ids) > 1 and len(set(ids)) == 1:
+            self._warn(
+                parent, f"its {len(ids)} subtasks all have the id {subtasks[0].id}, so they are numbered from 1."
+            )
+            self.shared.add(ids[0])
+            ids = [f"{parent.id}.{number}" for number in range(1, len(ids) + 1)]
+        siblings, context, children = set(ids), part_of(parent.title, task.text()), []
+        for sub, id in zip(subtasks, ids, strict=True):
+            child = self._item(sub, id, context)
+            child.parent, child.hold = parent.id, child.hold or parent.hold
+            child.options = parent.options | child.options
+            child.files = child.files or list(parent.files)
+            named = (self._dependency(child, parent, str(id).strip(), siblings) for id in sub.dependencies or ())
+            child.after = [id for id in named if id]
+            children.append(child)
+        unfinished = [child for child in children if child.state == "open"]
+        parent.container = any(child.state != "dropped" for child in children)
+        if parent.state != "open" and unfinished:
+            self._warn(parent, f"it is {word(task.status)}, so its unfinished subtasks are taken to be so too.")
+            for child in unfinished:
+                child.state = parent.state
+        elif parent.state == "open" and parent.container and not unfinished:
+            parent.state = "done"
+
+    def _dependency(self, child: Item, parent: Item, id: str, siblings: set[str]) -> str | None:
+        """A plain number in a subtask is a sibling, unless only a task has that number."""
+        sibling = f"{parent.id}.{id}"
+        if "." in id:
+            return id
+        if sibling in self.shared or (sibling in siblings and sibling != child.id) or id not in self.ids:
+            return sibling
+        if child.state == "open":
+            reading = "its own parent, and is left out" if id == parent.id else f"task {id}"
+            self._warn(child, f"no other subtask has the id {id}, so that dependency is read as {reading}.")
+        return None if id == parent.id else id

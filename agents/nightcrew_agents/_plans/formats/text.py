@@ -1,0 +1,81 @@
+"""What the readers share: a file's text, its JSON, and the wording of a task."""
+
+import re
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from nightcrew._protocol.refusals import Refused
+
+T = TypeVar("T")
+
+TITLE_LENGTH_MAX = 160  # which fits the limit on a line, whatever the characters
+# What a group says is repeated in each of its tasks, so it is bounded.
+CONTEXT_LENGTH_MAX = 2000
+# In a body, what follows this line is about the task's surroundings, and not about its own work.
+CONTEXT = "Context from the plan:"
+
+# An id such as 1.10 may be written as a number, and is not 1.1.
+_JSON = msgspec.json.Decoder(float_hook=str)
+
+
+def bad_plan(where: str, problem: str, hint: str = "Correct it and import again.") -> Refused:
+    return Refused("bad_plan", f"{where}: {problem}", hint)
+
+
+def text_of(path: Path, shown: str) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise bad_plan(f"{shown}:{line}", "this is not UTF-8 text.", "Save it as UTF-8 and import again.") from None
+    except OSError as error:
+        raise bad_plan(shown, f"it cannot be read ({error.strerror}).", "Check the path.") from None
+
+
+def json_of(text: str, shown: str, first_line: int = 1) -> Any:
+    try:
+        return _JSON.decode(text)
+    except (msgspec.DecodeError, RecursionError) as error:
+        found = re.search(r" \(byte (\d+)\)", str(error))
+        before = text.encode()[: int(found[1])] if found else text.rstrip().encode()
+        line = first_line + before.count(b"\n")
+        reason = str(error).removeprefix("JSON is malformed: ").removesuffix(found[0] if found else "")
+        raise bad_plan(f"{shown}:{line}", f"this is not valid JSON ({reason}).") from None
+
+
+def shaped(data: Any, shape: type[T], where: str) -> T:
+    try:
+        return msgspec.convert(data, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise bad_plan(where, f"{error}.") from None
+
+
+def word(value: object) -> str:
+    """A status or a type, however it is spelt."""
+    return re.sub(r"[\s_-]+", "-", str(value or "").strip().lower())
+
+
+def clipped(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1].rstrip() + "…"
+
+
+def paragraphs(*parts: str | None) -> str:
+    return "\n\n".join(part.strip("\n").rstrip() for part in parts if part and not part.isspace())
+
+
+def labelled(label: str, text: str | list[str] | None) -> str:
+    text = "\n".join(f"- {line}" for line in text) if isinstance(text, list) else text
+    return f"{label}:\n{text}" if text and not text.isspace() else ""
+
+
+def part_of(title: str, text: str = "") -> str:
+    return clipped(paragraphs(f"Part of: {title}", text), CONTEXT_LENGTH_MAX)
+
+
+def worded(title: str, details: str, shown: str, *context: str) -> tuple[str, str]:
+    """A task's title and body. A title that has to be cut is whole in the body."""
+    title = " ".join(title.split())
+    short = clipped(title, TITLE_LENGTH_MAX)
+    return short, paragraphs(title if short != title else "", details, f"{CONTEXT} {shown}", *context)
