@@ -1,10 +1,11 @@
 """Telling a plan's format by what is in it."""
 
 import re
+from datetime import tzinfo
 from pathlib import Path, PurePath
 
 from nightcrew._protocol.refusals import Refused
-from nightcrew_agents._plans.formats import beads, claude, markdown, taskmaster
+from nightcrew_agents._plans.formats import beads, claude, markdown, own, taskmaster
 from nightcrew_agents._plans.formats.text import bad_plan, json_of, text_of
 from nightcrew_agents._plans.model import Listing
 
@@ -16,9 +17,12 @@ _IN_A_FOLDER = ("tasks.md", "tasks.json", "tasks/tasks.json", "issues.jsonl")
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*["}]')
 
 
-def read(path: Path, shown: str) -> list[Listing]:
+def read(path: Path, shown: str, tz: tzinfo | None = None) -> list[Listing]:
     """The lists of a file or a folder, none of them empty. `shown` is its name in messages."""
-    listings = _folder(path, shown) if path.is_dir() else _file(path, shown)
+    if path.is_dir():
+        listings = _folder(path, shown)
+    else:
+        listings = [own.read(path, shown, tz)] if path.suffix.lower() == ".toml" else _file(path, shown)
     if not any(listing.items for listing in listings):
         notes = [warning for listing in listings for warning in listing.warnings]
         raise Refused("no_tasks", " ".join([f"{shown} has no tasks.", *notes[:3]]), f"A plan is {FORMATS}.")

@@ -10,7 +10,7 @@ _KEY = r"(?-i:[A-Z]{1,10}-?\d{1,9}[a-z]?(?:\.\d{1,9})*)"
 PHASES = ("phase", "stage", "milestone", "wave", "sprint", "part", "week", "day")
 _KINDS = "|".join((*PHASES, "step", "task", "item"))
 
-_LABEL = re.compile(rf"(?:({_KINDS}) ?#?({_NUMBER}|(?-i:[A-Z]|[IVX]+))|({_NUMBER})(?=[.):])|(\d+(?:\.\d+)+))", re.I)
+_LABEL = re.compile(rf"(?:({_KINDS}) ?#?({_NUMBER}|(?-i:[A-Z]|[IVX]+))|(\d+(?:\.\d+)+)|({_NUMBER})(?=[.):]))", re.I)
 _KEYED = re.compile(rf"(T\d{{1,9}}[a-z]?(?:[.-]\d+)*|TXXX)(?=[\s:.]|$)|\[({_KEY})\]|({_KEY})(?=:| [\u2013—-] )")
 _ASIDE = re.compile(
     r"(context|background|overview|summary|introduction|motivation|problem( statement)?|(non[- ]?)?goals?|objectives?"
@@ -82,9 +82,9 @@ class Title:
 def title_of(text: str, *, heading: bool) -> Title:
     title = Title("")
     text = plain(text)
-    if struck := re.fullmatch(r"((?:\S+ )?)~~(.+)~~(\W.*)?", text):
-        if not struck[1] or _KEYED.match(struck[1]) or _LABEL.match(struck[1]):
-            text, title.state = struck[1] + struck[2], "dropped"
+    struck = re.fullmatch(r"((?:\S+ )?)~~([^~]+)~~( ?[(\u2013—:-].*)?", text)
+    if struck and (not struck[1] or _KEYED.match(struck[1]) or _LABEL.match(struck[1])):
+        text, title.state = struck[1] + struck[2], "dropped"
     if done := _DONE.search(text):
         before, rest = text[: done.start()], text[done.end() :]
         if not before.strip() or not rest.strip():
