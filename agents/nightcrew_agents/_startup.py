@@ -25,7 +25,7 @@ def start(home: Home, options: UpOptions, say: Say, *, as_service: bool = False)
     service, trouble = services.installed_service(home, HUB_SERVICE), []
     try:
         if as_service or service:
-            service = _run_as_service(home, Path(hub.broker))
+            service = _run_as_service(home, hub.broker)
             trouble = service.warnings
     except Refused as refusal:
         if as_service:
@@ -37,9 +37,10 @@ def start(home: Home, options: UpOptions, say: Say, *, as_service: bool = False)
     return running
 
 
-def _run_as_service(home: Home, broker: Path) -> services.Installed:
+def _run_as_service(home: Home, broker: str) -> services.Installed:
     """The definition is written afresh, since an upgrade may have moved Python."""
-    path = f"{broker.parent}:{os.defpath}"  # Not this shell's, or `up` from another would restart the service.
+    # Not this shell's, or `up` from another would restart the service. An external broker has no program here.
+    path = f"{Path(broker).parent}:{os.defpath}" if broker else os.defpath
     service = services.install_service(
         home,
         HUB_SERVICE,

@@ -5,6 +5,7 @@ import subprocess
 import sys
 import urllib.error
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -74,7 +75,7 @@ class Cluster:
     def __init__(self, folder, *options):
         first = free_ports(6)
         self.addresses = [f"127.0.0.1:{port}" for port in range(first, first + 6, 2)]
-        Machine(folder / "desk").json("cluster", "init", folder / "files", *self.addresses, "--person=pat", *options)
+        Machine(folder / "desk").json("cluster", "init", folder / "files", *self.addresses, *options)
         self.nodes = [
             Node(folder / f"node{number}", folder / "files" / f"node{number}.json", address)
             for number, address in enumerate(self.addresses, 1)
@@ -83,16 +84,15 @@ class Cluster:
 
     def up(self):
         """Starts whichever are down."""
-        for node in self.nodes:
-            if not node.pid("supervisor"):
-                node.up()
+        with ThreadPoolExecutor() as pool:
+            return list(pool.map(Node.up, [node for node in self.nodes if not node.pid("supervisor")]))
 
     def status(self):
-        return json.loads(self.founder.run("cluster", "status", "--json").stdout)
+        return self.founder.json("cluster", "status")
 
     def heal(self):
         self.up()
-        until(lambda: any(node.active() for node in self.nodes) and self.status().get("healthy"), 90, "healthy")
+        until(lambda: any(node.active() for node in self.nodes) and self.status()["healthy"], 90, "healthy")
 
     def down(self):
         for node in self.nodes:

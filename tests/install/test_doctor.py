@@ -1,13 +1,12 @@
 """Each fault is made on purpose, and `doctor` must name it."""
 
 import json
-import os
 import signal
 from concurrent.futures import Future
 
 import pytest
 
-from nightcrew._hub.config import broker_file
+from nightcrew._protocol.brokers import Brokers, Node, Stream
 from nightcrew_agents._doctor import hub as hub_checks
 from nightcrew_agents._doctor.finding import HubAnswer, Scene
 from nightcrew_agents._hooks.launcher import launcher_path
@@ -43,13 +42,10 @@ def test_faults_on_the_way_to_the_hub(machine, shop):
     assert {"hub", "adapter", "broker_version", "broker_sync", "guard", "git_remote"} <= set(
         faults(machine, "ok", cwd=shop)
     )
-    config, credentials = broker_file(machine.home), machine.home.credentials_file
-    os.utime(config, (0, config.stat().st_mtime + 60))
-    assert "broker_sync" in faults(machine, "warn")
-    config.write_text(config.read_text().replace("always", '"2m"'))
+    credentials = machine.home.credentials_file
     credentials.chmod(0o644)
     machine.signal("adapter", signal.SIGSTOP)
-    assert set(faults(machine)) == {"credentials", "broker_sync", "adapter"}
+    assert set(faults(machine)) == {"credentials", "adapter"}
     machine.signal("adapter", signal.SIGCONT)
     machine.signal("coordinator", signal.SIGSTOP)
     assert "no coordinator answers" in faults(machine)["hub"]
@@ -60,11 +56,22 @@ def test_faults_on_the_way_to_the_hub(machine, shop):
     assert "damaged" in faults(machine)["credentials"]
 
 
-def test_an_old_broker(machine):
+@pytest.mark.parametrize(
+    ("third", "copies", "check", "words"),
+    [
+        (Node("c", "2.9.10", True), 3, "broker_version", "c runs nats-server 2.9.10, which is too old"),
+        (Node("c", "2.10.27", False), 3, "broker_sync", "c does not sync each write"),
+        (Node("c", "2.10.27", True), 2, "replicas", "too few up-to-date copies: log"),
+    ],
+)
+def test_one_unfit_node_among_three(machine, third, copies, check, words):
+    nodes = [Node("a", "2.10.27", True), Node("b", "2.10.27", True), third]
     answer = Future()
-    answer.set_result(HubAnswer("", (2, 9, 10), []))
-    (finding,) = hub_checks.broker_version(Scene(machine.home, machine.folder, None, answer))
-    assert (finding.status, finding.message) == ("fail", "nats-server 2.9.10 is too old.")
+    answer.set_result(HubAnswer("", Brokers(copies == 3, 3, nodes, [Stream("log", "a", copies, 3)]), []))
+    found = hub_checks.broker(Scene(machine.home, machine.folder, None, answer))
+    (failed,) = (finding for finding in found if finding.status != "ok")
+    assert (failed.check, failed.status) == (check, "fail")
+    assert words in failed.message
 
 
 def test_faults_in_the_repository_and_in_sessions(machine, shop, spawn, tmp_path):

@@ -9,7 +9,8 @@ from typer import Argument, Option
 
 from nightcrew._home import Home
 from nightcrew._hub.settings import load_settings
-from nightcrew._protocol.brokers import ShowBrokers
+from nightcrew._protocol.brokers import Brokers, ShowBrokers
+from nightcrew._protocol.names import DEFAULT_TEAM
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._cli.inputs import words
 from nightcrew_agents._cli.output import say
@@ -56,6 +57,9 @@ def serve(
     home, servers = Home.current(), list(words(nats))
     hub, own_options = load_settings(home), print_config or reload is not None or allow_unsynced or person or host
     on_own = servers or (hub and hub.external and not (export or keys or url))
+    if own_options and not (on_own or export or keys or url):
+        hint = "Add --nats HOST:PORT. For a hub with a broker of its own, run `nightcrew up`."
+        raise Refused("bad_usage", "Those options are for a NATS of your own, and none is named.", hint)
     if bool(export) + bool(keys or url) + bool(on_own) > 1 or (own_options and not on_own):
         hint = "Give --export FILE; or --keys FILE, with any --url; or --nats HOST:PORT, with the options under it."
         raise Refused("bad_usage", "Those options do not go together.", hint)
@@ -114,10 +118,7 @@ def init(
 
 def status(run: Run) -> None:
     """Show the broker's nodes, and how many up-to-date copies each stream has."""
-    from nightcrew._hub.access import Access
-
-    hub = load_settings(Home.current())  # With the hub's keys no coordinator is needed, and so no quorum.
-    brokers = asyncio.run(Access.of(hub).look()) if hub else run.door.call(ShowBrokers())
+    brokers = asyncio.run(_ask_brokers(Home.current()))
     lines = [f"{n.name if brokers.nodes_wanted > 1 else 'One node'}  nats-server {n.version}" for n in brokers.nodes]
     width = max((len(stream.name) for stream in brokers.streams), default=0)
     lines += [
@@ -126,6 +127,23 @@ def status(run: Run) -> None:
     ]
     faults = [fault.message for node in brokers.nodes if (fault := node.fault())]
     run.out.answer(brokers, "\n".join(lines + (brokers.troubles() + faults or ["Healthy."])))
+
+
+async def _ask_brokers(home: Home) -> Brokers:
+    """With the hub's keys no coordinator is needed, and so no quorum."""
+    from nightcrew._hub.access import Access
+    from nightcrew._hub.standing import check_standing
+    from nightcrew._link import Link
+
+    hub = load_settings(home)
+    if hub and not hub.alone:
+        return await Access.of(hub).look()
+    check_standing(home)
+    link = Link(home)
+    try:
+        return await link.call(DEFAULT_TEAM, ShowBrokers())
+    finally:
+        await link.close()
 
 
 GROUP = Group("Run the hub on three machines.", {"init": init, "status": status})

@@ -15,6 +15,7 @@ from nightcrew_agents._runtimes.wiring.known import WIRINGS
 CHECKS: list[tuple[str, Check]] = [
     ("credentials", hub.credentials),
     ("hub", hub.hub),
+    ("node", hub.part),
     ("replicas", hub.broker),
     ("adapter", hub.adapter),
     ("release", operations.release),

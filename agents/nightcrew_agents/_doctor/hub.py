@@ -13,7 +13,7 @@ from nightcrew._home import Home
 from nightcrew._hub import keys
 from nightcrew._hub.access import Access
 from nightcrew._hub.settings import is_node, load_settings
-from nightcrew._hub.standing import check_standing
+from nightcrew._hub.standing import check_standing, is_standby
 from nightcrew._link import Link
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import names
@@ -47,6 +47,9 @@ def credentials(scene: Scene) -> Iterator[Finding]:
     if mine is None and is_node(scene.home):
         yield Finding("credentials", "ok", "This machine is a node of a cluster, and not one of its hosts.")
         return
+    if mine is None and is_standby(scene.home):
+        yield Finding("credentials", "ok", "This machine is a standby of a hub, and not one of its hosts.")
+        return
     if mine is None:
         fix = "Run `nightcrew up` to make a hub here, or `nightcrew join TOKEN` with an invitation to one."
         yield Finding("credentials", "fail", f"There is no {file}.", fix)
@@ -65,8 +68,22 @@ def credentials(scene: Scene) -> Iterator[Finding]:
 
 
 def hub(scene: Scene) -> Iterator[Finding]:
-    if scene.home.credentials() or not is_node(scene.home):
+    if scene.home.credentials() or not (is_node(scene.home) or is_standby(scene.home)):
         yield Finding("hub", "ok", f"It answers at {scene.hub.result().url}.")
+
+
+def part(scene: Scene) -> Iterator[Finding]:
+    """The hub goes on without a node's coordinator or a standby, so nothing else would show that one is missing."""
+    home = scene.home
+    if is_node(home) and Daemon(home, "coordinator").running():
+        yield Finding("node", "ok", "This node's coordinator is running.")
+    elif is_node(home):
+        yield Finding("node", "fail", "This node's coordinator is not running.", "Run `nightcrew up`.")
+    if is_standby(home) and Daemon(home, "standby").running():
+        yield Finding("standby", "ok", "It is running.")
+    elif is_standby(home):
+        fix = f"Run `nightcrew serve` as before, or remove {home.root / 'standby'} if it is no longer wanted."
+        yield Finding("standby", "warn", "This machine's standby is not running.", fix)
 
 
 def broker(scene: Scene) -> Iterator[Finding]:

@@ -83,7 +83,9 @@ class Access(Struct, tag="nightcrew-standby-1", tag_field="format"):
                 "Check that these keys are this hub's. A NATS of your own needs all that `serve --print-config` shows."
             )
             return Refused("bad_config", f"The server at {where} does not accept the hub's login ({trouble}).", hint)
-        hint = "Check the address, and that the broker runs and listens on more than loopback."
+        hint = "Check the address, and that the broker runs and listens there. `nightcrew up` starts a hub's own."
+        if self.account != "STORE":
+            hint = "Check that your server runs and listens there. `serve --nats HOST:PORT` gives another address."
         return Unreachable(f"No broker answers at {where} ({str(trouble or '') or 'timed out'}).", hint)
 
 

@@ -26,6 +26,8 @@ class _NodeFile(Struct, tag="nightcrew-node-1", tag_field="format"):
 def plan(folder: Path, typed: list[str], person: str | None, backup: Path | None) -> list[Path]:
     nodes = _addresses(typed)
     files = [folder / f"node{number}.json" for number in range(1, NODES + 1)]
+    if folder.exists() and not folder.is_dir():
+        raise Refused("bad_usage", f"{folder} is not a folder.", "Name a folder for the nodes' files first.")
     if taken := next((file for file in files if file.exists()), None):
         raise Refused("file_exists", f"{taken} exists, and holds a cluster's keys.", "Name another folder.")
     if backup and person:
@@ -74,7 +76,7 @@ def become_node(home: Home, path: Path) -> bool:
     """Says whether that is new. The same file may be given at every start."""
     hint = "Give one of the files that `nightcrew cluster init` wrote."
     try:
-        given = read_json(path, _NodeFile)
+        given = None if path.is_dir() else read_json(path, _NodeFile)
     except Refused as refusal:
         raise Refused("bad_config", refusal.message, hint) from None
     if given is None or given.hub.cluster is None:

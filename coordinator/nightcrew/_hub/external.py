@@ -59,6 +59,9 @@ def adopt(
     if (hub and not hub.external) or (not hub and home.credentials()):
         message = "This home belongs to a hub with a broker of its own."
         raise Refused("hub_exists", message, "Set NIGHTCREW_HOME to an empty folder.")
+    if any("@" in server for server in servers):  # The message must not repeat a password.
+        hint = "Give HOST:PORT alone. nightcrew logs in with keys of its own, which --print-config shows."
+        raise Refused("bad_usage", "A server's address has a login in it.", hint)
     addresses = [Address.of_hub(server, _USUAL_PORT) for server in servers]
     if hub is None:
         hub, seed = found(host, person)

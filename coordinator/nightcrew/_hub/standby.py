@@ -37,7 +37,7 @@ def _own(home: Home) -> tuple[Access, views.Addresses]:
 
 def _read(path: Path) -> tuple[Access, views.Addresses]:
     try:
-        access = read_json(path, Access)
+        access = None if path.is_dir() else read_json(path, Access)
     except Refused as refusal:
         raise Refused("bad_config", refusal.message, _EXPORT) from None
     if access is None:

@@ -2,11 +2,15 @@
 
 from nightcrew._daemon import Daemon, python_module
 from nightcrew._home import Credentials, Home
-from nightcrew._hub.settings import is_node
+from nightcrew._hub.settings import is_node, load_settings
 from nightcrew._protocol.refusals import Unreachable
 from nightcrew._release import newer_data
 
 _BOOT_S_MAX = 15.0
+
+
+def is_standby(home: Home) -> bool:
+    return (home.root / "standby").exists()
 
 
 def check_standing(home: Home) -> Credentials:
@@ -15,12 +19,18 @@ def check_standing(home: Home) -> Credentials:
     if credentials is None and is_node(home):
         hint = "To work here too, run `nightcrew invite NAME` on a host, such as node 1, and `nightcrew join` here."
         raise Unreachable("This machine is a node of a cluster, but not one of its hosts.", hint)
+    if credentials is None and is_standby(home):
+        hint = "Run this on a host. To make this machine one, run `nightcrew invite NAME` there and `join` here."
+        raise Unreachable("This machine is a standby of a hub, but not one of its hosts.", hint)
     if credentials is None:
         raise Unreachable(
             f"This machine has no hub yet (its state would be in {home.root}).",
             "Start one with `nightcrew up`, or `nightcrew join` another machine's.",
         )
     if home.stopped_marker.exists() and not is_node(home):
+        if (hub := load_settings(home)) and hub.external:
+            hint = "Start it with `nightcrew serve`, or in the background with `nightcrew up`."
+            raise Unreachable(f"No coordinator has been started here for the NATS at {hub.urls[0]}.", hint)
         raise Unreachable("The hub was stopped with `nightcrew down`.", "Start it with `nightcrew up`.")
     return credentials
 

@@ -36,7 +36,7 @@ async def main(home: Home) -> None:
         home.hub / "history",
         hub.metrics,
         lambda: advertised(load_settings(home) or hub),
-        lack_of_room=Room(home.hub / "store").lack,
+        lack_of_room=(lambda: None) if hub.external else Room(home.hub / "store").lack,  # That disk is not here.
         founding=None if hub.cluster and hub.cluster.awaits_restore else founding,
         admit=lambda logins: config.admit(home, hub, logins),
     )
