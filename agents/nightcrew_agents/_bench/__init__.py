@@ -1,9 +1,10 @@
 """`nightcrew bench`: nightcrew's speed as ratios to baselines that are measured in the same run."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-from nightcrew_agents._bench.measures import MEASURES
+from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._bench.measures import MEASURES, Measure
 from nightcrew_agents._bench.rig import open_rig
 from nightcrew_agents._bench.rows import Row
 from nightcrew_agents._demo.throwaway import Throwaway, throwaway_hub
@@ -11,15 +12,25 @@ from nightcrew_agents._demo.throwaway import Throwaway, throwaway_hub
 __all__ = ["Row", "run_bench"]
 
 
-def run_bench(quick: bool, say: Callable[[str], None]) -> list[Row]:
+def run_bench(quick: bool, only: Sequence[str], say: Callable[[str], None]) -> list[Row]:
+    measures = _chosen(only)
     with throwaway_hub(say) as hub:
-        return asyncio.run(_measure_all(hub, quick, say))
+        return asyncio.run(_measure_all(hub, measures, quick, say))
 
 
-async def _measure_all(hub: Throwaway, quick: bool, say: Callable[[str], None]) -> list[Row]:
-    rows = []
+def _chosen(words: Sequence[str]) -> list[Measure]:
+    by_name = {measure.__name__.replace("_", "-"): measure for measure in MEASURES}
+    for word in words:
+        if not any(word in name for name in by_name):
+            raise Refused("invalid", f"No measure has {word!r} in its name.", f"They are: {', '.join(by_name)}.")
+    return [measure for name, measure in by_name.items() if not words or any(word in name for word in words)]
+
+
+async def _measure_all(hub: Throwaway, measures: list[Measure], quick: bool, say: Callable[[str], None]) -> list[Row]:
+    rows: list[Row] = []
     async with open_rig(hub, quick) as rig:
-        for number, measure in enumerate(MEASURES, 1):
-            say(f"Measuring {number} of {len(MEASURES)}: {measure.__name__.replace('_', ' ')} ...")
-            rows.append(await measure(rig))
+        for number, measure in enumerate(measures, 1):
+            say(f"Measuring {number} of {len(measures)}: {measure.__name__.replace('_', '-')} ...")
+            result = await measure(rig)
+            rows += result if isinstance(result, list) else [result]
     return rows

@@ -1,4 +1,4 @@
-"""The measures. Each is a function from the rig to a row, listed in `MEASURES`."""
+"""The measures. Each is a function from the rig to a row or several, listed in `MEASURES`."""
 
 import asyncio
 import itertools
@@ -34,7 +34,7 @@ async def send_latency(rig: Rig) -> Row:
         ada, bob = await team.join("ada"), await team.join("bob")
         sends = partial(timed, partial(ada.send, bob.name, _BODY), _CALLS_A_ROUND)
         seconds = await rig.compare(sends, partial(timed, rig.raw_append, _CALLS_A_ROUND))
-    return latency_row("one client's send, p50", RAW, seconds, at_most=3)
+    return latency_row("one client's send, p50", RAW, seconds, at_most=2.5)
 
 
 async def joined_send_latency(rig: Rig) -> Row:
@@ -62,7 +62,7 @@ async def claim_latency(rig: Rig) -> Row:
             return seconds
 
         seconds = await rig.compare(claims, partial(timed, rig.raw_append, _CALLS_A_ROUND))
-    return latency_row("one client's claim, p50", RAW, seconds, at_most=3)
+    return latency_row("one client's claim, p50", RAW, seconds, at_most=2.5)
 
 
 async def send_rate(rig: Rig) -> Row:
@@ -72,7 +72,7 @@ async def send_rate(rig: Rig) -> Row:
         agents = [await team.join(f"agent-{number}") for number, team in enumerate(teams)]
         senders = [partial(agent.send, agents[at - 1].name, _BODY) for at, agent in enumerate(agents)]
         rates = await rig.compare(partial(_rate, senders, 25), partial(_rate, [rig.raw_append], 250))
-    return rate_row(f"{_CLIENTS} clients' sends", RAW, rates, at_least=1)
+    return rate_row(f"{_CLIENTS} clients' sends", RAW, rates, at_least=2)
 
 
 async def _rate(clients: Sequence[Callable[[], Awaitable[object]]], calls_each: int) -> list[float]:
@@ -88,7 +88,7 @@ async def cold_send(rig: Rig) -> Row:
         partial(_processes, rig, *NIGHTCREW, "send", "bob", _BODY, "--team", team),
         partial(_processes, rig, sys.executable, "-c", "pass"),
     )
-    return latency_row("cold `nightcrew send`, p50", "`python -c pass`", seconds, at_most=10)
+    return latency_row("cold `nightcrew send`, p50", "`python -c pass`", seconds, at_most=8)
 
 
 async def _processes(rig: Rig, *argv: str) -> list[float]:
@@ -123,10 +123,12 @@ async def _hook_row(rig: Rig, measure: str, cwd: Path) -> Row:
         partial(timed, partial(asyncio.to_thread, run, *argv), _PROCESSES_A_ROUND)
         for argv in (("sh", "-c", line), (sys.executable, "-c", "pass"))
     )
-    return latency_row(measure, "`python -c pass`", await rig.compare(hooks, passes), at_most=2)
+    return latency_row(measure, "`python -c pass`", await rig.compare(hooks, passes), at_most=1.5)
 
 
-MEASURES: list[Callable[[Rig], Awaitable[Row]]] = [
+Measure = Callable[[Rig], Awaitable[Row | list[Row]]]
+
+MEASURES: list[Measure] = [
     send_latency,
     joined_send_latency,
     claim_latency,

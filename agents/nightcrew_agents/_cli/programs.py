@@ -25,11 +25,18 @@ def demo(run: Run) -> None:
         run.out.json(outcome)
 
 
-def bench(run: Run, quick: Annotated[bool, Option("--quick", help="Take fewer samples.")] = False) -> None:
+def bench(
+    run: Run,
+    quick: Annotated[bool, Option("--quick", help="Take fewer samples, on smaller teams.")] = False,
+    only: Annotated[
+        list[str] | None,
+        Option("--only", metavar="WORD", help="Run the measures with this in their names. Repeatable."),
+    ] = None,
+) -> None:
     """Measure nightcrew against its broker, on a throwaway hub."""
     from nightcrew_agents._bench import run_bench
 
-    rows = run_bench(quick, say)
+    rows = run_bench(quick, only or [], say)
     if run.out.as_json:
         return run.out.json(rows)
     from nightcrew_agents._cli import tables
