@@ -20,8 +20,9 @@ _TYPED_ENTRY = re.compile(
 )
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(?=[\w-]+:).*?\n(---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 _LINE_AS_HEADING = re.compile(
-    r"[*_]{0,2}(?:(phase|stage|milestone)|step|task) \d+(\.\d+)*[*_]{0,2} ?[:.\u2013—-]", re.I
+    r"[*_]{0,2}(?=[A-Z])(?i:(phase|stage|milestone)|step|task) \d+(\.\d+)*[*_]{0,2} ?([:\u2013—]|[.-] |$)"
 )
+_LABEL_LINE = re.compile(r"[A-Z*_].{0,80}:[*_]{0,2}|\*\*[^*]+\*\*")
 _COMMENT = re.compile(r"(`+[^`\n]*`+)|<!--(?:(?!<!--).)*?-->", re.DOTALL)
 
 
@@ -53,10 +54,22 @@ def _comment_or_pre(state: StateBlock, start: int, end: int, silent: bool) -> bo
     return state.src.startswith(("<!--", "<pre"), at) and html_block(state, start, end, silent)
 
 
+def _fresh_start(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Ends a paragraph at a line that Markdown would run into it, for want of a blank line."""
+    if not silent:
+        return False
+    line = state.src[state.bMarks[start] + state.tShift[start] : state.eMarks[start]].rstrip()
+    leaves_a_list = state.sCount[start] == 0 and state.blkIndent > 0
+    if leaves_a_list and (_LABEL_LINE.fullmatch(line) or _LINE_AS_HEADING.match(line)):
+        return True
+    return bool(re.match(r"\d{1,3}[.)] +[A-Z*\[`]", line))
+
+
 def _parser() -> MarkdownIt:
-    # Text that is indented too far is more often a list than code, and `---` under a line is more often a rule.
+    # Text that is indented too far is more often a list than code.
     parser = MarkdownIt("commonmark", {"maxNesting": _DEPTH_MAX}).disable(["code", "reference", "inline", "text_join"])
     parser.block.ruler.at("html_block", _comment_or_pre, {"alt": ["paragraph", "blockquote"]})
+    parser.block.ruler.before("paragraph", "fresh_start", _fresh_start, {"alt": ["paragraph"]})
     return parser
 
 
@@ -72,7 +85,9 @@ def _tidy(line: str) -> str:
         return f"{indent}{bullet}{re.sub(r'[^ ]', ' ', found['gap'])}{rest}"
     if found["gap"]:
         return f"{indent}{bullet} {rest}"
-    return re.sub(r"^(#{1,6})(?:\xa0|(?=#?[A-Z][a-z]+ \d))", r"\1 ", line)
+    if bullet[0].isdigit() and rest[:1].isupper():
+        return f"{indent}{bullet} {rest}"
+    return re.sub(r"^(#{1,6})(?:\xa0|(?=[A-Z][a-z]+ \d))", r"\1 ", line)
 
 
 class Document:
@@ -125,9 +140,10 @@ class Document:
                 lead_in = ""
             elif token.type == "inline":
                 opening = tokens[index - 1]
-                last_line = token.content.rpartition("\n")[2].strip()
+                last_line = token.content.rpartition("\n")[2].strip()[-200:]
                 if entries and tokens[index - 2].type == "list_item_open":
                     self._name(entries[-1], token.content, start)
+                    _part_from_bullets((entries[:-1] or self._sections)[-1].children)
                     lead_in = last_line if "\n" in token.content else ""
                 elif entries:
                     lead_in = last_line
@@ -185,7 +201,15 @@ class Document:
         return not found
 
 
+def _part_from_bullets(siblings: list[Block]) -> None:
+    """Markdown joins a checklist to the bullets before it, but the line that introduced those is not about it."""
+    entry = siblings[-1]
+    if entry.lead_in and not entry.first and entry.mark is not None and siblings[-2].mark is None and not entry.number:
+        entry.lead_in, entry.first = "", True
+
+
 def _continues(line: str, following: str) -> bool:
-    if re.match(r"[*_]|[\w ]{1,30}:(\s|$)", following) or line.rstrip().endswith(("**", ".", ":")):
+    if re.match(r"[*_<]|[\w ]{1,30}:(\s|$)", following) or line.rstrip().endswith(("**", ".", ":")):
         return False
-    return not following[:1].isupper() or bool(re.match(r"T\d", following))
+    wrapped = len(line) >= 60 or re.search(r"(,|\b(an?|and|for|from|in|of|on|or|the|to|with))\s*$", line)
+    return bool(wrapped) or not following[:1].isupper() or bool(re.match(r"T\d", following))

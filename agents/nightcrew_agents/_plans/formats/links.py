@@ -22,10 +22,12 @@ class Links:
 
     def add(self, node: Node, title: Title, number: str, waits: Waits) -> None:
         """Children are added before their parent."""
+        if title.alias:
+            self._named[False, title.alias].append(node)
         if name := title.key or number:
             self._names[node] = title.kind in PHASES, name
             self._named[self._names[node]].append(node)
-        self._prefixes.add(_prefix(title.key))
+        self._prefixes.add(_prefix(title.key or title.alias))
         self._titled[title.text.casefold().rstrip(".")].append(node)
         for child in node.children:
             self._parents[child] = node
@@ -41,7 +43,7 @@ class Links:
             waiters = [node.item] if node.item and node.item.parent and node.item.state == "open" else waiters
             if not waiters:
                 continue
-            targets = [target for reference in waits.references for target in self._find(node, reference)]
+            targets = [target for reference in waits.references for target in self._meant(node, reference, warnings)]
             for phrase in waits.phrases:
                 titled = [self._titled.get(name.strip("\"'“” ").casefold(), []) for name in phrase.split(",")]
                 titled = [self._titled[phrase.casefold()]] if phrase.casefold() in self._titled else titled
@@ -65,19 +67,39 @@ class Links:
             self._stand_ins[target] = order.narrowed(ids, len(ids), waiter)
         return self._stand_ins[target]
 
+    def _meant(self, node: Node, reference: Reference, warnings: list[str]) -> list[Node | str]:
+        """A passing remark counts only if it names an earlier task, and a heading's only if it is set apart."""
+        if not (node.item or reference.set_apart):
+            return []
+        found = self._find(node, reference)
+        if not node.item:
+            return [target for target in found if isinstance(target, str) or not self._is_in(target, node)]
+        if reference.firm:
+            return found
+        earlier = [target for target in found if isinstance(target, Node) and target.line < node.line]
+        earlier = [target for target in earlier if not self._is_in(node, target)]
+        if len(earlier) < len(found) and found != [node]:
+            name = f"{reference.kind} {reference.name}".strip()
+            warnings.append(
+                f"{node.where}: {name} is not read as a dependency. If it is one, write `depends on {name}`."
+            )
+        return list(earlier)
+
+    def _is_in(self, node: Node, group: Node) -> bool:
+        return node is group or (node in self._parents and self._is_in(self._parents[node], group))
+
     def _find(self, node: Node, reference: Reference) -> list[Node | str]:
         """What is not here is given by its name, since it may be in another file."""
         prefix = _prefix(reference.name)
-        if prefix and prefix not in self._prefixes and "#" not in reference.name and not reference.kind:
+        plainly_an_id = reference.kind or "#" in reference.name or (reference.set_apart and "-" in prefix)
+        if prefix and prefix not in self._prefixes and not plainly_an_id:
             return []
         found: list[Node | str] = []
         for name in _spanned(reference):
-            phase = reference.kind in PHASES
-            phase = (
-                phase if (phase, name) in self._named or phase else (True, name) in self._named and not reference.kind
-            )
+            only_a_phase = (True, name) in self._named and (False, name) not in self._named
+            phase = reference.kind in PHASES or (only_a_phase and not reference.kind)
             nodes = self._named.get((phase, name), [])
-            if len(nodes) > 1 and not prefix:
+            if len(nodes) > 1 and not (nodes[0].item and nodes[0].item.named):
                 nodes = [self._nearest(node, phase, name, nodes)]
             elif not nodes and "." in name:
                 outer, _, inner = name.rpartition(".")

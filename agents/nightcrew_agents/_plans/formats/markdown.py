@@ -66,9 +66,13 @@ class _Chooser:
 
     def __init__(self, document: Document) -> None:
         self.document = document
-        self.title = cache(lambda block: remarks.title_of(block.title, heading=bool(block.level)))
+        self.title = cache(
+            lambda block: remarks.title_of(block.title, heading=bool(block.level), boxed=block.mark is not None)
+        )
         self.rank = cache(self._rank)
         self.is_aside = cache(self._is_aside)
+        tops = [block for block in document.root.children if block.level == 1]
+        self.file_title = tops[0] if len(tops) == 1 else None
         boxes = [self.title(block) for block in document.root.walk() if block.mark is not None]
         self.format = "Markdown"
         if sum(bool(re.match(r"T\d{3}", title.key)) for title in boxes) * 2 > len(boxes):
@@ -78,15 +82,15 @@ class _Chooser:
 
     def parts(self) -> list[_Part]:
         root = self.document.root
-        least = _NUMBERED if self.document.has_prose else _BULLET
+        is_a_list = not self.document.has_prose or (self.file_title and self.title(self.file_title).is_work)
+        least = _BULLET if is_a_list else _NUMBERED
         return self._within(root, max(self._best(root), least) if self.format == "Markdown" else _PLAIN)
 
     def _is_aside(self, block: Block) -> bool:
         """Context, risks, criteria and the like. A file's own title is never one, nor is what holds tasks with ids."""
         title = self.title(block)
         if block.level:
-            is_file_title = block.level == 1 and sum(b.level == 1 for b in self.document.root.children[:50]) == 1
-            aside = title.is_aside and block.mark is None and not is_file_title
+            aside = title.is_aside and block.mark is None and block is not self.file_title
         else:
             lead_in = remarks.title_of(block.lead_in, heading=True)
             is_label = block.lead_in.rstrip("*_").endswith(":") or block.lead_in.endswith("**")
@@ -120,9 +124,17 @@ class _Chooser:
         if not block.level:
             introduced = block.lead_in and remarks.title_of(block.lead_in, heading=True).is_work
             return _NUMBERED if block.number or title.kind or title.key or introduced else _BULLET
-        if title.kind or title.key or (title.is_work and best and block.level > 1):
+        if title.kind or title.key:
+            return _PLAIN
+        if title.is_work and block is not self.file_title and (best or any(map(self._is_described, block.children))):
             return _PLAIN
         return max(best, _NUMBERED_HEADING if title.number else _NOT)
+
+    def _is_described(self, block: Block) -> bool:
+        """Under `Tasks`, a heading is a task unless it only heads a list."""
+        if not block.level or self.is_aside(block):
+            return False
+        return not block.children or bool(self.document.text(block, block.children))
 
     def _within(self, block: Block, least: int) -> list[_Part]:
         parts: list[_Part] = []
@@ -135,7 +147,7 @@ class _Chooser:
             elif child in chosen and block.level and not self.is_aside(child):
                 self._warn(child, "this entry has no checkbox, so it is not read as a task.")
             elif block.level:
-                self._pass_over(child)
+                self._pass_over(child, least)
         return _nested_by_number(parts)
 
     def _part(self, block: Block, least: int) -> list[_Part]:
@@ -150,6 +162,9 @@ class _Chooser:
             return [_Part(block, title)]
         if self.format == "Markdown" and self._is_scope(block):
             least = max(self._best(block), _BULLET if title.is_work else _NUMBERED)
+        if title.is_work and least == _BULLET and any(map(self._is_described, block.children)):
+            headings = [child for child in block.children if child.level and not self.is_aside(child)]
+            return [_Part(block, title, [_Part(child, self.title(child)) for child in headings])]
         parts = self._within(block, least) if self._best(block) >= least else []
         return [_Part(block, title, parts)] if parts or title.kind or title.number else []
 
@@ -161,13 +176,15 @@ class _Chooser:
         below = bool(step.number) and title.number.startswith(f"{step.number}.")
         return below or bool(title.key) or title.kind == "task" or (bool(title.kind) and title.kind == step.kind)
 
-    def _pass_over(self, block: Block) -> None:
+    def _pass_over(self, block: Block, least: int) -> None:
         """Say so where a person might have expected tasks."""
         inside = [block, *block.walk()]
         if boxes := [other for other in inside if other.mark is not None and other.mark not in _TICKS]:
-            if block.level or block.first:
-                name = block.title if block.level else block.lead_in or block.title
+            name = block.title if block.level else block.lead_in or block.title
+            if (block.level or block.first or not block.lead_in) and not re.search("criteria|of done", name, re.I):
                 self._warn(boxes[0], f"the checkboxes under {remarks.plain(name)!r} are not read as tasks.")
+        elif block.level and self.title(block).number and self.is_aside(block) and least == _NUMBERED_HEADING:
+            self._warn(block, f"{self.title(block).text!r} is read as background, and not as a task.")
         elif self.rank(block) >= _NUMBERED and (block.level or block.first):
             first = next(other for other in inside if not other.level or self.title(other).number)
             self._warn(first, "this is not read as a task, since the plan marks its tasks in another way.")
@@ -218,12 +235,13 @@ class _Builder:
         number = title.number or position
         label = remarks.plain(block.title) if block.level and part.parts else title.text or block.title
         state, hold = self._standing(part, prose, around)
-        node = Node(label, self.document.where(block))
+        node = Node(label, self.document.where(block), line=block.start)
         if part.is_item:
             node.item = self._item(part, node, number, details, around)
             node.item.state, node.item.hold = state, hold
         # What stands outside every heading, or under the file's title, is in the file for those who need it.
-        context = (part_of(label, "" if block.level == 1 else details),) if label else ()
+        shared = "" if block.level == 1 else details
+        context = (part_of(label, shared),) if label and (shared or not title.is_work) else ()
         inside = _Around((*around.context, *context), number or around.number, state, hold)
         if part.is_item and state == "done":
             inside = _Around(inside.context, inside.number, around.state, hold)
@@ -267,8 +285,8 @@ class _Builder:
         name = title.text or (details.strip().partition("\n")[0] if title.number or title.key else "")
         if title.kind and not title.text:
             name = name or remarks.plain(part.block.title)
-        lasting = title.key if re.match(r"T\d|.*-", title.key) else title.number if self.format == "Kiro" else ""
-        id = lasting or self._unique(title.key or number, around.number)
+        lasting = title.key or (title.number if self.format == "Kiro" else "")
+        id = lasting or self._unique(number, around.number)
         item = Item(id, "", node.where, named=bool(lasting))
         self.taken[id] += 1
         if self.format == "Kiro" and kiro.is_checkpoint(name):

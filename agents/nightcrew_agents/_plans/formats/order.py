@@ -19,6 +19,7 @@ class Node:
     label: str
     where: str
     item: Item | None = None
+    line: int = 0
     children: list["Node"] = field(default_factory=list)
     in_order: bool = False  # It starts after the siblings before it, and before those after it.
     free: bool = False  # It lists all that it waits for, so the siblings before it do not count.
@@ -67,15 +68,20 @@ class Order:
 
     def run(self, nodes: list[Node], before: list[str]) -> list[str]:
         last: list[str] = []
+        waiters = 0  # for `last`
         for stage in _stages(nodes):
-            waiters = sum(map(_first_tasks, stage))
             if stage[0].free:
                 before = self.narrowed(before, len(nodes), stage[0])
                 last += self.place(stage[0], before)
                 continue
+            waiters += sum(map(_first_tasks, stage))
             entry = self.narrowed(last or before, waiters, stage[0])
-            last, before = (entry, before) if last else (last, entry)
-            last = [id for node in stage for id in self.place(node, entry)] or list(last)
+            if ends := [id for node in stage for id in self.place(node, entry)]:
+                last, waiters = ends, 0
+            elif last:
+                last = list(entry)
+            else:
+                before = entry
         return last
 
 

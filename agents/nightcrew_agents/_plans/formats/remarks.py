@@ -11,6 +11,8 @@ PHASES = ("phase", "stage", "milestone", "wave", "sprint", "part", "week", "day"
 _KINDS = "|".join((*PHASES, "step", "task", "item"))
 
 _LABEL = re.compile(rf"(?:({_KINDS}) ?#?({_NUMBER}|(?-i:[A-Z]|[IVX]+))|(\d+(?:\.\d+)+)|({_NUMBER})(?=[.):]))", re.I)
+_GAP = r"[:.)]?( [\u2013—-])?( |$)|[\u2013—]"
+_PLAIN_GAP = r"([:.)]| [\u2013—-])( |$)|[\u2013—]|$| (?=[A-Z(\[])"  # not as in `Part 2 of the guide`
 _KEYED = re.compile(rf"(T\d{{1,9}}[a-z]?(?:[.-]\d+)*|TXXX)(?=[\s:.]|$)|\[({_KEY})\]|({_KEY})(?=:| [\u2013—-] )")
 _ASIDE = re.compile(
     r"(context|background|overview|summary|introduction|motivation|problem( statement)?|(non[- ]?)?goals?|objectives?"
@@ -19,7 +21,7 @@ _ASIDE = re.compile(
     r"|(table of )?contents|(acceptance|success|exit) criteria|definition of done|done when|dependencies|prerequisites"
     r"|execution order|dependency graph|(current|desired)( end)? state( analysis)?|requirements|findings|examples?"
     r"|considerations|rollback( plan| strategy)?|files( to (change|modify|create|touch)| changed| affected)?|format"
-    r"|validation checklist)",
+    r"|validation checklist|(automated |manual )?verification|test plan|testing strategy|timeline|estimates?)",
     re.I,
 )
 _QUALIFIER = re.compile(r"^(open|key|known|important|critical|additional|other|technical|implementation|design|task) ")
@@ -58,7 +60,8 @@ class Title:
     text: str
     kind: str = ""  # the word before its number, such as `step`
     number: str = ""
-    key: str = ""  # an id such as T014
+    key: str = ""  # an id such as T014 or API-3
+    alias: str = ""  # one such as A1, which may as well be a word, and stays in the text
     parallel: bool = False
     state: State = "open"
     hold: str | None = None
@@ -79,22 +82,26 @@ class Title:
         return not self.kind and bool(_WORK.fullmatch(self.topics[0]))
 
 
-def title_of(text: str, *, heading: bool) -> Title:
+def title_of(text: str, *, heading: bool, boxed: bool = False) -> Title:
     title = Title("")
     text = plain(text)
     struck = re.fullmatch(r"((?:\S+ )?)~~([^~]+)~~( ?[(\u2013—:-].*)?", text)
     if struck and (not struck[1] or _KEYED.match(struck[1]) or _LABEL.match(struck[1])):
         text, title.state = struck[1] + struck[2], "dropped"
-    if done := _DONE.search(text):
+    if not boxed and (done := _DONE.search(text)):
         before, rest = text[: done.start()], text[done.end() :]
         if not before.strip() or not rest.strip():
             text, title.state = (before + rest).strip(), "done"
     bare = re.sub(r"^[^\w\[`(]+", "", text)
-    if keyed := _KEYED.match(bare):
+    keyed, label = _KEYED.match(bare), _LABEL.match(bare)
+    if keyed and not keyed[1] and "-" not in (keyed[2] or keyed[3]):
+        title.alias = keyed[2] or keyed[3]
+    elif keyed:
         title.key, text = keyed[1] or keyed[2] or keyed[3], re.sub(r"^[:.]? ?([\u2013—-] )?", "", bare[keyed.end() :])
-    elif (label := _LABEL.match(bare)) and (gap := re.match(r"[:.)]?( [\u2013—-])?( |$)", bare[label.end() :])):
+    elif label and (gap := re.match(_GAP if heading or not label[1] else _PLAIN_GAP, bare[label.end() :])):
         title.kind, title.number = (label[1] or "").lower(), label[2] or label[3] or label[4]
-        text = bare[label.end() + gap.end() :]
+        rest = bare[label.end() + gap.end() :]
+        text = bare if label[3] and gap[0] == " " and rest[:1].islower() else rest  # as in `3.12 support`
     text, marks = re.subn(r"(^|(?<=[ \]]))\[P\]( |$|(?=\[))", "", text)
     title.text, title.parallel = text.strip(), bool(marks or re.search(r"\((can run )?(in )?parallel\)", text, re.I))
     if held := _HELD.search(text):
@@ -103,6 +110,8 @@ def title_of(text: str, *, heading: bool) -> Title:
         title.hold = f"under {title.topics[0]!r} in the plan"
     elif heading and not title.kind and title.topics[0] in ("done", "completed", "finished"):
         title.state = "done"
+    elif heading and title.state == "done" and title.is_work:
+        title.state = "open"  # The tick in `✅ Checklist` is an ornament.
     return title
 
 
@@ -115,6 +124,8 @@ class Reference:
     kind: str
     name: str
     last: str = ""  # of a range
+    firm: bool = True  # False for `after step 2` in the run of a sentence, which may be about something else
+    set_apart: bool = False  # as a field, or in brackets
 
 
 @dataclass(slots=True)
@@ -134,6 +145,9 @@ def waits_of(text: str) -> Waits:
         if _NOT_OURS.search(text[max(cue.start() - 40, 0) : cue.start()]):
             continue
         found = _references(text, cue.end(), bare_numbers=bool(cue[1]))
+        for reference in found:
+            reference.set_apart = bool(cue[2]) or text[max(cue.start() - 1, 0)] in "(["
+            reference.firm = reference.set_apart or bool(cue[1])
         waits.references += found
         if cue[1] and cue[2]:
             phrase = re.split(r"[\n)]", text[cue.end() : cue.end() + 400])[0].strip(" .")
