@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from nightcrew._link import Link
 from nightcrew._project import find_project
 from nightcrew._protocol import commands as c
-from nightcrew._protocol import limits, morning, steering, views, work
+from nightcrew._protocol import limits, morning, plans, steering, views, work
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.wire import Command, decode_args
 from nightcrew._waiting import Bell, await_claim, await_mail
@@ -20,7 +20,7 @@ from nightcrew_agents._adapter.wire import Ask
 
 C = TypeVar("C", bound=Command[Any])
 
-_COMMAND_MODULES = (c, morning, steering, work)  # Importing one is what makes its commands known here.
+_COMMAND_MODULES = (c, morning, plans, steering, work)  # Importing one is what makes its commands known here.
 _COMMANDS = {kind.op: kind for kind in Command.__subclasses__()}
 
 
