@@ -34,6 +34,7 @@ COMMANDS: dict[str, dict[str, str]] = {
     },
     "Work": {
         "task": "tasks:GROUP",
+        "plan": "plans:GROUP",
         "lease": "leases:GROUP",
         "agent": "agents:GROUP",
         "work": "work:work",

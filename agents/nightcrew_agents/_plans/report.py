@@ -76,6 +76,15 @@ class Report:
         ]
         return "\n\n".join(filter(None, sections))
 
+    def brief(self) -> list[str]:
+        """A few lines, for after an import."""
+        if not self._work:
+            return []
+        some = [
+            f"  {one_line(path, 120)}: {self._some(keys)} take turns" for keys, path in self.analysis.collisions[:5]
+        ]
+        return [self.summary(), *some, "`nightcrew plan check` has the whole report."]
+
     def summary(self) -> str:
         found, held = self.analysis, sum(bool(task.hold or task.approval) for task in self._work)
         return (

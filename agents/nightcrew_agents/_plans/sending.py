@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from nightcrew._protocol import limits
 from nightcrew._protocol.plans import Planned, StagePlan
@@ -14,14 +14,23 @@ _PAGE_BYTES_MAX = 500 * limits.KB
 
 
 def stage(
-    door: Door, repo: str | None, planned: Sequence[Planned], *, check_only: bool = False, request_id: str | None = None
+    door: Door,
+    repo: str | None,
+    planned: Sequence[Planned],
+    *,
+    check_only: bool = False,
+    request_id: str | None = None,
+    on_page: Callable[[int], None] = lambda sent: None,
 ) -> str:
     """The plan's id. Give the `request_id` of the command that is to use it, so that a repeat is the same command."""
     check_size(len(planned))
     plan = os.urandom(12).hex() if request_id is None else _digest(request_id)
+    sent = 0
     for number, page in enumerate(_pages(planned)):
         page_id = None if request_id is None or check_only else _digest(f"{plan} {number}")
         door.call(StagePlan(plan, repo, page, check_only), request_id=page_id)
+        sent += len(page)
+        on_page(sent)
     return plan
 
 

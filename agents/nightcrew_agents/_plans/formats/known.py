@@ -13,7 +13,7 @@ FORMATS = (
     "a Markdown checklist or numbered plan, a spec-kit or Kiro tasks.md, a Task Master tasks.json, "
     "a beads issues.jsonl, a Claude Code task folder, or nightcrew's own TOML"
 )
-_IN_A_FOLDER = ("tasks.md", "tasks.json", "tasks/tasks.json", "issues.jsonl")
+IN_A_FOLDER = ("tasks.md", "tasks.json", "tasks/tasks.json", "issues.jsonl")
 _JSON_START = re.compile(r'\s*(\[\s*)?\{\s*["}]')
 
 
@@ -33,7 +33,7 @@ def read(path: Path, shown: str, tz: tzinfo | None = None) -> list[Listing]:
 
 
 def _folder(path: Path, shown: str) -> list[Listing]:
-    found = [name for name in _IN_A_FOLDER if (path / name).is_file()]
+    found = [name for name in IN_A_FOLDER if (path / name).is_file()]
     if len(found) > 1:
         raise bad_plan(shown, f"it holds more than one plan: {' and '.join(found)}.", "Name the file to import.")
     if found or (path / "backup/issues.jsonl").is_file():

@@ -1,0 +1,99 @@
+"""`plan check` and `plan release` of tasks that are on the board."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import msgspec
+
+from nightcrew._project import Project, checkout_top
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import limits, views
+from nightcrew._protocol.plans import Planned
+from nightcrew_agents._cli.output import say
+from nightcrew_agents._cli.run import Run
+from nightcrew_agents._plans.inference import Text, Tree, infer
+from nightcrew_agents._plans.keys import origin_of
+from nightcrew_agents._plans.origins import located, name_of
+from nightcrew_agents._plans.report import Report
+from nightcrew_agents._plans.tree import list_files
+from nightcrew_agents._text import counted, several
+
+HELD = "imported with --hold, until `plan release`"
+
+_WARNINGS_SHOWN = 30
+
+
+def place_of(run: Run) -> Project:
+    """The project or, before `init`, a stand-in that says where paths start."""
+    return run.project or Project(checkout_top(run.cwd) or Path(os.path.realpath(run.cwd)), run.team, "")
+
+
+def answer(run: Run, value: object, text: str, warnings: Sequence[str]) -> None:
+    run.out.answer(value, text)
+    if not run.out.as_json:
+        for warning in warnings[:_WARNINGS_SHOWN]:
+            say(f"warning: {warning}")
+        if len(warnings) > _WARNINGS_SHOWN:
+            say(f"… {len(warnings) - _WARNINGS_SHOWN} more warnings (--json has them all)")
+
+
+def progress(verb: str, total: int) -> Callable[[int], None]:
+    """A line at each tenth of a long job."""
+    step, said = max(total // 10, limits.PLAN_PAGE_TASKS_MAX), 0
+
+    def reached(count: int) -> None:
+        nonlocal said
+        if total > step and (count >= said + step or count == total):
+            said = count
+            say(f"{verb} {count:,} of {total:,} tasks.")
+
+    return reached
+
+
+def check(run: Run) -> None:
+    tasks = [task for task in run.door.every(c.ListTasks("open")) if task.repo == run.repo]
+    root = place_of(run).root
+    texts = [Text(f"{task.title}\n{task.body}", origin_of(task.source or "")) for task in tasks]
+    inferred, warnings = {}, []
+    for task, text, named in zip(tasks, texts, infer(texts, Tree(list_files(root), str(root))), strict=True):
+        if task.source and "@" not in text.plan and not text.plan.endswith(".toml"):
+            inferred[task.id] = [pattern for pattern in named if pattern in task.files]
+        if named and not (task.files or task.no_change or task.container):
+            warnings.append(f"{task.id} has no files, but names {several(named)}. `task edit --files` sets them.")
+    report = Report([_planned(task) for task in tasks], inferred=inferred, warnings=warnings)
+    rows = [
+        msgspec.structs.asdict(task)
+        | {"source_id": task.source and task.source.partition("#")[2], "inferred": inferred.get(task.id, [])}
+        for task in tasks
+    ]
+    answer(run, {"tasks": rows, **report.findings()}, report.text(), report.warnings)
+
+
+def _planned(task: views.Task) -> Planned:
+    return Planned(
+        task.id,
+        task.title,
+        hold="; ".join(hold.detail or hold.kind for hold in task.holds) or None,
+        container=task.container,
+        after=tuple(task.after),
+        files=tuple(task.files),
+        priority=task.priority,
+        parent=task.parent,
+        no_change=task.no_change,
+    )
+
+
+def release(run: Run, paths: Sequence[str]) -> None:
+    files = tuple(name_of(located(path), place_of(run).root).replace("#", "%23") for path in paths)
+    starts = tuple(file + mark for file in files for mark in "#:") or ("",)
+    held = [task for task in run.door.every(c.ListTasks("pending", clip=True)) if task.repo == run.repo]
+    held = [task for task in held if any(hold.detail == HELD for hold in task.holds)]
+    ids = [task.id for task in held if (task.source or "").startswith(starts)]
+    released = progress("Released", len(ids))
+    for count, id in enumerate(ids, 1):
+        run.door.call(c.UnholdTask(id))
+        released(count)
+    rest = len(held) - len(ids)
+    others = f" {rest} from other plans stay held: `nightcrew plan release` frees them all." * bool(rest)
+    run.out.answer({"released": ids}, f"Released {counted(len(ids), 'task')}.{others}")

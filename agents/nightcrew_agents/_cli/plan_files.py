@@ -1,0 +1,172 @@
+"""`plan import` and `plan check` of plans in files."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import limits, plans, views
+from nightcrew._protocol.refusals import Refused, Unreachable
+from nightcrew_agents._cli.output import say
+from nightcrew_agents._cli.plan_board import HELD, answer, place_of, progress
+from nightcrew_agents._cli.run import Run, Write
+from nightcrew_agents._plans import gating
+from nightcrew_agents._plans.draft import Draft
+from nightcrew_agents._plans.inference import Tree
+from nightcrew_agents._plans.links import Sheet
+from nightcrew_agents._plans.origins import located, read_sheets
+from nightcrew_agents._plans.sending import stage
+from nightcrew_agents._plans.tree import list_files
+from nightcrew_agents._text import counted, several
+
+_IDS_AT_ONCE = 1000
+
+
+def check(run: Run, paths: Sequence[str], out: str | None, *, force: bool) -> None:
+    """It needs no hub, though with one it checks all that an import would."""
+    sheets, board, offline = read_sheets(paths, place_of(run).root, run.out.tz), None, []
+    try:
+        board = _sourced(run)
+    except (Unreachable, Refused) as error:
+        offline = [f"{error.message} So the plan was not compared with the board."]
+    draft = _draft(run, sheets, board, infers=True)
+    draft.warnings += offline
+    if run.project:
+        with draft.blaming():
+            gating.check_names(run.door, run.project, draft.tasks)
+            if board is not None:
+                stage(run.door, run.repo, draft.to_send(), check_only=True)
+    report = draft.report(draft.names())
+    value: dict[str, Any] = report.value() | {"sources": _sources(sheets), "out": out}
+    for task in value["tasks"]:
+        task["source_id"] = draft.by_key[task["source"]].item.id
+    ending = "Nothing was imported."
+    if out is not None:
+        _write(draft, out, force=force, inputs=paths)
+        ending = f"Wrote {out}, and imported nothing. Edit it, and then run `nightcrew plan import {out}`."
+    answer(run, value, "\n\n".join([_read_lines(draft), report.text(), ending]), report.warnings)
+
+
+def import_(run: Write, paths: Sequence[str], *, hold: bool) -> None:
+    sheets = read_sheets(paths, place_of(run).root, run.out.tz)
+    in_a_checkout = run.project is not None or os.path.lexists(place_of(run).root / ".git")
+    draft = _draft(run, sheets, _sourced(run), infers=in_a_checkout)
+    if not in_a_checkout:
+        draft.warnings.append("This is no repository, so no files were inferred, and nothing keeps the tasks apart.")
+    counts = _send(run, draft, hold=hold)
+    ids = {key: task.id for key, task in _sourced(run).items() if key in draft.by_key}
+    report = draft.report(ids)
+    value: dict[str, Any] = {}
+    if run.out.as_json:
+        value = {"tasks": _tasks(run, draft, ids), **report.findings(), "imported": counts, "sources": _sources(sheets)}
+    new = [ids[task.key] for task in draft.tasks if task.key not in draft.board]
+    lines = [_read_lines(draft), _outcome(counts, new), *report.brief()]
+    if hold and new:
+        lines.append("The new tasks are held until `nightcrew plan release`.")
+    answer(run, value, "\n".join(lines), report.warnings)
+
+
+def _sourced(run: Run) -> dict[str, plans.Sourced]:
+    return {task.source: task for task in run.door.every(plans.ListSourced(run.repo))}
+
+
+def _draft(run: Run, sheets: list[Sheet], board: Mapping[str, plans.Sourced] | None, *, infers: bool) -> Draft:
+    @cache
+    def has_task(reference: str) -> bool:
+        if board is None or "#" in reference:
+            return board is None  # With no hub to ask, it gets the benefit of the doubt.
+        try:
+            return bool(run.door.call(c.ShowTask(reference)))
+        except Refused:
+            return False
+
+    place = place_of(run)
+    tree = Tree(list_files(place.root), str(place.root)) if infers else None
+    return Draft(sheets, place, tree, board or {}, has_task)
+
+
+def _send(run: Write, draft: Draft, *, hold: bool) -> plans.Imported:
+    planned = draft.to_send()
+    if not planned:
+        return plans.Imported()
+    request_id = run.request_id or os.urandom(12).hex()
+    is_long = len(planned) > limits.PLAN_PAGE_TASKS_MAX
+    sent: Callable[[int], None] = progress("Sent", len(planned))
+    try:
+        with draft.blaming():
+            gating.check_names(run.door, run.project, draft.tasks)
+            gating.before_adding(run.door, run.project, [t for t in draft.tasks if t.key not in draft.board], say)
+            plan = stage(run.door, run.repo, planned, request_id=request_id, on_page=sent)
+            counts = run.door.call(plans.ImportPlan(plan, len(planned), HELD if hold else None), request_id=request_id)
+    except Unreachable as outage:
+        outage.request_id = request_id  # It stands for the whole import, and not for one page.
+        raise
+    if is_long:
+        say("The hub has accepted the plan, and is putting it on the board.")
+    return counts
+
+
+def _tasks(run: Run, draft: Draft, ids: Mapping[str, str]) -> list[dict[str, Any]]:
+    keys = {ids[node.key]: node.key for node in draft.nodes if node.key in ids}
+    wanted = tuple(keys)
+    found: dict[str, views.Task] = {}
+    for start in range(0, len(wanted), _IDS_AT_ONCE):
+        found |= {task.id: task for task in run.door.every(c.ListTasks(ids=wanted[start : start + _IDS_AT_ONCE]))}
+    return [
+        msgspec.structs.asdict(found[id])
+        | {
+            "source_id": draft.by_key[key].item.id,
+            "inferred": [pattern for pattern in draft.inferred.get(key, ()) if pattern in found[id].files],
+        }
+        for id, key in keys.items()
+    ]
+
+
+def _sources(sheets: Sequence[Sheet]) -> list[dict[str, Any]]:
+    states = [Counter(item.state for item in sheet.listing.items) for sheet in sheets]
+    return [
+        {"path": sheet.file, "tag": sheet.listing.tag or None, "format": sheet.listing.format}
+        | {"open": count["open"], "done": count["done"], "dropped": count["dropped"]}
+        for sheet, count in zip(sheets, states, strict=True)
+    ]
+
+
+def _read_lines(draft: Draft) -> str:
+    lines = []
+    for source in _sources(draft.sheets):
+        counts = ", ".join(f"{source[state]} {state}" for state in ("open", "done", "dropped") if source[state])
+        tag = f", tag {source['tag']}" if source["tag"] else ""
+        lines.append(f"Read {source['path']} ({source['format']}{tag}): {counts}.")
+    return "\n".join(lines)
+
+
+def _outcome(counts: plans.Imported, new: Sequence[str]) -> str:
+    numbers = f" ({new[0]} to {new[-1]})" if len(new) > 2 else f" ({several(new)})" if new else ""
+    others = {
+        "updated": counts.updated,
+        "marked done": counts.completed,
+        "cancelled": counts.cancelled,
+        "begun and left alone": counts.started,
+        "unchanged": counts.unchanged,
+    }
+    rest = ", ".join(f"{count} {what}" for what, count in others.items() if count)
+    return f"Added {counted(counts.added, 'task')}{numbers}{rest and '; ' + rest}."
+
+
+def _write(draft: Draft, out: str, *, force: bool, inputs: Sequence[str]) -> None:
+    from nightcrew_agents._plans.writing import as_toml
+
+    path, data = Path(out), as_toml(draft).encode()
+    if path.suffix.lower() != ".toml" or located(out) in map(located, inputs):
+        raise Refused("bad_usage", f"{out} cannot take the plan.", "Give --out a new file whose name ends in .toml.")
+    try:
+        if not force and path.exists() and path.read_bytes() not in (b"", data):
+            raise Refused("file_exists", f"{out} exists, and may hold edits.", "Name another file, or add --force.")
+        path.write_bytes(data)
+    except OSError as error:
+        raise Refused("bad_usage", f"{out} cannot be written: {error.strerror}.", "Name another file.") from None

@@ -1,0 +1,167 @@
+"""A plan as it would go on the board: its ids looked up, its order settled and its files found."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+
+from msgspec.structs import replace
+
+from nightcrew._overlaps import check
+from nightcrew._project import Project, resolve_patterns
+from nightcrew._protocol import limits
+from nightcrew._protocol.names import shown
+from nightcrew._protocol.plans import Planned, Sourced
+from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._plans import keys, order
+from nightcrew_agents._plans.inference import Text, Tree, infer
+from nightcrew_agents._plans.links import Node, Sheet, link
+from nightcrew_agents._plans.origins import follow_moves
+from nightcrew_agents._plans.report import Report
+from nightcrew_agents._plans.sending import check_size
+from nightcrew_agents._text import several
+
+
+class Draft:
+    """`board` is what imports have put there, by key. `has_task` says whether an id such as T5 is on it."""
+
+    def __init__(
+        self,
+        sheets: Sequence[Sheet],
+        project: Project,
+        tree: Tree | None,
+        board: Mapping[str, Sourced],
+        has_task: Callable[[str], bool],
+    ) -> None:
+        """With no `tree`, no files are inferred."""
+
+        def on_board(reference: str) -> str | None:
+            return board[reference].id if reference in board else reference if has_task(reference) else None
+
+        self.sheets, self.board = sheets, board
+        self.warnings = [warning for sheet in sheets for warning in sheet.listing.warnings]
+        self.nodes = link(sheets, on_board, self.warnings)
+        self.warnings += follow_moves(sheets, board, project.root)
+        order.settle(self.nodes, self.warnings)
+        keys.assign(self.nodes, board, self.warnings)
+        self.by_key = {node.key: node for node in self.nodes}
+        open_nodes = [node for node in self.nodes if node.is_open]
+        check_size(len(open_nodes))
+        self.inferred = _inferred(open_nodes, tree) if tree else {}
+        self._pattern = cache(lambda typed: _pattern(project, typed))
+        self.tasks = [self._planned(node) for node in open_nodes]
+        self.origins = {origin: None for sheet in sheets if sheet.whole for origin in sheet.origins}
+        self.gone = [
+            task for key, task in board.items() if key not in self.by_key and keys.origin_of(key) in self.origins
+        ]
+        self._warn_of_the_board()
+
+    def to_send(self) -> list[Planned]:
+        """The open tasks, and the ends of those on the board. A repeat sends the same, so that its id can be too."""
+        ends = [Planned(node.key, "", state=node.item.state) for node in self.nodes if not node.is_open]
+        ends = [end for end in ends if end.key in self.board]
+        ends += [Planned(task.source, "", state="dropped") for task in self.gone]
+        if len(self.tasks) + len(ends) > limits.PLAN_TASKS_MAX:
+            ends = [end for end in ends if not is_finished(self.board[end.key])]
+        return [*self.tasks, *ends]
+
+    def names(self) -> dict[str, str]:
+        """By key, an id that no other task of the plan has, and that is not that of a task it refers to."""
+        outside = {id for node in self.nodes for id in (*node.board_after, node.board_parent, *node.unlike)}
+        uses = Counter(node.item.id for node in self.nodes)
+        names, given = {}, Counter[str]()
+        for node in self.nodes:
+            id = name = node.item.id
+            if uses[id] > len(node.sheet.by_id[id]) or id in outside:
+                name = f"{node.sheet.origin}#{id}"
+            given[name] += 1
+            names[node.key] = name + f" ({given[name]})" * (given[name] > 1)
+        return names
+
+    def report(self, names: Mapping[str, str]) -> Report:
+        """On the work that is left."""
+        left = [task for task in self.tasks if not (task.key in self.board and is_finished(self.board[task.key]))]
+        return Report(left, names=names, inferred=self.inferred, warnings=self.warnings)
+
+    @contextmanager
+    def blaming(self) -> Iterator[None]:
+        """A refusal that names keys names files and lines instead."""
+        try:
+            yield
+        except Refused as refusal:
+            message, key = refusal.message, refusal.details.get("key")
+            if node := self.by_key.get(key or ""):
+                message = f"{node.item.where}: {message.removeprefix(f'{key}: ')}"
+            elif ring := [self.by_key[key] for key in refusal.details.get("path", ()) if key in self.by_key]:
+                message = f"{ring[0].item.where}: {message}"
+            raise Refused(refusal.code, message, f"{refusal.hint} Nothing was imported.", **refusal.details) from None
+
+    def _planned(self, node: Node) -> Planned:
+        item, options = node.item, dict(node.item.options)
+        if "needs" in options:
+            options["needs"] = replace(options["needs"], not_runtime_of=tuple(self._unlike(node)))
+        return Planned(
+            node.key,
+            item.title,
+            item.body,
+            hold=item.hold,
+            container=item.container,
+            after=(*(other.key for other in node.after), *dict.fromkeys(node.board_after)),
+            parent=node.parent.key if node.parent else node.board_parent,
+            files=tuple(dict.fromkeys((*self._stated(node), *self.inferred.get(node.key, ())))),
+            **options,
+        )
+
+    def _unlike(self, node: Node) -> Iterator[str]:
+        for other in node.unlike:
+            if isinstance(other, str):
+                yield other
+            elif other.is_open:
+                yield other.key
+            elif other.key in self.board:
+                yield self.board[other.key].id
+
+    def _stated(self, node: Node) -> list[str]:
+        patterns = []
+        for typed in node.item.files:
+            try:
+                patterns.append(self._pattern(typed))
+            except Refused as refusal:
+                if node.sheet.is_own:
+                    hint = "Give patterns from the repository's root. Nothing was imported."
+                    raise Refused(refusal.code, f"{node.item.where}: {refusal.message}", hint) from None
+                self.warnings.append(f"{node.item.where}: {refusal.message} It is left out.")
+        if node.key in self.inferred:
+            self.inferred[node.key] = [pattern for pattern in self.inferred[node.key] if pattern not in patterns]
+        return patterns
+
+    def _warn_of_the_board(self) -> None:
+        for node in self.nodes:
+            task = self.board.get(node.key)
+            if task and task.started and node.is_open and task.title != node.item.title:
+                self.warnings.append(
+                    f"{node.item.where}: {node.name} is {task.id}, which began as {shown(task.title)} and is left "
+                    f"alone. If this is new work, give it {'a new id' if node.item.named else 'other words'}."
+                )
+        unfinished = [task for task in self.gone if not is_finished(task)]
+        if ids := [task.id for task in unfinished if not task.started]:
+            self.warnings.append(f"No longer in the plan, so an import cancels: {several(ids, 12)}.")
+        if ids := [task.id for task in unfinished if task.started]:
+            self.warnings.append(f"No longer in the plan, but begun and so left alone: {several(ids, 12)}.")
+
+
+def is_finished(task: Sourced) -> bool:
+    return task.status in ("completed", "cancelled")
+
+
+def _inferred(nodes: Sequence[Node], tree: Tree) -> dict[str, list[str]]:
+    """A task that is to change nothing only reads the files that it names."""
+    wanted = [n for n in nodes if n.item.infer and not (n.item.container or n.item.options.get("no_change"))]
+    found = infer([Text(f"{node.item.title}\n{node.item.body}", node.sheet.file) for node in wanted], tree)
+    return {node.key: patterns for node, patterns in zip(wanted, found, strict=True)}
+
+
+def _pattern(project: Project, typed: str) -> str:
+    (pattern,) = resolve_patterns(project, project.root, [typed])
+    check([pattern])
+    return pattern

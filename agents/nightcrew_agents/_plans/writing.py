@@ -1,0 +1,68 @@
+"""A plan as nightcrew's own TOML. Importing it gives the same tasks, under the same keys."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+import tomlkit
+
+from nightcrew._protocol.plans import Planned
+from nightcrew._protocol.times import format_duration, instant
+from nightcrew_agents._plans.draft import Draft
+from nightcrew_agents._plans.formats.own import NEEDS
+from nightcrew_agents._plans.report import seems_to_change_nothing
+
+_HEAD = """\
+# Edit this, and then run `nightcrew plan import` on it.
+# `source` and `replaces` tie it to the plan that it came from, so that importing both adds nothing twice.
+"""
+_NO_CHANGE = "# This seems to change no file. If so, keep a worker from failing it for that:\n# no_change = true"
+
+
+def as_toml(draft: Draft) -> str:
+    names, planned = draft.names(), {task.key: task for task in draft.tasks}
+    parts = [_HEAD + _line("replaces", list(draft.origins))]
+    for node in draft.nodes:
+        task = planned.get(node.key) or Planned(node.key, node.item.title, state=node.item.state)
+        parts.append("\n".join(_table(task, names, inferred=bool(draft.inferred.get(task.key)))))
+    return "\n\n".join(parts) + "\n"
+
+
+def _table(task: Planned, names: Mapping[str, str], *, inferred: bool) -> Iterator[str]:
+    def named(keys: tuple[str, ...]) -> list[str]:
+        return [names.get(key, key) for key in keys]
+
+    fields: dict[str, Any] = {"id": names[task.key], **msgspec.to_builtins(task)}
+    for key in ("key", "body", "files", "needs", "start_in_ms"):
+        fields.pop(key, None)
+    needs = msgspec.structs.asdict(task.needs) | {"not_runtime_of": named(task.needs.not_runtime_of)}
+    fields |= {key: list(needs[field]) for key, field in NEEDS.items() if needs[field]}
+    fields |= {"after": named(task.after)} if task.after else {}
+    fields |= {"parent": names.get(task.parent, task.parent)} if task.parent else {}
+    if task.not_before is not None:
+        fields["not_before"] = instant(task.not_before).isoformat()
+    elif task.start_in_ms is not None:
+        fields["not_before"] = format_duration(task.start_in_ms)
+    yield "[[task]]"
+    yield from (_line(key, value) for key, value in fields.items())
+    if task.state == "open" and (task.files or not task.container):
+        remark = "  # inferred" if inferred else "" if task.files or task.no_change else "  # not known"
+        yield _line("files", list(task.files)) + remark
+    if task.state == "open" and seems_to_change_nothing(task):
+        yield _NO_CHANGE
+    if task.body:
+        yield _line("body", task.body)
+    yield _line("source", task.key)
+
+
+def _line(key: str, value: Any) -> str:
+    if isinstance(value, list | tuple):
+        return f"{key} = [{', '.join(map(_text, value))}]"
+    return f"{key} = {_text(value) if isinstance(value, str) else tomlkit.item(value).as_string()}"
+
+
+def _text(text: str) -> str:
+    if "\n" in text and "'''" not in text and text.replace("\n", "").replace("\t", "").isprintable():
+        return f"'''\n{text}'''"
+    # JSON's escapes are all TOML 1.0's too, which tomlkit's `\e` is not.
+    return msgspec.json.encode(text).decode().replace("\x7f", "\\u007f")
