@@ -10,13 +10,16 @@ from msgspec import Struct, field
 
 from nightcrew._protocol.times import millis
 from nightcrew_agents._plans.formats import text
-from nightcrew_agents._plans.formats.text import bad_plan, labelled, shaped, word
-from nightcrew_agents._plans.model import Item, Listing, State
+from nightcrew_agents._plans.formats.text import Statuses, bad_plan, labelled, shaped, word
+from nightcrew_agents._plans.model import Item, Listing
 from nightcrew_agents._text import counted, several
 
-_STATES: dict[str, State] = {"closed": "done", "tombstone": "dropped"}
-_OPEN = {"", "open", "in-progress", "hooked", "blocked"}
-_HOLDS = {"deferred": "deferred in the plan", "pinned": "pinned in the plan"}
+_STATUSES = Statuses(
+    open={"open", "in-progress", "hooked", "blocked"},
+    done={"closed"},
+    dropped={"tombstone"},
+    held={"deferred", "pinned"},
+)
 _NOT_WORK = {"message", "event", "gate", "agent", "role", "rig", "convoy", "slot", "merge-request"}
 
 
@@ -91,18 +94,16 @@ class _Export:
         self.children: dict[str, list[Item]] = defaultdict(list)
 
     def add(self, issue: _Issue, where: str) -> None:
-        id, status = str(issue.id).strip(), word(issue.status)
+        id = str(issue.id).strip()
         self.issues[id] = issue
         self.edges[id] += issue.dependencies or ()
         if word(issue.kind) in _NOT_WORK or issue.ephemeral or issue.is_template:
             return
         title, body = text.worded(issue.title, issue.prose(), self.shown)
-        item = Item(id, title, where, body, _STATES.get(status, "open"), _HOLDS.get(status))
+        item = Item(id, title, where, body)
+        _STATUSES.apply(issue.status, item, self.listing.warnings)
         if item.state == "open":
             item.options = _options(issue, where)
-            if not item.hold and status not in _OPEN:
-                item.hold = f"its status in the plan is {status}"
-                self.listing.warnings.append(f"{where}: the status {issue.status!r} is not known, so {id} is held.")
         self.items[id] = item
         self.listing.items.append(item)
 
@@ -146,7 +147,7 @@ class _Export:
             issue = self.issues.get(id)
             if id in self.items or not (issue or id.startswith("external:")):
                 item.after += [] if issue and word(issue.status) == "tombstone" else [id]
-            elif not issue or word(issue.status) not in _STATES:
+            elif not issue or word(issue.status) not in ("closed", "tombstone"):
                 item.hold = item.hold or f"waits for {id}, which is not a task"
         for id in self._targets(item, "conditional-blocks"):
             item.hold = item.hold or f"to run only if {id} fails"

@@ -6,22 +6,24 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from markdown_it import MarkdownIt
-from markdown_it.rules_block import StateBlock, html_block
+from markdown_it.rules_block import StateBlock, html_block, lheading, paragraph
 from markdown_it.token import Token
 
 from nightcrew_agents._plans.formats.text import bad_plan
 
 _DEPTH_MAX = 100  # The parser passes over what is nested more deeply.
 _BOX = re.compile(r"\\?\[(\s{0,3}|\s?[^\s\]\d\\]\s?)\\?\](?![(\[])(\\?\*(?=\s))?\s*")
-_TYPED_BOXES = {"☐": "[ ]", "⬜": "[ ]", "☑": "[x]", "☒": "[x]", "✅": "[x]"}
+_TYPED_BOXES = {"☐": "[ ]", "⬜": "[ ]", "☑": "[x]", "☒": "[x]", "🔲": "[ ]"}
 _TYPED_ENTRY = re.compile(
     r"(?P<indent>\s*)(?:(?P<bullet>[-*+•◦▪\u2013—]|\d{1,9}[.)])(?P<gap>\s*))?"
-    r"(?:(?P<box>\[[ xX\xa0]?\](?![(\[:]))|(?P<sign>[☐⬜☑☒✅])\ufe0f?)?"
+    r"(?:(?P<box>\[[ xX\xa0]?\](?![(\[:]))|(?P<sign>[☐⬜☑☒🔲])\ufe0f?)?"
 )
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(?=[\w-]+:).*?\n(---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 _LINE_AS_HEADING = re.compile(
     r"[*_]{0,2}(?=[A-Z])(?i:(phase|stage|milestone)|step|task) \d+(\.\d+)*[*_]{0,2} ?([:\u2013—]|[.-] |$)"
+    r"|\*\*\d{1,3}[.)] [^*]+\*\*"
 )
+_FRESH = re.compile(r"[-*+] |#+ |```|~~~|<!--|\d{1,3}[.)] +[A-Z*\[`]")
 _LABEL_LINE = re.compile(r"[A-Z*_].{0,80}:[*_]{0,2}|\*\*[^*]+\*\*")
 _COMMENT = re.compile(r"(`+[^`\n]*`+)|<!--(?:(?!<!--).)*?-->", re.DOTALL)
 
@@ -54,22 +56,27 @@ def _comment_or_pre(state: StateBlock, start: int, end: int, silent: bool) -> bo
     return state.src.startswith(("<!--", "<pre"), at) and html_block(state, start, end, silent)
 
 
-def _fresh_start(state: StateBlock, start: int, end: int, silent: bool) -> bool:
-    """Ends a paragraph at a line that Markdown would run into it, for want of a blank line."""
-    if not silent:
-        return False
-    line = state.src[state.bMarks[start] + state.tShift[start] : state.eMarks[start]].rstrip()
-    leaves_a_list = state.sCount[start] == 0 and state.blkIndent > 0
-    if leaves_a_list and (_LABEL_LINE.fullmatch(line) or _LINE_AS_HEADING.match(line)):
-        return True
-    return bool(re.match(r"\d{1,3}[.)] +[A-Z*\[`]", line))
+def _short_paragraph(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Ends at a line that Markdown would run into it, for want of a blank line or for its indent."""
+    stop, line_max = start + 1, state.lineMax
+    while stop < end and not state.isEmpty(stop):
+        line = state.src[state.bMarks[stop] + state.tShift[stop] : state.eMarks[stop]].rstrip()
+        leaves_a_list = state.sCount[stop] == 0 and state.blkIndent > 0
+        if _FRESH.match(line) or (leaves_a_list and (_LABEL_LINE.fullmatch(line) or _LINE_AS_HEADING.match(line))):
+            break
+        stop += 1
+    state.lineMax = stop
+    found = lheading(state, start, stop, silent) or paragraph(state, start, stop, silent)
+    state.lineMax = line_max
+    return found
 
 
 def _parser() -> MarkdownIt:
     # Text that is indented too far is more often a list than code.
-    parser = MarkdownIt("commonmark", {"maxNesting": _DEPTH_MAX}).disable(["code", "reference", "inline", "text_join"])
+    parser = MarkdownIt("commonmark", {"maxNesting": _DEPTH_MAX})
+    parser.disable(["code", "reference", "lheading", "inline", "text_join"])
     parser.block.ruler.at("html_block", _comment_or_pre, {"alt": ["paragraph", "blockquote"]})
-    parser.block.ruler.before("paragraph", "fresh_start", _fresh_start, {"alt": ["paragraph"]})
+    parser.block.ruler.at("paragraph", _short_paragraph)
     return parser
 
 
@@ -79,7 +86,7 @@ def _tidy(line: str) -> str:
     assert found
     indent, bullet, rest = re.sub(r"[^ \t]", " ", found["indent"]), found["bullet"] or "-", line[found.end() :]
     bullet = bullet if bullet[-1] in "-*+.)" else "-"
-    if found["box"] or (found["sign"] and (found["bullet"] or found["sign"] != "✅")):
+    if found["box"] or found["sign"]:
         return f"{indent}{bullet} {found['box'] or _TYPED_BOXES[found['sign']] + ' '}{rest}"
     if found["gap"] and rest[:1] not in "-*":
         return f"{indent}{bullet}{re.sub(r'[^ ]', ' ', found['gap'])}{rest}"
@@ -91,16 +98,17 @@ def _tidy(line: str) -> str:
 
 
 class Document:
-    def __init__(self, source: str, shown: str) -> None:
+    def __init__(self, source: str, shown: str, notes: dict[int, str] | None = None) -> None:
+        """`notes` has the details of entries that have no lines under them, by line."""
         if front := _FRONT_MATTER.match(source):
             source = "\n" * front[0].count("\n") + source[front.end() :]
-        self.shown = shown
+        self.shown, self._notes = shown, notes or {}
         self.lines = source.split("\n")
         self.root = Block("", 0, len(self.lines), 0, level=-1)
         self.fences: list[tuple[int, str]] = []  # the first line of what each holds, and that
         self.warnings: list[str] = []
         self.has_prose = False
-        self._fenced: set[int] = set()
+        self.fenced: set[int] = set()
         self._sections = [self.root]
         self._build(_parser().parse("\n".join(map(_tidy, self.lines))))
 
@@ -111,9 +119,9 @@ class Document:
         """What is under a block's title, but for comments and the given blocks within it, which are in order."""
         edges = [block.text_start, *(edge for other in without for edge in (other.start, other.end)), block.end]
         numbers = (n for start, end in zip(edges[::2], edges[1::2], strict=True) for n in range(start, end))
-        text = "\n".join(self.lines[n].rstrip() for n in numbers if code or n not in self._fenced)
+        text = "\n".join(self.lines[n].rstrip() for n in numbers if code or n not in self.fenced)
         text = re.sub(r"\n{3,}", "\n\n", textwrap.dedent(text)).strip("\n")
-        return re.sub(r"(^|\n+)-{3,}$", "", text)
+        return re.sub(r"(^|\n+)-{3,}$", "", text) or self._notes.get(block.start, "")
 
     def _build(self, tokens: list[Token]) -> None:
         entries: list[Block] = []
@@ -163,7 +171,7 @@ class Document:
             what = "code fence" if token.type == "fence" else "comment"
             problem = f"this {what} is never closed, and what follows it looks like more of the plan."
             raise bad_plan(f"{self.shown}:{start + 1}", problem, "Close it and import again.")
-        self._fenced.update(range(start, end))
+        self.fenced.update(range(start, end))
         if token.content.lstrip().startswith("<!--"):
             self.lines[start:end] = [""] * (end - start)
 
@@ -209,7 +217,7 @@ def _part_from_bullets(siblings: list[Block]) -> None:
 
 
 def _continues(line: str, following: str) -> bool:
-    if re.match(r"[*_<]|[\w ]{1,30}:(\s|$)", following) or line.rstrip().endswith(("**", ".", ":")):
+    if re.match(r"[*_<]|[\w ]{1,30}:(\s|$)|[a-z][.)] ", following) or line.rstrip().endswith(("**", ".", ":")):
         return False
     wrapped = len(line) >= 60 or re.search(r"(,|\b(an?|and|for|from|in|of|on|or|the|to|with))\s*$", line)
     return bool(wrapped) or not following[:1].isupper() or bool(re.match(r"T\d", following))

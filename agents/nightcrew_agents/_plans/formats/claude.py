@@ -5,11 +5,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from nightcrew_agents._plans.formats.text import shaped, word, worded
-from nightcrew_agents._plans.model import Item, Listing, State
+from nightcrew_agents._plans.formats.text import Statuses, shaped, worded
+from nightcrew_agents._plans.model import Item, Listing
 
-_STATES: dict[str, State] = {"completed": "done", "deleted": "dropped"}
-_OPEN = {"", "pending", "in-progress"}
+_STATUSES = Statuses(open={"pending", "in-progress"}, done={"completed"}, dropped={"deleted"})
 
 
 class _Task(Struct, rename="camel"):
@@ -30,12 +29,9 @@ def read(rows: Iterable[tuple[str, Any]], shown: str) -> Listing:
     tasks = [(where, shaped(row, _Task, where)) for where, row in rows]
     for where, task in tasks:
         title, body = worded(task.subject, task.description or "", shown)
-        status = word(task.status)
-        item = Item(str(task.id).strip(), title, where, body, _STATES.get(status, "open"))
+        item = Item(str(task.id).strip(), title, where, body)
         item.after = [str(id).strip() for id in task.blocked_by or ()]
-        if item.state == "open" and status not in _OPEN:
-            item.hold = f"its status in the plan is {status}"
-            listing.warnings.append(f"{where}: the status {task.status!r} is not one of Claude Code's, so it is held.")
+        _STATUSES.apply(task.status, item, listing.warnings)
         listing.items.append(item)
     items = {item.id: item for item in listing.items}
     for item, (where, task) in zip(listing.items, tasks, strict=True):

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 
-from nightcrew_agents._plans.formats import kiro, remarks
+from nightcrew_agents._plans.formats import kiro, remarks, tables
 from nightcrew_agents._plans.formats.blocks import Block, Document
 from nightcrew_agents._plans.formats.links import Links
 from nightcrew_agents._plans.formats.order import Node, Order
@@ -21,6 +21,7 @@ from nightcrew_agents._plans.model import Item, Listing, State
 # How plainly a block is a task.
 _NOT, _BULLET, _NUMBERED, _NUMBERED_HEADING, _PLAIN = range(5)
 _TICKS = {"x", "X", "✓", "✔", "✅"}
+_UNDER_WAY = ("🚧", "🔄", "⏳")
 _BEGUN = {"", "-", "~", "/", ">", "."}
 
 
@@ -48,11 +49,18 @@ class _Around:
 
 
 def read(source: str, shown: str) -> Listing:
-    document = Document(source, shown)
-    chooser = _Chooser(document)
-    builder = _Builder(document, chooser.format)
+    chooser = _Chooser(Document(source, shown))
+    if not chooser.is_plain() and (listed := tables.as_checklist(chooser.document)):
+        chooser = _Chooser(listed)
     if not (parts := chooser.parts()):
-        return Listing(chooser.format, [], warnings=document.warnings)
+        chooser = _Chooser(Document(source, shown), last_resort=True)
+        parts = chooser.parts()
+    document = chooser.document
+    if not parts:
+        fenced = [line for line, text in document.fences if "- [ ]" in text][:1]
+        notes = [f"{shown}:{line}: checkboxes in a code fence are not read as tasks." for line in fenced]
+        return Listing(chooser.format, [], warnings=document.warnings + notes)
+    builder = _Builder(document, chooser.format)
     root = builder.node(_Part(document.root, Title(""), parts), _Around())
     order = Order()
     if not (chooser.format == "Kiro" and kiro.follow_waves(document, root, order)):
@@ -64,8 +72,8 @@ def read(source: str, shown: str) -> Listing:
 class _Chooser:
     """Which blocks are tasks."""
 
-    def __init__(self, document: Document) -> None:
-        self.document = document
+    def __init__(self, document: Document, *, last_resort: bool = False) -> None:
+        self.document, self.last_resort = document, last_resort
         self.title = cache(
             lambda block: remarks.title_of(block.title, heading=bool(block.level), boxed=block.mark is not None)
         )
@@ -73,12 +81,29 @@ class _Chooser:
         self.is_aside = cache(self._is_aside)
         tops = [block for block in document.root.children if block.level == 1]
         self.file_title = tops[0] if len(tops) == 1 else None
+        if self.file_title:
+            self.title(self.file_title).hold = None  # A file may be called `Backlog`.
+        self.echoes = self._echoes()
         boxes = [self.title(block) for block in document.root.walk() if block.mark is not None]
         self.format = "Markdown"
         if sum(bool(re.match(r"T\d{3}", title.key)) for title in boxes) * 2 > len(boxes):
             self.format = "spec-kit"
         elif kiro.is_kiro(document, boxes):
             self.format = "Kiro"
+
+    def _echoes(self) -> set[Block]:
+        """A list of progress or of contents names the headings again, and only passes its ticks on to them."""
+        blocks, echoes = list(self.document.root.walk()), set()
+        headings = {self.title(b).name: b for b in blocks if b.level and self.title(b).kind}
+        for block in (block for block in blocks if not block.level):
+            if heading := headings.get(self.title(block).name):
+                self.title(heading).state = "done" if block.mark in _TICKS else self.title(heading).state
+            if heading or re.fullmatch(r"\[[^\]]*\]\(#[^)]*\)", block.title):
+                echoes.add(block)
+        return echoes
+
+    def is_plain(self) -> bool:
+        return self._best(self.document.root) == _PLAIN
 
     def parts(self) -> list[_Part]:
         root = self.document.root
@@ -89,8 +114,12 @@ class _Chooser:
     def _is_aside(self, block: Block) -> bool:
         """Context, risks, criteria and the like. A file's own title is never one, nor is what holds tasks with ids."""
         title = self.title(block)
+        if block in self.echoes:
+            return True
         if block.level:
+            chores = title.is_chores and self.format == "Markdown" and any(b.mark is not None for b in block.children)
             aside = title.is_aside and block.mark is None and block is not self.file_title
+            aside = aside and not (chores or self._is_work(block))
         else:
             lead_in = remarks.title_of(block.lead_in, heading=True)
             is_label = block.lead_in.rstrip("*_").endswith(":") or block.lead_in.endswith("**")
@@ -109,9 +138,8 @@ class _Chooser:
     def _best(self, block: Block) -> int:
         return max(map(self.rank, block.children), default=_NOT)
 
-    def _is_scope(self, block: Block) -> bool:
-        title = self.title(block)
-        return bool(block.level) and (title.kind in PHASES or title.is_work)
+    def _is_work(self, block: Block) -> bool:
+        return self.title(block).is_work or (self.last_resort and self.title(block).is_remedy)
 
     def _rank(self, block: Block) -> int:
         title, best = self.title(block), self._best(block)
@@ -126,7 +154,11 @@ class _Chooser:
             return _NUMBERED if block.number or title.kind or title.key or introduced else _BULLET
         if title.kind or title.key:
             return _PLAIN
-        if title.is_work and block is not self.file_title and (best or any(map(self._is_described, block.children))):
+        if (
+            self._is_work(block)
+            and block is not self.file_title
+            and (best or any(map(self._is_described, block.children)))
+        ):
             return _PLAIN
         return max(best, _NUMBERED_HEADING if title.number else _NOT)
 
@@ -141,8 +173,8 @@ class _Chooser:
         chosen = _lists_with(block.children, lambda child: self.rank(child) >= least)
         for child in block.children:
             title = self.title(child)
-            numbered = child.number or title.key or (self.format == "Kiro" and title.number)
-            if self.rank(child) >= least or (child in chosen and numbered and self.rank(child)):
+            marked = child.number or title.key or title.state == "done" or child.title.startswith(_UNDER_WAY)
+            if self.rank(child) >= least or (child in chosen and marked and self.rank(child)):
                 parts += self._part(child, least)
             elif child in chosen and block.level and not self.is_aside(child):
                 self._warn(child, "this entry has no checkbox, so it is not read as a task.")
@@ -160,9 +192,10 @@ class _Chooser:
         is_step = title.kind not in ("", *PHASES) or title.key or block.mark is not None
         if self.format == "Markdown" and is_step and not any(self._divides(title, b) for b in block.walk()):
             return [_Part(block, title)]
-        if self.format == "Markdown" and self._is_scope(block):
-            least = max(self._best(block), _BULLET if title.is_work else _NUMBERED)
-        if title.is_work and least == _BULLET and any(map(self._is_described, block.children)):
+        is_work = self._is_work(block)
+        if self.format == "Markdown" and (is_work or title.kind in PHASES):
+            least = max(self._best(block), _BULLET if is_work else _NUMBERED)
+        if is_work and least == _BULLET and any(map(self._is_described, block.children)):
             headings = [child for child in block.children if child.level and not self.is_aside(child)]
             return [_Part(block, title, [_Part(child, self.title(child)) for child in headings])]
         parts = self._within(block, least) if self._best(block) >= least else []
@@ -178,7 +211,9 @@ class _Chooser:
 
     def _pass_over(self, block: Block, least: int) -> None:
         """Say so where a person might have expected tasks."""
-        inside = [block, *block.walk()]
+        inside = [other for other in (block, *block.walk()) if other not in self.echoes]
+        if not inside:
+            return
         if boxes := [other for other in inside if other.mark is not None and other.mark not in _TICKS]:
             name = block.title if block.level else block.lead_in or block.title
             if (block.level or block.first or not block.lead_in) and not re.search("criteria|of done", name, re.I):
@@ -270,12 +305,14 @@ class _Builder:
         if block.mark is not None and block.mark not in _TICKS | _BEGUN:
             hold = f"marked [{block.mark}] in the plan"
             self.document.warnings.append(f"{self.document.where(block)}: [{block.mark}] is unknown, so it is held.")
-        if block.mark in _TICKS or remarks.says_done(prose):
+        said, held = remarks.status_of(prose) if block.level != -1 else ("open", None)
+        hold = hold or held
+        if block.mark in _TICKS or said == "done":
             return "done", hold
         marks = [] if part.parts or not block.level else [b.mark for b in block.walk() if b.mark is not None]
         if marks and _TICKS.issuperset(marks):
             return "done", hold
-        if "dropped" in (title.state, around.state):
+        if "dropped" in (said, title.state, around.state):
             return "dropped", hold
         # An empty box says more than the heading over it.
         return ("open" if block.mark is not None else around.state) if title.state == "open" else title.state, hold
@@ -286,7 +323,7 @@ class _Builder:
         if title.kind and not title.text:
             name = name or remarks.plain(part.block.title)
         lasting = title.key or (title.number if self.format == "Kiro" else "")
-        id = lasting or self._unique(number, around.number)
+        id = lasting or self._unique(number, "" if title.kind in PHASES else around.number)
         item = Item(id, "", node.where, named=bool(lasting))
         self.taken[id] += 1
         if self.format == "Kiro" and kiro.is_checkpoint(name):

@@ -2,15 +2,17 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from nightcrew_agents._plans.model import State
 
 _NUMBER = r"\d{1,9}[a-z]?(?:\.\d{1,9})*"
 _KEY = r"(?-i:[A-Z]{1,10}-?\d{1,9}[a-z]?(?:\.\d{1,9})*)"
+_LETTER = r"(?-i:[IVX]+|[A-Z])"
 PHASES = ("phase", "stage", "milestone", "wave", "sprint", "part", "week", "day")
-_KINDS = "|".join((*PHASES, "step", "task", "item"))
+_KINDS = "|".join((*PHASES, "step", "task", "item", "pr"))
 
-_LABEL = re.compile(rf"(?:({_KINDS}) ?#?({_NUMBER}|(?-i:[A-Z]|[IVX]+))|(\d+(?:\.\d+)+)|({_NUMBER})(?=[.):]))", re.I)
+_LABEL = re.compile(rf"(?:({_KINDS}) ?#?({_NUMBER}|{_LETTER})|(\d+(?:\.\d+)+)|({_NUMBER})(?=[.):]))", re.I)
 _GAP = r"[:.)]?( [\u2013—-])?( |$)|[\u2013—]"
 _PLAIN_GAP = r"([:.)]| [\u2013—-])( |$)|[\u2013—]|$| (?=[A-Z(\[])"  # not as in `Part 2 of the guide`
 _KEYED = re.compile(rf"(T\d{{1,9}}[a-z]?(?:[.-]\d+)*|TXXX)(?=[\s:.]|$)|\[({_KEY})\]|({_KEY})(?=:| [\u2013—-] )")
@@ -21,22 +23,41 @@ _ASIDE = re.compile(
     r"|(table of )?contents|(acceptance|success|exit) criteria|definition of done|done when|dependencies|prerequisites"
     r"|execution order|dependency graph|(current|desired)( end)? state( analysis)?|requirements|findings|examples?"
     r"|considerations|rollback( plan| strategy)?|files( to (change|modify|create|touch)| changed| affected)?|format"
-    r"|validation checklist|(automated |manual )?verification|test plan|testing strategy|timeline|estimates?)",
+    r"|(testing|validation|verification|review|qa|pre-merge) checklist|checklist before \w+|test plan|testing strategy"
+    r"|(automated |manual )?verification|timeline|estimates?|steps to reproduce|root cause( analysis)?|benefits"
+    r"|options( considered)?|option \w|pros|cons)",
     re.I,
+)
+_CHORES = re.compile(r"dependencies|files( .*)?")  # Checkboxes under these are work.
+_REMEDY = re.compile(
+    r"files to (change|modify|create|touch)|((recommended|proposed|the) )?(approach|fix|fixes|solution)"
 )
 _QUALIFIER = re.compile(r"^(open|key|known|important|critical|additional|other|technical|implementation|design|task) ")
 _WORK = re.compile(
-    r"((implementation|next|action|detailed|proposed|remaining|execution) )?"
+    r"(implementation|build|work) (order|sequence)|order of work"
+    r"|((implementation|next|action|detailed|proposed|remaining|execution|key|planned|required) )?"
     r"(plan|steps|tasks|task list|to[- ]?dos?( list)?|checklist|items|work|changes( required)?|implementation)"
 )
 _LATER = r"optional|deferred|later|someday|backlog|nice[- ]to[- ]haves?|stretch( goals?)?|on hold|blocked|future( \w+)?"
 _HELD = re.compile(rf"[(\[]({_LATER})([,:;][^()\[\]]*)?[)\]]|^(optional|deferred|stretch|later):", re.I)
+_TICK = r"(?:[✅✔✓☑]\ufe0f? ?)"
+_FINISHED = r"(?:done|completed?|finished|shipped)(?:,? (?:on )?\d[\d/.-]{3,9})?"
+_DROPPED = r"cancell?ed|dropped|abandoned|won.?t (?:do|fix)"
 _DONE = re.compile(
-    r"[✅✔✓☑]\ufe0f?( (done|completed?))?|[(\[](done|completed?)[)\]]|[\u2013—-] (done|completed?)$", re.I
+    rf"^(?:{_TICK}(?:{_FINISHED}:)?|[(\[]{_FINISHED}[)\]]|(?-i:DONE):)"
+    rf"|(?: ?[(\[]{_TICK}?{_FINISHED}[)\]]| [\u2013—-] {_TICK}?{_FINISHED}|(?: [\u2013—-])? ?{_TICK}(?:{_FINISHED})?)"
+    rf" ?{_TICK}?$",
+    re.I,
 )
-_STATUS = re.compile(r"^\W*status\W+(done|completed?)\W*$", re.I | re.M)
+_STATUS = re.compile(
+    rf"^[^\w\n]*status[^\w\n]+(?:({_FINISHED})|({_DROPPED})|(deferred|on hold))[^\w\n]*?(?:$|\(| [\u2013—-] )",
+    re.I | re.M,
+)
 
-_REFERENCE = rf"(?:(?:{_KINDS})s? ?)?#?(?:[\w./-]{{1,200}}#[\w.-]*\w|{_KEY}|{_NUMBER})(?![\w%]|\.\d)"
+_REFERENCE = (
+    rf"(?:(?:(?:{_KINDS})s? ?)?#?(?:[\w./-]{{1,200}}#[\w.-]*\w|{_KEY}|{_NUMBER})|(?:{_KINDS})s? {_LETTER})"
+    r"(?![\w%]|\.\d)"
+)
 _RANGE = r" ?(?:[\u2013—-]|\.\.|\bto\b|\bthrough\b) ?"
 _CUE = re.compile(
     r"\b(?:(depends? (?:up)?on|dependent on|blocked by|dependenc(?:y|ies)(?= ?:)|deps(?= ?:)|depends(?= ?:))"
@@ -53,7 +74,7 @@ def plain(text: str) -> str:
     return re.sub(r"(`[^`]*`)|(?<![\w/*])\*\*(?=[^\s/*])([^*\n]+)\*\*(?!/)", lambda found: found[1] or found[2], text)
 
 
-@dataclass(slots=True)
+@dataclass
 class Title:
     """A heading or an entry, taken apart."""
 
@@ -66,16 +87,29 @@ class Title:
     state: State = "open"
     hold: str | None = None
 
-    @property
+    @cached_property
     def topics(self) -> list[str]:
         """`Risks & open questions (3)` has `risks` and `open questions`."""
         text = re.sub(r"[^\w\s&/,'\u2019-]|_", "", re.split(r"[:(]", self.text[:200])[0]).lower()
         return [part.strip() for part in re.split(r"[&/,]| and ", text)]
 
     @property
+    def name(self) -> tuple[str, str, str]:
+        return self.kind, self.number, self.topics[0]
+
+    @property
     def is_aside(self) -> bool:
         first = self.topics[0]
         return not (self.kind or self.key) and bool(_ASIDE.fullmatch(_QUALIFIER.sub("", first)))
+
+    @property
+    def is_chores(self) -> bool:
+        return bool(_CHORES.fullmatch(self.topics[0]))
+
+    @property
+    def is_remedy(self) -> bool:
+        """What it heads is work, if nothing else in the file is."""
+        return bool(_REMEDY.fullmatch(self.topics[0]))
 
     @property
     def is_work(self) -> bool:
@@ -88,14 +122,15 @@ def title_of(text: str, *, heading: bool, boxed: bool = False) -> Title:
     struck = re.fullmatch(r"((?:\S+ )?)~~([^~]+)~~( ?[(\u2013—:-].*)?", text)
     if struck and (not struck[1] or _KEYED.match(struck[1]) or _LABEL.match(struck[1])):
         text, title.state = struck[1] + struck[2], "dropped"
-    if not boxed and (done := _DONE.search(text)):
-        before, rest = text[: done.start()], text[done.end() :]
-        if not before.strip() or not rest.strip():
-            text, title.state = (before + rest).strip(), "done"
-    bare = re.sub(r"^[^\w\[`(]+", "", text)
+    if not boxed and (rest := _DONE.sub("", text).strip()) != text.strip():
+        text, title.state = rest, "done"
+    text = re.sub(r"^(\d)\ufe0f?\u20e3", r"\1.", text)  # a number on a key cap
+    bare = re.sub(r"^[^\w\[`(]+", "", re.sub(r"^[\[`](T\d+)[\]`](?!\()", r"\1", text))
     keyed, label = _KEYED.match(bare), _LABEL.match(bare)
     if keyed and not keyed[1] and "-" not in (keyed[2] or keyed[3]):
         title.alias = keyed[2] or keyed[3]
+        if heading and re.fullmatch(r"M\d+", title.alias):
+            title.kind, title.number = "milestone", title.alias[1:]
     elif keyed:
         title.key, text = keyed[1] or keyed[2] or keyed[3], re.sub(r"^[:.]? ?([\u2013—-] )?", "", bare[keyed.end() :])
     elif label and (gap := re.match(_GAP if heading or not label[1] else _PLAIN_GAP, bare[label.end() :])):
@@ -106,8 +141,10 @@ def title_of(text: str, *, heading: bool, boxed: bool = False) -> Title:
     title.text, title.parallel = text.strip(), bool(marks or re.search(r"\((can run )?(in )?parallel\)", text, re.I))
     if held := _HELD.search(text):
         title.hold = f"marked {(held[1] or held[5]).lower()} in the plan"
-    elif heading and re.fullmatch(_LATER, title.topics[0]):
+    elif heading and re.fullmatch(rf"({_LATER})( .*)?" if title.kind in PHASES else _LATER, title.topics[0]):
         title.hold = f"under {title.topics[0]!r} in the plan"
+    elif re.search(rf"[(\[]({_DROPPED})[)\]]", text, re.I) or (heading and re.fullmatch(_DROPPED, title.topics[0])):
+        title.state = "dropped"
     elif heading and not title.kind and title.topics[0] in ("done", "completed", "finished"):
         title.state = "done"
     elif heading and title.state == "done" and title.is_work:
@@ -115,8 +152,10 @@ def title_of(text: str, *, heading: bool, boxed: bool = False) -> Title:
     return title
 
 
-def says_done(text: str) -> bool:
-    return bool(_STATUS.search(text))
+def status_of(text: str) -> tuple[State, str | None]:
+    """What a line such as `Status: Done` says: a state, and a reason to hold."""
+    done, dropped, held = found.groups() if (found := _STATUS.search(text)) else ("", "", "")
+    return "done" if done else "dropped" if dropped else "open", f"{held.lower()} in the plan" if held else None
 
 
 @dataclass(slots=True)
@@ -184,6 +223,6 @@ def _references(text: str, at: int, *, bare_numbers: bool) -> list[Reference]:
 
 
 def _split(reference: str) -> tuple[str, str]:
-    found = re.match(rf"(?:({_KINDS})s? ?(?=[#\d]|{_KEY}))?#?", reference, re.I)
+    found = re.match(rf"(?:({_KINDS})s? ?(?=[#\d]|{_KEY}|(?<= ){_LETTER}$))?#?", reference, re.I)
     assert found
     return (found[1] or "").lower(), reference[found.end() :]

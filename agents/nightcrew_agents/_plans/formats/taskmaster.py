@@ -4,12 +4,15 @@ from typing import Any
 
 from msgspec import Struct
 
-from nightcrew_agents._plans.formats.text import bad_plan, labelled, paragraphs, part_of, shaped, word, worded
-from nightcrew_agents._plans.model import Item, Listing, State
+from nightcrew_agents._plans.formats.text import Statuses, bad_plan, labelled, paragraphs, part_of, shaped, word, worded
+from nightcrew_agents._plans.model import Item, Listing
 
-_STATES: dict[str, State] = {"done": "done", "completed": "done", "cancelled": "dropped", "canceled": "dropped"}
-_OPEN = {"", "pending", "in-progress"}
-_HOLDS = {"deferred": "deferred in the plan", "blocked": "blocked in the plan", "review": "in review in the plan"}
+_STATUSES = Statuses(
+    open={"pending", "in-progress"},
+    done={"done", "completed"},
+    dropped={"cancelled", "canceled"},
+    held={"deferred", "blocked", "review"},
+)
 _PRIORITIES = {"critical": 0, "high": 1, "medium": 2, "low": 3}
 
 
@@ -87,13 +90,10 @@ class _Tag:
         files = [_File(file) if isinstance(file, str) else file for file in task.relevant_files or ()]
         to_read = labelled("To read", [f"`{file.path}`" for file in files if word(file.action) == "reference"])
         title, body = worded(task.title, task.text(), self.shown, to_read, *context)
-        status, priority = word(task.status), word(task.priority)
-        item = Item(id, title, f"{self.place}, task {id}", body, _STATES.get(status, "open"), _HOLDS.get(status))
+        item = Item(id, title, f"{self.place}, task {id}", body)
         item.files = [file.path for file in files if word(file.action) != "reference"]
-        if item.state == "open" and not item.hold and status not in _OPEN:
-            item.hold = f"its status in the plan is {status}"
-            self._warn(item, f"the status {task.status!r} is not one of Task Master's, so it is held.")
-        if priority in _PRIORITIES:
+        _STATUSES.apply(task.status, item, self.listing.warnings)
+        if (priority := word(task.priority)) in _PRIORITIES:
             item.options["priority"] = _PRIORITIES[priority]
         elif priority:
             self._warn(item, f"the priority {task.priority!r} is not critical, high, medium or low, and is ignored.")

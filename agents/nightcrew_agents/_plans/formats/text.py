@@ -1,12 +1,14 @@
 """What the readers share: a file's text, its JSON, and the wording of a task."""
 
 import re
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._plans.model import Item
 
 T = TypeVar("T")
 
@@ -55,6 +57,23 @@ def shaped(data: Any, shape: type[T], where: str) -> T:
 def word(value: object) -> str:
     """A status or a type, however it is spelt."""
     return re.sub(r"[\s_-]+", "-", str(value or "").strip().lower())
+
+
+class Statuses(NamedTuple):
+    """What a tool's words for a task's status mean here."""
+
+    open: Collection[str]
+    done: Collection[str]
+    dropped: Collection[str]
+    held: Collection[str] = ()
+
+    def apply(self, status: str | None, item: Item, warnings: list[str]) -> None:
+        name = word(status)
+        item.state = "done" if name in self.done else "dropped" if name in self.dropped else "open"
+        if name and item.state == "open" and name not in self.open:
+            item.hold = f"its status in the plan is {name}"
+            if name not in self.held:
+                warnings.append(f"{item.where}: the status {status!r} is not known, so it is held.")
 
 
 def clipped(text: str, length: int) -> str:
