@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
+from pathlib import PurePosixPath
 
 from msgspec.structs import replace
 
@@ -68,12 +69,12 @@ class Draft:
     def names(self) -> dict[str, str]:
         """By key, an id that no other task of the plan has, and that is not that of a task it refers to."""
         outside = {id for node in self.nodes for id in (*node.board_after, node.board_parent, *node.unlike)}
-        uses = Counter(node.item.id for node in self.nodes)
+        uses = Counter(id for sheet in self.sheets for id in sheet.by_id)
+        unclear = [sheet for sheet in self.sheets if any(uses[id] > 1 or id in outside for id in sheet.by_id)]
+        labels = dict(zip(unclear, _labels(unclear), strict=True))
         names, given = {}, Counter[str]()
         for node in self.nodes:
-            id = name = node.item.id
-            if uses[id] > len(node.sheet.by_id[id]) or id in outside:
-                name = f"{node.sheet.origin}#{id}"
+            name = f"{labels[node.sheet]}#{node.item.id}" if node.sheet in labels else node.item.id
             given[name] += 1
             names[node.key] = name + f" ({given[name]})" * (given[name] > 1)
         return names
@@ -143,6 +144,11 @@ class Draft:
                     f"{node.item.where}: {node.name} is {task.id}, which began as {shown(task.title)} and is left "
                     f"alone. If this is new work, give it {'a new id' if node.item.named else 'other words'}."
                 )
+        still_open = [self.board[task.key] for task in self.tasks if task.key in self.board and not task.container]
+        if ids := [task.id for task in still_open if task.status == "completed"]:
+            self.warnings.append(
+                f"Open in the plan, but completed on the board and not added again: {several(ids, 12)}."
+            )
         unfinished = [task for task in self.gone if not is_finished(task)]
         if ids := [task.id for task in unfinished if not task.started]:
             self.warnings.append(f"No longer in the plan, so an import cancels: {several(ids, 12)}.")
@@ -152,6 +158,15 @@ class Draft:
 
 def is_finished(task: Sourced) -> bool:
     return task.status in ("completed", "cancelled")
+
+
+def _labels(sheets: Sequence[Sheet]) -> list[str]:
+    """Short names that tell lists apart: their tags, their files' names or their folders'."""
+    paths = [PurePosixPath(sheet.file) for sheet in sheets]
+    for labels in ([s.listing.tag for s in sheets], [p.name for p in paths], [p.parent.name for p in paths]):
+        if all(labels) and len(set(labels)) == len(labels):
+            return labels
+    return [sheet.origin for sheet in sheets]
 
 
 def _inferred(nodes: Sequence[Node], tree: Tree) -> dict[str, list[str]]:

@@ -171,7 +171,7 @@ class _Task:
         return text.endswith("/") or text in tree.folders
 
     def _is_cited(self, mention: Mention, pattern: str) -> bool:
-        if mention.cited or pattern == literal(self._plan):
+        if mention.cited or pattern.removesuffix("/**") == literal(self._plan):
             return True
         folder = posixpath.dirname(self._plan)
         beside_the_plan = bool(re.match(r"(?:.*/)?specs?/", self._plan)) and pattern.startswith(f"{folder}/")

@@ -16,8 +16,8 @@ from nightcrew_agents._plans.links import Sheet
 
 def read_sheets(paths: Sequence[str], root: Path, tz: tzinfo | None) -> list[Sheet]:
     sheets: dict[tuple[str, str], Sheet] = {}
-    for real, typed in {located(typed): typed for typed in paths}.items():
-        for listing in known.read(Path(typed), typed, tz):
+    for real in dict.fromkeys(map(located, paths)):
+        for listing in known.read(real, name_of(real, root), tz):
             one_of_a_list = real.suffix == ".json" and real.stem.isdecimal() and len(listing.items) == 1
             sheet = Sheet(listing, name_of(real.parent if one_of_a_list else real, root), whole=not one_of_a_list)
             first = sheets.setdefault((sheet.file, listing.tag), sheet)
@@ -33,8 +33,9 @@ def located(typed: str) -> Path:
     path = Path(os.path.realpath(typed))
     if any("\ud800" <= letter <= "\udfff" for letter in str(path)):
         raise Refused("bad_text", f"The path {typed} is not UTF-8.", "Rename the file.")
-    inside = (path / name for name in (*known.IN_A_FOLDER, "backup/issues.jsonl"))
-    return next(filter(os.path.isfile, inside), path)
+    inside = list(filter(os.path.isfile, (path / name for name in known.IN_A_FOLDER)))
+    inside = inside or list(filter(os.path.isfile, [path / "backup/issues.jsonl"]))
+    return inside[0] if len(inside) == 1 else path
 
 
 def name_of(path: Path, root: Path) -> str:

@@ -39,7 +39,8 @@ class Report:
         self._work = [task for task in self.tasks if not task.container]
         self._unknown = [task for task in self._work if not (task.files or task.no_change)]
         self.analysis = analyse(self.tasks)
-        self.workers = max(map(len, self.analysis.waves), default=0)
+        free = {task.key for task in self._work if not task.hold} or {task.key for task in self._work}
+        self.workers = max((len(free.intersection(wave)) for wave in self.analysis.waves), default=0)
         if not self.analysis.whole:
             self.warnings.append("Too many patterns overlap to compare them all, so some collisions are not listed.")
 
