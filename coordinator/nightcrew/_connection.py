@@ -23,7 +23,6 @@ from nightcrew._reach import nearest, turned_away
 from nightcrew._tasks import stop
 
 _DIAL_TIMEOUT_S = 4.0
-_LOOK_EVERY_S = 0.25
 _PAUSE_S_MIN, _PAUSE_S_MAX = 0.05, 2.0
 _REJECTIONS_MAX, _REJECTED_PAUSE_S = 40, 10.0  # A revoked host must not fill the broker's log with its attempts.
 _FAILING_S_MAX = 3.0  # on one node, before another is tried
@@ -53,15 +52,6 @@ class NoAnswer(Exception):
 BROKER_TROUBLE = (NotDelivered, NoAnswer, NatsError, TimeoutError, OSError)
 
 
-async def _until_lost(client: DirectClient, lost: asyncio.Event) -> None:
-    """nats-py never calls `closed_cb` if the socket fails while it has data unsent, so its status is watched too."""
-    while client.is_connected:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(_LOOK_EVERY_S):
-                await lost.wait()
-                return
-
-
 class Connection:
     def __init__(self, login: Callable[[], Login], *, on_connect: Callable[[], None] = lambda: None) -> None:
         self._login, self._on_connect = login, on_connect
@@ -71,7 +61,7 @@ class Connection:
         self._waiting: dict[bytes, asyncio.Future[bytes]] = {}
         self._tokens = itertools.count()
         self._replies, self._complaint = b"", ""
-        self._lost, self._shunned = asyncio.Event(), ""
+        self._shunned = ""
         self._failing_since: float | None = None
         self._choices = 1  # addresses
         self.url = ""  # the address in use
@@ -104,7 +94,7 @@ class Connection:
         """Connect afresh, and to another address if one answers."""
         if self.connected:
             self._shunned = self.url
-            self._lost.set()
+            self.client.lost.set()
 
     def subscribe(self, subject: str, handler: Handler) -> None:
         """Takes effect at each connection, so call it before the first."""
@@ -178,16 +168,16 @@ class Connection:
     async def _keep_up(self) -> None:
         pause, rejections = _PAUSE_S_MIN, 0
         while True:
-            client, lost = DirectClient(), asyncio.Event()
+            client = DirectClient()
             try:
                 async with asyncio.timeout(_DIAL_TIMEOUT_S):
-                    await self._dial(client, lost)
+                    await self._dial(client)
                 self._client, self.trouble, pause = client, None, _PAUSE_S_MIN
-                self._lost, self._failing_since, self._shunned = lost, None, ""
+                self._failing_since, self._shunned = None, ""
                 self.generation += 1
                 self._up.set()
                 self._on_connect()
-                await _until_lost(client, lost)
+                await client.lost.wait()
             except NoServersError:
                 pass  # `note` has been told why.
             except Exception as error:
@@ -206,15 +196,10 @@ class Connection:
             self._hurry.clear()
             pause = min(pause * 1.3, _PAUSE_S_MAX)
 
-    async def _dial(self, client: DirectClient, lost: asyncio.Event) -> None:
+    async def _dial(self, client: DirectClient) -> None:
         async def note(error: Exception) -> None:
             self._note(error)
             _log.debug("broker connection: %r", error)
-            if client.is_closed:
-                lost.set()
-
-        async def closed() -> None:
-            lost.set()
 
         login = self._login()
         context = ssl.create_default_context(cadata=login.ca)
@@ -232,7 +217,6 @@ class Connection:
             ping_interval=3,
             max_outstanding_pings=2,
             error_cb=note,
-            closed_cb=closed,
         )
         replies = f"{login.inbox}.{os.urandom(8).hex()}"
         self._replies, self.url = replies.encode(), url

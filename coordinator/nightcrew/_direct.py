@@ -1,8 +1,8 @@
 """nats-py's client, with a short way in and out for commands.
 
 nats-py passes every message through a queue and a task, in each direction. For a command that adds more time than
-deciding it does. Logging in, pings, parsing and JetStream's API stay nats-py's. This reaches into three of its
-private names (`_process_msg`, `_sid`, `_transport`), so pyproject.toml holds it to the release that the tests run.
+deciding it does. Logging in, pings, parsing and JetStream's API stay nats-py's. This reaches into four of its
+private names (`_process_msg`, `_close`, `_sid`, `_transport`), so pyproject.toml holds it to the tests' release.
 """
 
 import asyncio
@@ -21,6 +21,11 @@ class DirectClient(Client):
         super().__init__()
         self._handlers: dict[int, Handler] = {}
         self._unsent: list[bytes] = []
+        self.lost = asyncio.Event()
+
+    async def _close(self, status: int, do_cbs: bool = True) -> None:
+        self.lost.set()  # nats-py never gets as far as `closed_cb` if the socket fails while it has data unsent.
+        await super()._close(status, do_cbs)
 
     async def listen(self, subject: str, handler: Handler) -> Subscription:
         self._handlers[self._sid + 1] = handler

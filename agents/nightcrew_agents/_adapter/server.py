@@ -9,6 +9,7 @@ import msgspec
 
 from nightcrew._home import Home
 from nightcrew._link import Link
+from nightcrew._pace import until_next_second
 from nightcrew._protocol import limits
 from nightcrew._protocol.refusals import Refused, Unreachable
 from nightcrew._protocol.wire import Failure
@@ -23,7 +24,6 @@ from nightcrew_agents._adapter.wire import Ask, Outage, Told
 from nightcrew_agents._hooks.launcher import silence_marker
 
 _IDLE_S_MAX = 1800.0
-_LOOK_AROUND_EVERY_S = 0.5
 _log = logging.getLogger(__name__)
 _asks = msgspec.json.Decoder(Ask)
 
@@ -48,7 +48,8 @@ class Adapter:
             self._notifier.look_around()
             silence_marker(self._home).unlink(missing_ok=True)  # A hook gave up on an adapter that is now answering.
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.stop.wait(), _LOOK_AROUND_EVERY_S)
+                async with asyncio.timeout(until_next_second()):
+                    await self.stop.wait()
         server.close()
         path.unlink(missing_ok=True)
         if self._home.credentials_file.exists():

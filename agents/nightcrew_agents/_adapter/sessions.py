@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from nightcrew._home import read_json, write_json
 from nightcrew._link import Link
+from nightcrew._pace import Pace
 from nightcrew._project import find_project
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import views
@@ -42,7 +43,7 @@ class Sessions:
     def __init__(self, link: Link) -> None:
         self._link, stored = link, read_stored(link.home.root)
         self._all, self._names = {(s.team, s.key): s for s in stored.sessions}, stored.names
-        self._unsaved = False
+        self._unsaved, self._pace = False, Pace()
         self._reaping = asyncio.Lock()
         self.waker = Waker()
         self.joining = asyncio.Lock()  # A session's hook and its MCP call may both be its first.
@@ -74,6 +75,7 @@ class Sessions:
     def changed(self) -> None:
         """For what can wait a moment to be saved."""
         self._unsaved = True
+        self._pace.stir()
 
     def save(self) -> None:
         write_json(self._link.home.root / "sessions.json", Stored(list(self._all.values()), self._names))
@@ -157,7 +159,7 @@ class Sessions:
                 await self._end_missed_turns()
             except (Unreachable, OSError) as error:
                 _log.debug("The hub has not been told yet: %s", error)
-            await asyncio.sleep(_WATCH_EVERY_S)
+            await self._pace.pause(_WATCH_EVERY_S)
 
     def _end_the_departed(self) -> None:
         for session in self:

@@ -19,6 +19,7 @@ from nightcrew._protocol.refusals import Refused
 from nightcrew._release import announce
 
 _LOOK_EVERY_S = 0.2
+_REST_S = 2.0  # while every process is its own child, whose end it hears of at once
 _SETTLED_S = 10.0  # A process that has lived this long was not failing to start.
 _QUICK_RESTARTS = 10
 _SLOW_RESTART_S = 3.0
@@ -27,13 +28,17 @@ _log = logging.getLogger("nightcrew")
 
 
 class _Child:
-    def __init__(self, daemon: Daemon, command: Callable[[], list[str]]) -> None:
-        self.daemon, self._command = daemon, command
+    def __init__(self, daemon: Daemon, command: Callable[[], list[str]], ended: threading.Event) -> None:
+        self.daemon, self._command, self._ended = daemon, command, ended
         self.process: subprocess.Popen[bytes] | None = None
         self._started_at, self._early_deaths = 0.0, 0
 
+    @property
+    def watched(self) -> bool:
+        return self.process is not None and self.process.returncode is None
+
     def keep_running(self) -> None:
-        if (self.process and self.process.poll() is None) or self.daemon.running():
+        if self.watched or self.daemon.running():
             return
         lived_s = time.monotonic() - self._started_at
         if self._early_deaths >= _QUICK_RESTARTS and lived_s < _SLOW_RESTART_S:
@@ -42,6 +47,16 @@ class _Child:
         self._early_deaths = self._early_deaths + 1 if lived_s < _SETTLED_S and not killed else 0
         _log.info("Starting the %s.", self.daemon.name)
         self.process, self._started_at = self.daemon.start(self._command()), time.monotonic()
+        if self.process:
+            _set_after(self.process.wait, self._ended)
+
+
+def _set_after(wait: Callable[[], object], event: threading.Event) -> None:
+    def relay() -> None:
+        wait()
+        event.set()
+
+    threading.Thread(target=relay, daemon=True).start()
 
 
 def _settings(home: Home) -> HubSettings:
@@ -60,9 +75,11 @@ def _broker_command(home: Home) -> list[str]:
 
 
 def supervise(home: Home, stop: threading.Event) -> None:
-    broker = _Child(Daemon(home, "broker"), lambda: _broker_command(home))
-    coordinator = _Child(Daemon(home, "coordinator"), lambda: python_module("nightcrew._service"))
-    archiver = _Child(Daemon(home, "archiver"), lambda: python_module(ARCHIVER))
+    news = threading.Event()
+    _set_after(stop.wait, news)
+    broker = _Child(Daemon(home, "broker"), lambda: _broker_command(home), news)
+    coordinator = _Child(Daemon(home, "coordinator"), lambda: python_module("nightcrew._service"), news)
+    archiver = _Child(Daemon(home, "archiver"), lambda: python_module(ARCHIVER), news)
     checked_at, reloader = time.time(), Reloader(home, external) if (external := _settings(home).external) else None
     # The marker stops a supervisor that some command was starting while `down` ran.
     while not stop.is_set() and (home.hub / "hub.json").exists() and not home.stopped_marker.exists():
@@ -78,7 +95,11 @@ def supervise(home: Home, stop: threading.Event) -> None:
         except (OSError, Refused):  # A full disk, say. What is running should go on.
             _log.exception("Something could not be started.")
             stop.wait(_SLOW_RESTART_S)
-        stop.wait(_LOOK_EVERY_S)
+        if broker.watched and coordinator.watched and (archiver.watched or not archives_file(home).exists()):
+            news.wait(_REST_S)
+            news.clear()
+        else:
+            stop.wait(_LOOK_EVERY_S)
     for child in (archiver, coordinator, broker):
         if home.run.exists():
             child.daemon.stop()

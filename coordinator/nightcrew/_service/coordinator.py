@@ -82,7 +82,7 @@ class Coordinator:
             if around.front.url != around.store.url:
                 around.front.move_on()
             around.lack_of_room()  # Looking is what gives up the ballast, which the term may need.
-            await around.term.seek()
+            renewed = await around.term.seek()
             standing = around.term.generation if around.term.held() else 0
             if standing != was:
                 was = standing
@@ -90,7 +90,9 @@ class Coordinator:
                 self.hub.nudge()
                 for team in self.hub.teams.values():
                     team.nudge()
-            await asyncio.sleep(RENEW_EVERY_S if around.term.held() else RENEW_EVERY_S / 2)
+            if not (self.ready and renewed):
+                around.pace.stir()
+            await around.pace.pause(RENEW_EVERY_S if around.term.held() else RENEW_EVERY_S / 2)
 
     async def _tick(self) -> None:
         """A round trip to the broker proves that any beat sent meanwhile could have been heard."""
@@ -107,7 +109,7 @@ class Coordinator:
                     for team in self.hub.teams.values():
                         team.tick(deaf_ms)
             self.metrics.add_up()
-            await asyncio.sleep(TICK_S / 10 if around.term.held() and not self.ready else TICK_S)
+            await around.pace.pause(TICK_S / 10 if around.term.held() and not self.ready else TICK_S)
 
     async def _open_or_close(self) -> None:
         """Listen only while active, so that otherwise the broker tells clients at once that nobody does."""

@@ -11,6 +11,7 @@ from nats.js import JetStreamContext
 from nightcrew._core.hosts import refuse_an_agents_name
 from nightcrew._core.hub import HUB, HubState
 from nightcrew._core.ledger import Batch, Done, Ledger, Outcome, Submission
+from nightcrew._pace import until_next_second
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import subjects, views
@@ -27,7 +28,6 @@ from nightcrew._store.signs import Signs
 from nightcrew._store.streams import delete_stream, persistently, stream_description
 from nightcrew._tasks import stop
 
-_LOOK_AROUND_EVERY_S = 1.0
 _log = logging.getLogger(__name__)
 
 Admit = Callable[[dict[str, str]], None]
@@ -94,7 +94,7 @@ class HubLoop(CommitLoop[HubState]):
         """What changes with no command: invitations grow old, and the hub's machine gets other addresses."""
         told = None
         while True:
-            await asyncio.sleep(_LOOK_AROUND_EVERY_S)
+            await asyncio.sleep(until_next_second())
             self._admit_logins()
             with contextlib.suppress(OSError, Refused):
                 if self.serving and len(self.settled.hosts) > 1 and (addresses := self._addresses()) != told:

@@ -9,6 +9,7 @@ from nightcrew._connection import Connection
 from nightcrew._core.hub import Host
 from nightcrew._core.ledger import Batch
 from nightcrew._core.state import State
+from nightcrew._pace import Pace
 from nightcrew._protocol.refusals import Refused
 from nightcrew._service.clock import Clock
 from nightcrew._store.lookout import Lookout
@@ -27,6 +28,7 @@ class Surroundings:
     clock: Clock = field(default_factory=Clock)
     lookout: Lookout | None = None
     lack_of_room: Callable[[], Refused | None] = lambda: None
+    pace: Pace = field(default_factory=Pace)
     heard_at: float = 0.0  # when the broker last answered, by the wall clock, which goes on through a sleep
     revoked: tuple[str, ...] = ()  # hosts, whose agents must hold nothing
     _hosts: list[Host] = field(default_factory=list)

@@ -13,6 +13,7 @@ from nightcrew._core.ledger import Batch, Done, Ledger, Outcome, Submission
 from nightcrew._core.presence import beat_interval_ms, listen_afresh
 from nightcrew._core.state import State
 from nightcrew._core.team import TEAM
+from nightcrew._pace import RESTING_S
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, steering, subjects
@@ -30,6 +31,7 @@ from nightcrew._tasks import run_together
 
 # A gap in hearing shorter than this is a hiccup, and not worth giving every lease its full time again.
 _DEAF_MS_MIN, _DEAF_MS_MAX = 750, 5000
+_SWEEP_S = 0.9 * RESTING_S  # So that every tick at rest has one.
 
 
 class TeamLoop(CommitLoop[State]):
@@ -78,7 +80,14 @@ class TeamLoop(CommitLoop[State]):
         """The coordinator has just heard from the broker, after `deaf_ms` in which it might not have."""
         if deaf_ms > min(max(2 * beat_interval_ms(self.ledger.state), _DEAF_MS_MIN), _DEAF_MS_MAX):
             self._listen_afresh()
+        if self._needs_quick_ticks():
+            self._around.pace.stir()
         self._ticked.set()
+
+    def _needs_quick_ticks(self) -> bool:
+        state, soon_ms = self.ledger.state, 2000 * RESTING_S
+        due = state.leases.by_deadline
+        return beat_interval_ms(state) < soon_ms or bool(due and due[0][0] < self.clock.now() + soon_ms)
 
     async def _keep_house(self) -> None:
         while True:
@@ -106,7 +115,7 @@ class TeamLoop(CommitLoop[State]):
         if not self._around.hearing():
             return False
         expiring = state.leases.by_deadline and state.leases.by_deadline[0][0] <= self.clock.now()
-        return bool(expiring) or time.monotonic() - self._swept_at >= min(beat_interval_ms(state) / 1000, 1)
+        return bool(expiring) or time.monotonic() - self._swept_at >= min(beat_interval_ms(state) / 1000, _SWEEP_S)
 
     async def _sweep(self) -> bool:
         self._swept_at = time.monotonic()
@@ -159,6 +168,7 @@ class TeamLoop(CommitLoop[State]):
             self.recall.remember(batch.events, batch.at)
             self.recall.history.note(batch.seq, entry)
             self._around.on_commit(batch)
+            self._around.pace.stir()
             # After the answers, so that they share a write.
             asyncio.get_running_loop().call_soon(self._send, self._notices(batch.events))
 

@@ -42,10 +42,13 @@ class History:
         self._out_of_room = False
         self._indexed = self._logged = 0
         self._fresh: dict[int, Entry] = {}  # just committed, and so not worth reading back
-        self._wanted, self._progress = asyncio.Event(), asyncio.Condition()
+        self._needed, self._wanted = asyncio.Event(), asyncio.Event()  # soon, and at once
+        self._progress = asyncio.Condition()
 
     def note(self, seq: int, entry: Entry | None = None) -> None:
         self._logged = seq
+        if seq > self._indexed:
+            self._needed.set()
         if entry and len(self._fresh) < _FRESH_MAX:
             self._fresh[seq] = entry
 
@@ -56,6 +59,7 @@ class History:
             try:
                 async with asyncio.timeout(_CATCH_UP_S_MAX), self._progress:
                     while self._index is None or self._damage or self._indexed < needed:
+                        self._needed.set()
                         self._wanted.set()
                         await self._progress.wait()
                     index = self._index
@@ -75,6 +79,9 @@ class History:
         """Only this opens, fills and discards the index. No fault in it may reach the commit loop."""
         try:
             while True:
+                if self._index and not self._damage and self._indexed >= self._logged:
+                    self._needed.clear()
+                    await self._needed.wait()
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(_IDLE_S):
                         await self._wanted.wait()

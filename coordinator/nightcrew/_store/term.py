@@ -47,8 +47,8 @@ class Term:
         monotonic, wall = self._renewed
         return time.monotonic() - monotonic < _TRUSTED_S and abs(time.time() - wall) < _TRUSTED_S
 
-    async def seek(self) -> None:
-        """Renew the term, or take it if it is free."""
+    async def seek(self) -> bool:
+        """Renew the term, or take it if it is free. Says whether it did."""
         asked_at, revision, self._revision = (time.monotonic(), time.time()), self._revision, None
         try:
             bucket = await self._open()
@@ -61,6 +61,7 @@ class Term:
             self._connection.fared(False, asked_at[0])
         else:
             self._connection.fared(True)
+        return self._revision is not None
 
     async def resign(self) -> None:
         held, self._renewed = self.held(), (-_LASTS_S, 0.0)
