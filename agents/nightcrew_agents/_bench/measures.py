@@ -17,6 +17,7 @@ from nightcrew._hub.invitation import Invitation
 from nightcrew.client import connect
 from nightcrew_agents._bench.dashboard import dashboard_first_page, dashboard_search
 from nightcrew_agents._bench.morning import morning_brief
+from nightcrew_agents._bench.plans import plan_import
 from nightcrew_agents._bench.rig import RAW, Rig, timed
 from nightcrew_agents._bench.rows import Row, latency_row, rate_row
 from nightcrew_agents._bench.workers import parallel_workers
@@ -138,6 +139,7 @@ MEASURES: list[Measure] = [
     edit_hook,
     hook_outside_a_team,
     parallel_workers,
+    plan_import,
     dashboard_first_page,
     dashboard_search,
 ]

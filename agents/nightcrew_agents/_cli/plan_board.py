@@ -1,7 +1,7 @@
 """`plan check` and `plan release` of tasks that are on the board."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -9,7 +9,8 @@ import msgspec
 from nightcrew._project import Project, checkout_top
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import limits, views
-from nightcrew._protocol.plans import Planned
+from nightcrew._protocol.plans import ListSourced, Planned, ReleaseImported
+from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._cli.output import say
 from nightcrew_agents._cli.run import Run
 from nightcrew_agents._plans.inference import Text, Tree, infer
@@ -38,19 +39,6 @@ def answer(run: Run, value: object, text: str, warnings: Sequence[str]) -> None:
             say(f"… {len(warnings) - _WARNINGS_SHOWN} more warnings (--json has them all)")
 
 
-def progress(verb: str, total: int) -> Callable[[int], None]:
-    """A line at each tenth of a long job."""
-    step, said = max(total // 10, limits.PLAN_PAGE_TASKS_MAX), 0
-
-    def reached(count: int) -> None:
-        nonlocal said
-        if total > step and (count >= said + step or count == total):
-            said = count
-            say(f"{verb} {count:,} of {total:,} tasks.")
-
-    return reached
-
-
 def check(run: Run) -> None:
     tasks = [task for task in run.door.every(c.ListTasks("open")) if task.repo == run.repo]
     root = place_of(run).root
@@ -59,7 +47,7 @@ def check(run: Run) -> None:
     for task, text, named in zip(tasks, texts, infer(texts, Tree(list_files(root), str(root))), strict=True):
         if task.source and "@" not in text.plan and not text.plan.endswith(".toml"):
             inferred[task.id] = [pattern for pattern in named if pattern in task.files]
-        if named and not (task.files or task.no_change or task.container):
+        if named and not (task.source or task.files or task.no_change or task.container):
             warnings.append(f"{task.id} has no files, but names {several(named)}. `task edit --files` sets them.")
     report = Report([_planned(task) for task in tasks], inferred=inferred, warnings=warnings)
     rows = [
@@ -87,13 +75,12 @@ def _planned(task: views.Task) -> Planned:
 def release(run: Run, paths: Sequence[str]) -> None:
     files = tuple(name_of(located(path), place_of(run).root).replace("#", "%23") for path in paths)
     starts = tuple(file + mark for file in files for mark in "#:") or ("",)
-    held = [task for task in run.door.every(c.ListTasks("pending", clip=True)) if task.repo == run.repo]
-    held = [task for task in held if any(hold.detail == HELD for hold in task.holds)]
-    ids = [task.id for task in held if (task.source or "").startswith(starts)]
-    released = progress("Released", len(ids))
-    for count, id in enumerate(ids, 1):
-        run.door.call(c.UnholdTask(id))
-        released(count)
-    rest = len(held) - len(ids)
-    others = f" {rest} from other plans stay held: `nightcrew plan release` frees them all." * bool(rest)
-    run.out.answer({"released": ids}, f"Released {counted(len(ids), 'task')}.{others}")
+    pending = [task for task in run.door.every(ListSourced(run.repo)) if task.status == "pending"]
+    wanted = sorted((task.id for task in pending if task.source.startswith(starts)), key=lambda id: int(id[1:]))
+    if paths and not wanted:
+        message = f"No task that is yet to start came from {several(files)}."
+        raise Refused("no_tasks", message, "`task show ID` gives a task's source. With no path, all are released.")
+    ids: list[str] = []
+    for start in range(0, len(wanted), limits.PLAN_PAGE_TASKS_MAX):
+        ids += run.door.call(ReleaseImported(tuple(wanted[start : start + limits.PLAN_PAGE_TASKS_MAX]), HELD))
+    run.out.answer({"released": ids}, f"Released {counted(len(ids), 'task')}.")

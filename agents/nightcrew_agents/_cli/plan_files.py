@@ -13,7 +13,7 @@ from nightcrew._protocol import commands as c
 from nightcrew._protocol import limits, plans, views
 from nightcrew._protocol.refusals import Refused, Unreachable
 from nightcrew_agents._cli.output import say
-from nightcrew_agents._cli.plan_board import HELD, answer, place_of, progress
+from nightcrew_agents._cli.plan_board import HELD, answer, place_of
 from nightcrew_agents._cli.run import Run, Write
 from nightcrew_agents._plans import gating
 from nightcrew_agents._plans.draft import Draft
@@ -21,7 +21,7 @@ from nightcrew_agents._plans.inference import Tree
 from nightcrew_agents._plans.links import Sheet
 from nightcrew_agents._plans.origins import located, read_sheets
 from nightcrew_agents._plans.sending import stage
-from nightcrew_agents._plans.tree import list_files
+from nightcrew_agents._plans.tree import list_files, uncommitted
 from nightcrew_agents._text import counted, several
 
 _IDS_AT_ONCE = 1000
@@ -59,16 +59,22 @@ def import_(run: Write, paths: Sequence[str], *, hold: bool) -> None:
     if not in_a_checkout:
         draft.warnings.append("This is no repository, so no files were inferred, and nothing keeps the tasks apart.")
     counts = _send(run, draft, hold=hold)
-    ids = {key: task.id for key, task in _sourced(run).items() if key in draft.by_key}
+    try:
+        ids = {key: task.id for key, task in _sourced(run).items() if key in draft.by_key}
+        tasks = _tasks(run, draft, ids) if run.out.as_json else []
+    except Unreachable as outage:
+        hint = "Nothing is lost, and importing it again adds nothing twice."
+        raise Unreachable(f"The hub took the whole plan. {outage.message}", hint, may_have_happened=True) from None
     report = draft.report(ids)
-    value: dict[str, Any] = {}
-    if run.out.as_json:
-        value = {"tasks": _tasks(run, draft, ids), **report.findings(), "imported": counts, "sources": _sources(sheets)}
+    value = {"tasks": tasks, **report.findings(), "imported": counts, "sources": _sources(sheets)}
     new = [ids[task.key] for task in draft.tasks if task.key not in draft.board]
     lines = [_read_lines(draft), _outcome(counts, new), *report.brief()]
     if hold and new:
         lines.append("The new tasks are held until `nightcrew plan release`.")
     answer(run, value, "\n".join(lines), report.warnings)
+    prose = [sheet.file for sheet in sheets if sheet.file.endswith(".md")]
+    if new and run.project and (unseen := uncommitted(run.project.root, prose)):
+        say(f"Commit {several(unseen)} if workers are to read the rest of it. They get only each task's own text.")
 
 
 def _sourced(run: Run) -> dict[str, plans.Sourced]:
@@ -95,20 +101,31 @@ def _send(run: Write, draft: Draft, *, hold: bool) -> plans.Imported:
     if not planned:
         return plans.Imported()
     request_id = run.request_id or os.urandom(12).hex()
-    is_long = len(planned) > limits.PLAN_PAGE_TASKS_MAX
-    sent: Callable[[int], None] = progress("Sent", len(planned))
     try:
         with draft.blaming():
             gating.check_names(run.door, run.project, draft.tasks)
             gating.before_adding(run.door, run.project, [t for t in draft.tasks if t.key not in draft.board], say)
-            plan = stage(run.door, run.repo, planned, request_id=request_id, on_page=sent)
+            plan = stage(run.door, run.repo, planned, request_id=request_id, on_page=_progress(len(planned)))
             counts = run.door.call(plans.ImportPlan(plan, len(planned), HELD if hold else None), request_id=request_id)
     except Unreachable as outage:
         outage.request_id = request_id  # It stands for the whole import, and not for one page.
         raise
-    if is_long:
+    if len(planned) > limits.PLAN_PAGE_TASKS_MAX:
         say("The hub has accepted the plan, and is putting it on the board.")
     return counts
+
+
+def _progress(total: int) -> Callable[[int], None]:
+    """A line at each tenth of a long plan."""
+    step, said = max(total // 10, limits.PLAN_PAGE_TASKS_MAX), 0
+
+    def reached(count: int) -> None:
+        nonlocal said
+        if total > step and (count >= said + step or count == total):
+            said = count
+            say(f"Sent {count:,} of {total:,} tasks.")
+
+    return reached
 
 
 def _tasks(run: Run, draft: Draft, ids: Mapping[str, str]) -> list[dict[str, Any]]:

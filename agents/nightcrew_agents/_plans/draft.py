@@ -47,7 +47,7 @@ class Draft:
         keys.assign(self.nodes, board, self.warnings)
         self.by_key = {node.key: node for node in self.nodes}
         open_nodes = [node for node in self.nodes if node.is_open]
-        check_size(len(open_nodes))
+        check_size(sum(not node.item.container for node in open_nodes))
         self.inferred = _inferred(open_nodes, tree) if tree else {}
         self._pattern = cache(lambda typed: _pattern(project, typed))
         self.tasks = [self._planned(node) for node in open_nodes]
@@ -62,7 +62,7 @@ class Draft:
         ends = [Planned(node.key, "", state=node.item.state) for node in self.nodes if not node.is_open]
         ends = [end for end in ends if end.key in self.board]
         ends += [Planned(task.source, "", state="dropped") for task in self.gone]
-        if len(self.tasks) + len(ends) > limits.PLAN_TASKS_MAX:
+        if len(self.tasks) + len(ends) > limits.PLAN_ITEMS_MAX:
             ends = [end for end in ends if not is_finished(self.board[end.key])]
         return [*self.tasks, *ends]
 
@@ -144,11 +144,9 @@ class Draft:
                     f"{node.item.where}: {node.name} is {task.id}, which began as {shown(task.title)} and is left "
                     f"alone. If this is new work, give it {'a new id' if node.item.named else 'other words'}."
                 )
-        still_open = [self.board[task.key] for task in self.tasks if task.key in self.board and not task.container]
+        still_open = [self.board[task.key] for task in self.tasks if task.key in self.board and task.is_work]
         if ids := [task.id for task in still_open if task.status == "completed"]:
-            self.warnings.append(
-                f"Open in the plan, but completed on the board and not added again: {several(ids, 12)}."
-            )
+            self.warnings.append(f"Open in the plan, but already completed on the board: {several(ids, 12)}.")
         unfinished = [task for task in self.gone if not is_finished(task)]
         if ids := [task.id for task in unfinished if not task.started]:
             self.warnings.append(f"No longer in the plan, so an import cancels: {several(ids, 12)}.")

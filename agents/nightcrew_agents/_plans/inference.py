@@ -10,6 +10,7 @@ from typing import NamedTuple
 from nightcrew._overlaps import check
 from nightcrew._protocol.globs import literal
 from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._plans.formats.text import CONTEXT
 from nightcrew_agents._plans.mentions import Mention, mentions
 
 _FILES_MAX = 250
@@ -77,7 +78,7 @@ class Tree:
 
 def infer(texts: Sequence[Text], tree: Tree) -> list[list[str]]:
     """Patterns for each text. Files that the plan is to create join `tree`, so that other tasks' names find them."""
-    found = [[_located(mention, text, tree) for mention in mentions(text.text)] for text in texts]
+    found = [[_located(mention, text, tree) for mention in _mentions(text.text)] for text in texts]
     new = [
         mention.text
         for group in found
@@ -88,6 +89,12 @@ def infer(texts: Sequence[Text], tree: Tree) -> list[list[str]]:
         if not tree.ending(path) or path.partition("/")[0] in tree.folders:
             tree.add(path)
     return [_Task(group, text.plan, tree).patterns() for group, text in zip(found, texts, strict=True)]
+
+
+def _mentions(text: str) -> list[Mention]:
+    """Those of its own words or, if they have none, of the headings above it. Its other context is only to read."""
+    own, _, context = text.partition(CONTEXT)
+    return list(mentions(own)) or list(mentions("\n".join(re.findall("^Part of: (.*)", context, re.MULTILINE))))
 
 
 def _located(mention: Mention, text: Text, tree: Tree) -> Mention:

@@ -45,7 +45,8 @@ _FORBIDS = re.compile(
     r"\b(?:do not|don['\u2019]t|never|without|must not|no)\s+(?:touch|chang|edit|modify)\w*(?: to| in)?" + _FILLER, re.I
 )
 _SPARED = re.compile(
-    r"[`*\s]*(?:\(?(?:as|for) (?:an? |the )?(?:reference|guide|template|example|context)|alone|unchanged|untouched)\b"
+    r"[`*\s]*(?:\(?(?:as|for) (?:an? |the )?(?:reference|guide|template|example|context)|alone|unchanged|untouched"
+    r"|(?:all |still )?pass(?:es)?(?=\W*$| and\b))\b"
 )
 _LABEL = re.compile(
     r"[\W\d]*(?:references?|refs?|see(?: also)?|read(?: first|ing)?|context|background|related|spec|requirements?"

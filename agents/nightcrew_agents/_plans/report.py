@@ -84,6 +84,8 @@ class Report:
         some = [
             f"  {one_line(path, 120)}: {self._some(keys)} take turns" for keys, path in self.analysis.collisions[:5]
         ]
+        if idle := [task.key for task in self._work if seems_to_change_nothing(task)]:
+            some.append(f"Seeming to change no file: {self._some(idle)}. `task edit ID --no-change` allows that.")
         return [self.summary(), *some, "`nightcrew plan check` has the whole report."]
 
     def summary(self) -> str:

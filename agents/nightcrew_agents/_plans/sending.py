@@ -23,7 +23,7 @@ def stage(
     on_page: Callable[[int], None] = lambda sent: None,
 ) -> str:
     """The plan's id. Give the `request_id` of the command that is to use it, so that a repeat is the same command."""
-    check_size(len(planned))
+    check_size(sum(task.is_work for task in planned))
     plan = os.urandom(12).hex() if request_id is None else _digest(request_id)
     sent = 0
     for number, page in enumerate(_pages(planned)):

@@ -1,6 +1,7 @@
 """The files that a repository has."""
 
 import asyncio
+from collections.abc import Sequence
 from pathlib import Path
 
 from nightcrew._project import checkout_top
@@ -10,6 +11,14 @@ from nightcrew_agents._git.program import git, listed
 def list_files(root: Path) -> list[str]:
     """Paths from `root`, sorted: what git tracks or would track. Outside a checkout there are none."""
     return asyncio.run(_list_files(root)) if checkout_top(root) else []
+
+
+def uncommitted(root: Path, paths: Sequence[str]) -> list[str]:
+    """Those of these paths from `root` that git has never been given."""
+    inside = [path for path in paths if not path.startswith(("/", "~/"))]
+    if not (inside and checkout_top(root)):
+        return []
+    return listed(asyncio.run(git(root, "--literal-pathspecs", "ls-files", "-z", "--others", "--", *inside)))
 
 
 async def _list_files(root: Path) -> list[str]:

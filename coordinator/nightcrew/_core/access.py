@@ -43,6 +43,7 @@ _NOT_FOR_A_RUN = (
     c.CancelTask,
     c.EditTask,
     c.UnholdTask,
+    plans.ReleaseImported,
     w.ClearTrouble,
     *(m.RecordReview, m.RecordMerged, m.AddRepair, m.ListBuiltOn, m.RestoreText, m.ReopenTask),
 )
@@ -58,7 +59,7 @@ _COMMANDS: dict[For, tuple[type[Command[Any]], ...]] = {
         *(plans.ListSourced, plans.ListSchedules),
     ),
     For.ANYONE: (
-        *(m.RecordReview, m.RecordMerged, m.AddRepair, plans.StagePlan, plans.ImportPlan),
+        *(m.RecordReview, m.RecordMerged, m.AddRepair, plans.StagePlan, plans.ImportPlan, plans.ReleaseImported),
         *(c.Join, c.Beat, c.Heartbeat, c.SetRoles, c.AckBrief, c.Send, c.PeekInbox, c.MarkRead, c.Ack),
         *(
             c.AddTask,

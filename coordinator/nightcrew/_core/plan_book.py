@@ -11,6 +11,7 @@ class Plan:
     repo: str | None
     staged_at: int = 0  # its latest page
     size: int = 0
+    work: int = 0  # how many of its tasks take a worker
     tasks: list[Planned] = field(default_factory=list)
     keys: set[str] = field(default_factory=set)
 

@@ -13,11 +13,12 @@ from msgspec.structs import asdict, replace
 
 from nightcrew._core.board import Task
 from nightcrew._core.decision import Answer, at_most, clip, first_page, required, within
-from nightcrew._core.lookup import find_task, in_charge, me
+from nightcrew._core.lookup import find_task, in_charge, is_a_run, me
 from nightcrew._core.plan_book import Plan, Unfolding
 from nightcrew._core.state import State, TeamDecision, fold, rule
 from nightcrew._core.task_fields import checked_parent, checked_values
-from nightcrew._core.unfolding import fate, has_started, references
+from nightcrew._core.tasks import MANUAL, announce
+from nightcrew._core.unfolding import ANNOUNCED_MAX, fate, has_started, references
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, names, plans, views
 from nightcrew._protocol.plans import Planned
@@ -56,7 +57,8 @@ def _own_plan(d: TeamDecision, id: str) -> Plan | None:
 @rule(plans.StagePlan)
 def stage_plan(d: TeamDecision, command: plans.StagePlan) -> Answer[None]:
     plan = _own_plan(d, command.plan) or Plan(d.caller.name, command.repo)
-    at_most(len(plan.tasks) + len(command.tasks), limits.PLAN_TASKS_MAX, "tasks in one plan")
+    at_most(plan.work + sum(item.is_work for item in command.tasks), limits.PLAN_TASKS_MAX, "tasks in one plan")
+    at_most(len(plan.tasks) + len(command.tasks), limits.PLAN_ITEMS_MAX, "items in one plan")
     page: dict[str, Planned] = {}
     for item in command.tasks:
         try:
@@ -129,6 +131,11 @@ def check_edges(state: State, plan: Plan, known: dict[str, Task]) -> None:
         raise Refused("cycle", message, hint, path=[clip(name, 200) for name in path[:1000]]) from None
 
 
+def _may_change(d: TeamDecision, task: Task) -> bool:
+    """As with `task edit`, which a worker's run cannot use either."""
+    return not is_a_run(d) and (task.created_by == d.caller.name or in_charge(d.state, me(d)))
+
+
 @rule(plans.ImportPlan)
 def import_plan(d: TeamDecision, command: plans.ImportPlan) -> Answer[plans.Imported]:
     state, plan = d.state, whole_plan(d, command.plan, command.count)
@@ -137,14 +144,28 @@ def import_plan(d: TeamDecision, command: plans.ImportPlan) -> Answer[plans.Impo
     for item in plan.tasks:
         task = known.get(item.key)
         fates[end := fate(task, item)] += 1
-        mine = not task or task.created_by == d.caller.name or in_charge(state, me(d))
-        if task and not mine and end not in ("unchanged", "started"):
+        if task and not _may_change(d, task) and end not in ("unchanged", "started"):
             message = f"It would change {task.id}, which only {task.created_by}, the lead or a person may do."
             raise _blaming(item, Refused("forbidden", message, "Ask one of them to import the plan."))
     check_edges(state, plan, known)
     hold = command.hold and within(command.hold, limits.LINE_BYTES_MAX, "reason for the hold")
     d.emit(ev.PlanAccepted(command.plan, hold))
     return lambda: plans.Imported(**fates)
+
+
+@rule(plans.ReleaseImported)
+def release_imported(d: TeamDecision, command: plans.ReleaseImported) -> Answer[list[str]]:
+    tasks = {task.id: task for id in command.ids if (task := find_task(d.state, id)).status == "pending"}
+    held = [task for task in tasks.values() if views.Hold(MANUAL, command.hold) in task.holds]
+    for task in held:
+        if not _may_change(d, task):
+            message = f"Only {task.created_by}, the lead or a person may release {task.id}."
+            raise Refused("forbidden", message, "Ask one of them, or name your own plan's file.")
+        d.emit(ev.HoldLifted(task.id, MANUAL))
+    ready = [task for task in held if task.to and len(task.holds) == 1 and not d.state.board.awaited(task)]
+    for task in ready[:ANNOUNCED_MAX]:
+        announce(d, task.id, task.title, task.to)
+    return lambda: [task.id for task in held]
 
 
 @rule(plans.ListSourced)
@@ -174,6 +195,7 @@ def _plan_staged(state: State, event: ev.PlanStaged, at: int) -> None:
     plan = state.plans.staged.setdefault(event.plan, Plan(event.by, event.repo))
     plan.staged_at, plan.size = at, plan.size + _size(event)
     plan.tasks += event.tasks
+    plan.work += sum(item.is_work for item in event.tasks)
     plan.keys.update(item.key for item in event.tasks)
 
 

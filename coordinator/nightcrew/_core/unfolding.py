@@ -26,7 +26,7 @@ from nightcrew._protocol.plans import FollowUp, Planned
 from nightcrew._protocol.views import Hold
 
 _STEP_BYTES, _STEP_TASKS = 48 * limits.KB, 500
-_ANNOUNCED_MAX = 20
+ANNOUNCED_MAX = 20
 _DROPPED = "It is no longer in its plan."
 _HELD = "!"  # ends the digest of what was held by its plan, so that a hold which was lifted by hand stays lifted
 
@@ -134,7 +134,7 @@ def _unfold(d: TeamDecision, unfolding: Unfolding) -> None:
     items, step, board = unfolding.plan.tasks, _Step(d, unfolding), d.state.board
     if unfolding.steps == 2 * len(items):
         added = (board.tasks[f"T{number}"] for number in range(unfolding.first, len(board.tasks) + 1))
-        for task in islice((t for t in added if t.to and not (t.holds or board.awaited(t))), _ANNOUNCED_MAX):
+        for task in islice((t for t in added if t.to and not (t.holds or board.awaited(t))), ANNOUNCED_MAX):
             announce(d, task.id, task.title, task.to)
         d.emit(ev.PlanImported(len(board.tasks) + 1 - unfolding.first))
         return

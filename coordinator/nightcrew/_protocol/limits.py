@@ -42,6 +42,7 @@ RECIPIENTS_MAX = 2000
 DEPENDENCIES_MAX = 1000
 TROUBLES_MAX = 1000
 PLAN_TASKS_MAX = 10_000
+PLAN_ITEMS_MAX = 40_000  # with its groups, and the earlier tasks that it ends
 PLAN_PAGE_TASKS_MAX = 500
 PLANS_BYTES_MAX = 64 * 1024 * KB  # of all that a team has staged and scheduled, which is kept in memory
 PLAN_STAGED_MS = 10 * 60 * 1000  # A plan whose sender has gone silent is then forgotten.

@@ -42,6 +42,10 @@ class Planned(Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=Tru
     model: str | None = None
     skill: str | None = None
 
+    @property
+    def is_work(self) -> bool:
+        return self.state == "open" and not self.container
+
 
 class Imported(Struct):
     """How many of a plan's tasks came to each end."""
@@ -91,6 +95,14 @@ class ImportPlan(Command[Imported]):
     plan: Token
     count: int
     hold: str | None = None
+
+
+class ReleaseImported(Command[list[str]]):
+    """Lift the hold that has this reason from each of these tasks that has it. Answers with their ids."""
+
+    topic = "tasks"
+    ids: Annotated[tuple[Token, ...], Meta(max_length=PLAN_PAGE_TASKS_MAX)]
+    hold: str
 
 
 class ListSourced(Command[Page[Sourced]]):
