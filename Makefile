@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: test demo bench lint broker
+.PHONY: test demo bench faults lint broker
 
 test: broker
 	$(BIN)/python -m tests.vendors.setup
@@ -11,6 +11,9 @@ test: broker
 
 demo bench: broker
 	@$(BIN)/nightcrew $@
+
+faults: broker
+	@$(BIN)/python -m tests.faults $(FAULTS_ARGS)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.brokers import free_ports
 from tests.support import NIGHTCREW, Machine, until
 
-_WITH_A_WRONG_CLOCK = """
+WITH_A_WRONG_CLOCK = """
 import sys, time
 true, off = time.time, float(sys.argv.pop(1))
 time.time, time.time_ns = lambda: true() + off, lambda: int((true() + off) * 1e9)
@@ -43,7 +43,7 @@ class Served:
 
     def __init__(self, spawn, machine, *options, clock_off_s=0):
         self.metrics = f"127.0.0.1:{free_ports()}"
-        program = [sys.executable, "-c", _WITH_A_WRONG_CLOCK, str(clock_off_s)] if clock_off_s else [NIGHTCREW]
+        program = [sys.executable, "-c", WITH_A_WRONG_CLOCK, str(clock_off_s)] if clock_off_s else [NIGHTCREW]
         argv = [*program, "serve", *map(str, options), "--metrics", self.metrics, "--json"]
         self.process = spawn(argv, env=machine.env, cwd=machine.folder, stdout=subprocess.PIPE)
         self.said = json.loads(self.process.stdout.readline())

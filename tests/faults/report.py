@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.faults import checker
 
 _FOUR = {"lost": "Lost", "doubled": "Doubled", "two_holders": "Two holders", "late_accepted": "Late writes accepted"}
+_CLOCK_ERROR_S_MAX = 5
 
 
 def summarize(calls, log, faults):
@@ -40,8 +41,22 @@ def summarize(calls, log, faults):
     }
 
 
+def clock_error_s(calls, log, wall_at_zero_s):
+    """How far, at worst, the time that the log gives a write lies outside the time in which it was made."""
+    logged = {record["id"]: entry["at"] / 1000 - wall_at_zero_s for entry in log for record in entry["commands"]}
+    outside = (max(call.began - at, at - call.ended) for call in calls if call.effect and (at := logged.get(call.id)))
+    return round(max([0, *outside]), 1)
+
+
 def passed(result):
-    return bool(result) and not any(result["counts"].values()) and not result["stalls"]
+    sound = not any(result["counts"].values()) and result.get("clock_error_s", 0) < _CLOCK_ERROR_S_MAX
+    return sound and not result["stalls"] and not result["unserved"]
+
+
+def line(fault):
+    spans = f"for {fault.lifted - fault.applied:.1f} s, whole {fault.recovered - fault.lifted:.1f} s later"
+    notes = [fault.unserved and "NOT RIDDEN OUT", fault.stall and f"STALLED: {fault.stall}"]
+    return ", ".join(filter(None, [f"{fault.kind} on {' '.join(fault.hosts)} {spans}", *notes]))
 
 
 def _table(head, rows):
@@ -86,6 +101,7 @@ def markdown(results):
         "Stalls": lambda r: len(r["stalls"]),
         "Faults not ridden out": lambda r: len(r["unserved"]),
         "Slowest takeover": lambda r: f"{max(t)} s of {len(t)}" if (t := r["takeovers_s"]) else "",
+        "Worst error in a logged time": lambda r: f"{r.get('clock_error_s', 0)} s",
         "Errors on the faulted host": lambda r: _errors(r, "errors_on_target"),
         "Errors on other hosts": lambda r: _errors(r, "errors"),
     }

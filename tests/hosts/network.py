@@ -29,9 +29,9 @@ def require_namespaces():
 class Apart(Machine):
     """Its namespace has no name, and so ends with the last process in it."""
 
-    def __init__(self, folder, spawn):
+    def __init__(self, folder, spawn, lifetime_s=300):
         super().__init__(folder)
-        self.holder = spawn([TOOLS["unshare"], "--net", "sleep", "300"]).pid
+        self.holder = spawn([TOOLS["unshare"], "--net", "sleep", str(lifetime_s)]).pid
         until(lambda: Path(f"/proc/{self.holder}/ns/net").readlink() != Path("/proc/self/ns/net").readlink())
         self.enter = [TOOLS["nsenter"], "--target", str(self.holder), "--net"]
         self.admin("ip link set lo up")

@@ -1,0 +1,57 @@
+"""Kills, freezes and partitions a hub under load, and prints what became of the writes. See docs/faults.md."""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import msgspec
+
+from tests.faults import network, report
+from tests.faults.nemesis import KINDS, RIVAL
+from tests.faults.run import Plan
+
+
+def _options():
+    parser = argparse.ArgumentParser("python -m tests.faults", description=__doc__)
+    parser.add_argument("--replicas", type=int, choices=KINDS, help="otherwise one run with each")
+    parser.add_argument("--faults", type=int, default=100, help="in each run, at least (%(default)s)")
+    parser.add_argument("--operations", type=int, default=50_000, help="in each run, at least (%(default)s)")
+    parser.add_argument("--rate", type=int, default=150, help="operations a second, at most (%(default)s)")
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--only", action="append", metavar="KIND", help="such as 'kill broker'; may be repeated")
+    parser.add_argument("--out", type=Path, help="a new folder for the hosts' logs, the histories and the results")
+    options = parser.parse_args()
+    options.replicas = [options.replicas] if options.replicas else list(KINDS)
+    known = [*KINDS[min(options.replicas)], RIVAL]
+    if unknown := set(options.only or ()) - set(known):
+        parser.error(f"{unknown.pop()!r} is not one of: {', '.join(known)}")
+    if options.rate < 1:
+        parser.error("--rate must be 1 or more")
+    if options.out and options.out.exists():
+        parser.error(f"{options.out} exists; name a new folder")
+    return options
+
+
+def main():
+    options = _options()
+    if why := network.why_not_here():
+        sys.exit(f"The fault harness cannot run here: {why}.")
+    if missing := network.missing_tools():
+        sys.exit(f"The fault harness needs {', '.join(missing)}. Install iproute2, nftables and util-linux.")
+    out, results = (options.out or Path(tempfile.mkdtemp(prefix="faults-"))).resolve(), []
+    for replicas in options.replicas:
+        folder, kinds = out / f"r{replicas}", options.only or KINDS[replicas]
+        print(f"R{replicas}, seed {options.seed}, in {folder}", flush=True)
+        plan = Plan(str(folder), replicas, options.seed, kinds, options.faults, options.operations, options.rate)
+        argv = [sys.executable, "-m", "tests.faults.run", msgspec.json.encode(plan).decode()]
+        if subprocess.run(network.enclosed(argv)).returncode:
+            sys.exit(f"The run did not finish. The hosts' logs are in {folder}.")
+        results.append(json.loads((folder / "result.json").read_text()))
+    print(f"\n{report.markdown(results)}")
+    sys.exit(not all(map(report.passed, results)))
+
+
+main()

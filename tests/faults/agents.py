@@ -1,0 +1,136 @@
+"""One host's agents: `python -m tests.faults.agents HOST SEED RATE NAME...` prints each `Call`, until its input ends.
+
+The first half of the names go through the host's adapter, as the CLI and MCP do. The rest use the Python client.
+"""
+
+import asyncio
+import itertools
+import os
+import random
+import sys
+import time
+
+import msgspec
+import uvloop
+
+from nightcrew import Refused, Unreachable, connect
+from nightcrew._home import Home
+from nightcrew._protocol import commands as c
+from nightcrew_agents._adapter.door import Door, who_am_i
+from tests.faults.history import Call
+
+_FILES = [f"src/{number}.py" for number in range(8)]
+_LAST_ANSWER_S = 30
+
+
+class Agent:
+    """It holds at most one task and one file. Nobody tells it when it loses them, so some of its writes come late."""
+
+    def __init__(self, host, name, ask, seed):
+        self.host, self.name, self._ask = host, name, ask
+        self._random, self._ids = random.Random(f"{seed} {name}"), (f"{name}-{n}" for n in itertools.count())
+        self._task = self._lease = None
+
+    async def work(self, pause_s, over):
+        steps = [self._mail] * 6 + [self._tasks] * 7 + [self._leases] * 6 + [self._read]
+        while not over.is_set():
+            await asyncio.gather(self._random.choice(steps)(next(self._ids)), asyncio.sleep(pause_s))
+
+    async def _write(self, id, command, promise, under=None):
+        """`promise` turns the answer into the event that must be in the log, and the grant that it gave."""
+        call = Call(id, self.name, command.op, self.host, time.monotonic(), told="unknown", under=under)
+        try:
+            while call.told == "unknown":
+                try:
+                    answer = await self._ask(command, id)
+                except Unreachable as error:
+                    call.errors.append((time.monotonic(), error.message))
+                    await asyncio.sleep(0.2)
+                except Refused as refusal:
+                    call.told = refusal.code
+                else:
+                    call.told, (call.effect, call.got) = "ok", promise(answer)
+        finally:
+            call.ended = time.monotonic()
+            os.write(1, msgspec.json.encode(call) + b"\n")
+        return call
+
+    async def _mail(self, id):
+        def promise(sent):
+            return {"type": "message_sent", "id": sent.id, "body": id}, None
+
+        await self._write(id, c.Send((self._random.choice(self.team_mates),), id, quiet=True), promise)
+
+    async def _read(self, id):
+        try:
+            unread = tuple(message.id for message in (await self._ask(c.PeekInbox(limit=100), None)).items)
+        except Unreachable:
+            return
+        if unread:
+            await self._write(id, c.MarkRead(unread), lambda _: ({"type": "mail_read", "ids": list(unread)}, None))
+
+    async def _tasks(self, id):
+        if self._task is None:
+            claim = await self._write(id, c.ClaimTask(), self._claimed)
+            self._task = claim.got
+            if claim.told == "nothing_ready":
+                id = next(self._ids)
+                await self._write(
+                    id, c.AddTask(id), lambda t: ({"type": "task_added", "task": t.id, "title": id}, None)
+                )
+            return
+        task, roll = self._task.partition("#")[0], self._random.random()
+        if roll < 0.3:
+            await self._write(
+                id, c.NoteTask(task, id), lambda _: ({"type": "task_noted", "task": task, "text": id}, None)
+            )
+            return
+        command, kind = (
+            (c.ReleaseTask(task), "task_released") if roll < 0.55 else (c.CompleteTask(task), "task_completed")
+        )
+        await self._write(id, command, lambda _: ({"type": kind, "task": task, "name": self.name}, None), self._task)
+        self._task = None
+
+    def _claimed(self, task):
+        event = {"type": "task_claimed", "task": task.id, "name": self.name, "epoch": task.epoch}
+        return event, f"{task.id}#{task.epoch}"
+
+    async def _leases(self, id):
+        if self._lease is None:
+            command = c.TakeLease("shop", (self._random.choice(_FILES),), ttl_ms=self._random.choice([500, 3000]))
+            self._lease = (await self._write(id, command, self._leased)).got
+            return
+        path, _, lease = self._lease.partition("#")
+        event = {"type": "leases_ended", "ids": [lease], "why": "released"}
+        await self._write(id, c.ReleaseLeases("shop", (path,)), lambda _: (event, None), self._lease)
+        self._lease = None
+
+    def _leased(self, lease):
+        event = {"type": "lease_taken", "lease": {"id": lease.id, "holder": self.name, "patterns": lease.patterns}}
+        return event, f"{lease.patterns[0]}#{lease.id}"
+
+
+def _through_the_adapter(name):
+    Door(Home.current(), "default", who_am_i()).join(c.Join(name), pid=os.getpid())
+    door = Door(Home.current(), "default", who_am_i(name))
+    return lambda command, id: asyncio.to_thread(door.call, command, request_id=id)
+
+
+async def main(host, seed, rate, *names):
+    over, half = asyncio.Event(), len(names) // 2
+    async with connect("default") as team:
+        asks = [_through_the_adapter(name) for name in names[:half]]
+        asks += [(await team.join(name))._call for name in names[half:]]
+        print(flush=True)
+        Agent.team_mates = (await asyncio.to_thread(sys.stdin.readline)).split()
+        agents = [Agent(host, name, ask, seed) for name, ask in zip(names, asks, strict=True)]
+        working = asyncio.gather(*(agent.work(len(names) / float(rate), over) for agent in agents))
+        await asyncio.wait(
+            [working, asyncio.create_task(asyncio.to_thread(sys.stdin.read))], return_when="FIRST_COMPLETED"
+        )
+        over.set()
+        await asyncio.wait_for(working, _LAST_ANSWER_S)
+
+
+if __name__ == "__main__":
+    uvloop.run(main(*sys.argv[1:]))

@@ -1,0 +1,113 @@
+"""The hub under test, started as a user would: one broker with a standby on another host, or three nodes."""
+
+import asyncio
+import itertools
+import json
+import subprocess
+import sys
+
+from nightcrew._connection import Connection
+from nightcrew._hub.access import Access
+from nightcrew._hub.settings import load_settings
+from nightcrew._protocol import subjects
+from nightcrew._store.streams import persistently, read_all
+from tests.cluster.rig import WITH_A_WRONG_CLOCK, fetch
+
+LOG = subjects.log_stream("default")
+_PORT, _METRICS_PORT = 4747, 9747
+
+_ALWAYS_ACTIVE = """
+import time
+from nightcrew._store.term import Term
+async def seek(self):
+    self.generation, self._renewed = 1, (time.monotonic(), time.time())
+Term.seek = seek
+from nightcrew_agents._cli.main import main
+main()
+"""
+
+
+def _metrics(host):
+    return f"{host.address}:{_METRICS_PORT}"
+
+
+async def is_active(host):
+    return await _status(host, "/readyz") == 200
+
+
+async def _status(host, path):
+    return (await asyncio.to_thread(fetch, _metrics(host), path))[0]
+
+
+class Hub:
+    """`nodes` have a broker and a coordinator. `spare` has the standby of a lone node, and `rival` is for a fault."""
+
+    def __init__(self, network, replicas):
+        self.nodes = [network.host(f"node{number + 1}") for number in range(replicas)]
+        self.founder, self.spare, self.rival = self.nodes[0], network.host("spare"), network.host("rival")
+        self.seats = self.nodes if replicas > 1 else [self.founder, self.spare]
+        self._keys, self._standby = network.folder / "standby.json", None
+        self._clocks_off_s = itertools.cycle([600, -600])
+
+    async def start(self, until_the_end):
+        addresses, files = [f"{node.address}:{_PORT}" for node in self.nodes], self.founder.folder / "files"
+        if len(self.nodes) > 1:
+            self.spare.json("cluster", "init", files, *addresses, "--person", "pat")
+            ways = [["--node", files / f"{node.name}.json"] for node in self.nodes]
+        else:
+            ways = [["--listen", addresses[0], "--host", "node1", "--person", "pat"]]
+        await asyncio.gather(
+            *(
+                asyncio.to_thread(node.json, "up", *way, "--metrics", _metrics(node))
+                for node, way in zip(self.nodes, ways, strict=True)
+            )
+        )
+        self.founder.json("serve", "--export", self._keys)
+        self._access = Access.of(load_settings(self.founder.home))
+        self.lookout = await until_the_end.enter_async_context(self._access.lookout())
+        self.restart_standby()
+
+    def restart_standby(self):
+        """If it has died. Its clock is ten minutes fast and slow by turns."""
+        if self.spare in self.seats and (self._standby is None or self._standby.poll() is not None):
+            self._standby = self._serve(self.spare, WITH_A_WRONG_CLOCK, str(next(self._clocks_off_s)))
+
+    def start_rival(self):
+        """A coordinator that has been altered to believe that it holds the term, whoever does."""
+        return self._serve(self.rival, _ALWAYS_ACTIVE)
+
+    def _serve(self, host, *program):
+        argv = [*host.enter, sys.executable, "-c", *program, "serve", "--keys", self._keys, "--metrics", _metrics(host)]
+        with (host.folder / "serve.log").open("a") as log:
+            return subprocess.Popen(argv, env=host.env, cwd=host.folder, stdout=log, stderr=log)
+
+    def coordinator_pid(self, host):
+        return host.pid("coordinator" if host in self.nodes else "standby")
+
+    async def active(self, but=None):
+        for host in self.seats:
+            if host is not but and await is_active(host):
+                return host
+        return None
+
+    async def log_leader(self):
+        leaders = {stream.leader for stream in (await self.lookout.look()).streams if stream.name == LOG}
+        return next((node for node in self.nodes if node.name in leaders), self.founder)
+
+    async def trouble(self):
+        """What keeps the hub from being whole, if anything."""
+        self.restart_standby()
+        for host in self.seats:
+            if await _status(host, "/healthz") != 200:
+                return f"no coordinator runs on {host.name}"
+        return " ".join((await self.lookout.look()).troubles())
+
+    async def final_log(self):
+        connection = Connection(lambda: self._access.store)
+        try:
+            async with asyncio.timeout(180):
+                messages = await persistently(connection, lambda js: read_all(js, LOG, ">"))
+        finally:
+            await connection.close()
+        assert [each.metadata.sequence.stream for each in messages] == list(range(1, len(messages) + 1))
+        return [json.loads(message.data) for message in messages]

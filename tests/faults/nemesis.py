@@ -1,0 +1,137 @@
+"""The faults. One is applied at a time, and the next waits until the hub is whole and every agent has been served."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import time
+
+from tests.faults.brokers import is_active
+from tests.faults.history import Fault
+
+_RIDE_OUT_S, _RECOVER_S = 30, 90
+_TAKEOVERS = ("kill coordinator", "stop coordinator")
+
+_ANYWHERE = [
+    *("kill broker", "stop broker", "cut broker"),
+    *("kill coordinator", "stop coordinator", "cut coordinator"),
+    *("kill adapter", "stop adapter", "cut adapter", "deafen adapter"),
+]
+KINDS = {
+    1: _ANYWHERE,
+    3: [*_ANYWHERE, "kill node", "split node", "split link", "kill quorum", "stop quorum", "split quorum"],
+}
+RIVAL = "rival coordinator"  # It takes altered code, so it is applied only when asked for.
+
+
+async def within(patience_s, condition):
+    deadline = time.monotonic() + patience_s
+    while not (met := await condition()) and time.monotonic() < deadline:
+        await asyncio.sleep(0.1)
+    return met
+
+
+class Nemesis:
+    def __init__(self, network, hub, load, random):
+        self._network, self._hub, self._load, self._random = network, hub, load, random
+
+    async def apply(self, kind):
+        verb, what = kind.split()
+        hosts, lasts_s = await self._targets(verb, what), self._random.uniform(0.5, 5)
+        fault = Fault(kind, [host.name for host in hosts], time.monotonic())
+        with contextlib.ExitStack() as undo:
+            await getattr(self, f"_{verb}")(what, hosts, undo)
+            fault.applied = time.monotonic()
+            if kind in _TAKEOVERS and await within(_RIDE_OUT_S, lambda: self._hub.active(but=hosts[0])):
+                fault.takeover_s = time.monotonic() - fault.began
+            if self._can_be_ridden_out(fault, hosts):
+                fault.unserved = not await within(_RIDE_OUT_S, lambda: self._served(fault.applied, but=hosts))
+            await asyncio.sleep(fault.applied + lasts_s - time.monotonic())
+            fault.lifted = time.monotonic()
+        fault.stall = await self.await_recovery()
+        fault.recovered = time.monotonic()
+        return fault
+
+    async def await_recovery(self):
+        """Says what did not come back, if anything."""
+        since, trouble = time.monotonic(), None
+
+        async def whole():
+            nonlocal trouble
+            self._hub.restart_standby()
+            waiting = self._load.waiting(since)
+            trouble = f"{' '.join(waiting)} got no answer" if waiting else await self._hub.trouble()
+            return not trouble
+
+        return None if await within(_RECOVER_S, whole) else trouble
+
+    async def _served(self, since, but):
+        return not self._load.waiting(since, but)
+
+    def _can_be_ridden_out(self, fault, hosts):
+        verb, what = fault.kind.split()
+        only_broker_gone = self._hub.nodes == hosts and (what == "broker" or verb == "cut")
+        return not (fault.breaks_quorum or only_broker_gone)
+
+    async def _targets(self, verb, what):
+        """Of three nodes, it goes mostly for the one that leads the log or the one whose coordinator is active."""
+        hub, roll, shuffled = (
+            self._hub,
+            self._random.random(),
+            self._random.sample(self._hub.nodes, len(self._hub.nodes)),
+        )
+        if what == "adapter":
+            return [self._random.choice(self._load.hosts)]
+        if verb == "rival":
+            return [hub.rival]
+        active = await within(_RECOVER_S, hub.active)
+        if what == "coordinator":
+            return [active]
+        first = await hub.log_leader() if roll < 0.5 else active if roll < 0.8 and active in hub.nodes else shuffled[0]
+        return [first, *(node for node in shuffled if node is not first)][: 2 if what in ("quorum", "link") else 1]
+
+    def _pids(self, what, host):
+        if what == "coordinator":
+            return [self._hub.coordinator_pid(host)]
+        return [host.pid(name) for name in {"node": ["broker", "coordinator"], "quorum": ["broker"]}.get(what, [what])]
+
+    async def _kill(self, what, hosts, undo):
+        """A node's supervisor is frozen meanwhile, or it would have the process back at once."""
+        for host in hosts:
+            if host in self._hub.nodes:
+                _freeze(host.pid("supervisor"), undo)
+            for pid in self._pids(what, host):
+                os.kill(pid, signal.SIGKILL)
+
+    async def _stop(self, what, hosts, undo):
+        for host in hosts:
+            for pid in self._pids(what, host):
+                _freeze(pid, undo)
+
+    async def _cut(self, what, hosts, undo):
+        """From every other host."""
+        _part(hosts[0], self._network.hosts, undo)
+
+    async def _deafen(self, what, hosts, undo):
+        _part(hosts[0], self._network.hosts, undo, one_way=True)
+
+    async def _split(self, what, hosts, undo):
+        """Between nodes alone: members still reach them all."""
+        for host in hosts[:1] if what == "link" else hosts:
+            _part(host, hosts if what == "link" else self._hub.nodes, undo)
+
+    async def _rival(self, what, hosts, undo):
+        rival = self._hub.start_rival()
+        undo.callback(rival.wait)
+        undo.callback(rival.kill)
+        assert await within(_RECOVER_S, lambda: is_active(hosts[0])), "The rival did not come to serve."
+
+
+def _freeze(pid, undo):
+    os.kill(pid, signal.SIGSTOP)
+    undo.callback(os.kill, pid, signal.SIGCONT)
+
+
+def _part(host, others, undo, **options):
+    host.cut_from(others, **options)
+    undo.callback(host.heal)
