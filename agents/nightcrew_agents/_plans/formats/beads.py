@@ -172,7 +172,7 @@ class _Export:
 def _options(issue: _Issue, where: str) -> dict[str, Any]:
     options: dict[str, Any] = {}
     if issue.priority not in (None, ""):
-        priority = str(issue.priority).strip().upper().removeprefix("P").removesuffix(".0")
+        priority = str(issue.priority).strip().upper().removeprefix("P")
         if priority not in ("0", "1", "2", "3", "4"):
             raise bad_plan(where, f"the priority {issue.priority!r} is not a number from 0 to 4.")
         options["priority"] = int(priority)

@@ -23,7 +23,7 @@ _LINE_AS_HEADING = re.compile(
     r"[*_]{0,2}(?=[A-Z])(?i:(phase|stage|milestone)|step|task) \d+(\.\d+)*[*_]{0,2} ?([:\u2013—]|[.-] |$)"
     r"|\*\*\d{1,3}[.)] [^*]+\*\*"
 )
-_FRESH = re.compile(r"[-*+] |#+ |```|~~~|<!--|\d{1,3}[.)] +[A-Z*\[`]")
+_FRESH = re.compile(r"[-*+] |#+ |```|~~~|<!--|\d{1,3}\. |1\) |\d{1,3}\) +[A-Z*\[`]")
 _LABEL_LINE = re.compile(r"[A-Z*_].{0,80}:[*_]{0,2}|\*\*[^*]+\*\*")
 _COMMENT = re.compile(r"(`+[^`\n]*`+)|<!--(?:(?!<!--).)*?-->", re.DOTALL)
 

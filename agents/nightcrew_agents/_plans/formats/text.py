@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
+from unicodedata import normalize
 
 import msgspec
 
@@ -18,8 +19,9 @@ CONTEXT_LENGTH_MAX = 2000
 # In a body, what follows this line is about the task's surroundings, and not about its own work.
 CONTEXT = "Context from the plan:"
 
-# An id such as 1.10 may be written as a number, and is not 1.1.
-_JSON = msgspec.json.Decoder(float_hook=str)
+# An id such as 1.10 may be written as a number, and is not 1.1. But 2.0 is 2.
+_JSON = msgspec.json.Decoder(float_hook=lambda number: number.removesuffix(".0"))
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
 def bad_plan(where: str, problem: str, hint: str = "Correct it and import again.") -> Refused:
@@ -28,7 +30,7 @@ def bad_plan(where: str, problem: str, hint: str = "Correct it and import again.
 
 def text_of(path: Path, shown: str) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
+        return _COLOUR.sub("", path.read_text(encoding="utf-8-sig"))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise bad_plan(f"{shown}:{line}", "this is not UTF-8 text.", "Save it as UTF-8 and import again.") from None
@@ -56,7 +58,7 @@ def shaped(data: Any, shape: type[T], where: str) -> T:
 
 def word(value: object) -> str:
     """A status or a type, however it is spelt."""
-    return re.sub(r"[\s_-]+", "-", str(value or "").strip().lower())
+    return re.sub(r"[\s_-]+", "-", normalize("NFKC", str(value or "")).strip().rstrip(".").lower())
 
 
 class Statuses(NamedTuple):
@@ -95,6 +97,6 @@ def part_of(title: str, text: str = "") -> str:
 
 def worded(title: str, details: str, shown: str, *context: str) -> tuple[str, str]:
     """A task's title and body. A title that has to be cut is whole in the body."""
-    title = " ".join(title.split())
+    title = " ".join(_COLOUR.sub("", title).replace("\0", "").split())
     short = clipped(title, TITLE_LENGTH_MAX)
     return short, paragraphs(title if short != title else "", details, f"{CONTEXT} {shown}", *context)
