@@ -15,7 +15,7 @@ from nightcrew._core.team import TEAM
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import morning as m
-from nightcrew._protocol import steering
+from nightcrew._protocol import plans, steering
 from nightcrew._protocol import work as w
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.views import Checkpoint, Repair
@@ -94,6 +94,26 @@ class Simulation:
         ]
         # fmt: on
 
+    def planning(self, caller, id):
+        pick, chance, book = self.random.choice, self.chance, self.world.state.plans
+        keys = self.random.sample("abcde", 3)
+        items = [
+            plans.Planned(key, pick(["Work", "More"]), state=pick(["open"] * 6 + ["done", "dropped"])) for key in keys
+        ]
+        edge = pick([{"after": (pick([*keys, id]),)}, {"container": True, "after": (keys[1],)}, {"hold": "optional"}])
+        items[0] = plans.Planned(keys[0], "First", **edge)
+        mine = [plan for plan, staged in book.staged.items() if staged.by == caller.name]
+        plan, eager = pick(mine or ["none"]), 12 if mine else 0.2
+        # fmt: off
+        return [
+            (2, plans.StagePlan(f"p{len(self.sent)}", REPO, tuple(items))),
+            (eager, plans.ImportPlan(plan, 3, "review" if chance(0.3) else None)),
+            (eager / 4, plans.SchedulePlan(plan, 3, pick(["daily", "weekly"]), 3_600_000)),
+            (3 if book.schedules else 0.2, plans.EndSchedule("daily")), (1, plans.ReleaseImported((id,), "review")),
+            (0.3, pick([plans.ListSourced(REPO), plans.ListSchedules()])),
+        ]
+        # fmt: on
+
     def command(self, caller):
         pick, chance, state = self.random.choice, self.chance, self.world.state
         name, id = pick(NAMES), f"T{self.random.randint(1, len(state.board.tasks) + 1)}"
@@ -134,7 +154,7 @@ class Simulation:
         ]
         # fmt: on
         weighted += self.unattended(member, mine, id) if self.night else []
-        weighted += self.morning(id)
+        weighted += self.morning(id) + self.planning(caller, id)
         weights, commands = zip(*weighted, strict=True)
         return self.random.choices(commands, weights)[0]
 
@@ -149,6 +169,9 @@ class Simulation:
         command = c.Sweep() if caller is COORDINATOR else self.command(caller)
         if caller is COORDINATOR and len(self.sent) % 40 == 39:
             command = c.EndSessions(0) if self.chance(0.7) else c.ShutOut((self.random.choice(HOSTS),))
+        return self.submitted(caller, command)
+
+    def submitted(self, caller, command):
         submission = self.world.submission(caller, command)
         self.reached[command.op] += 1
         self.sent[submission.id] = submission
@@ -165,9 +188,10 @@ class Simulation:
         world = self.world
         self.pass_time()
         waiting = [self.submission() for _ in range(self.random.randint(1, 5))]
-        while waiting:
-            batch, outcomes = world.decide(waiting)
-            taken, waiting = waiting[: len(outcomes)], waiting[len(outcomes) :]
+        while (owed := TEAM.owed(world.state)) or waiting:
+            offered = [self.submitted(COORDINATOR, owed)] if owed else waiting
+            batch, outcomes = world.decide(offered)
+            taken, waiting = offered[: len(outcomes)], waiting if owed else waiting[len(outcomes) :]
             self.reached["shared entry"] += len(batch.records) > 1
             fault = self.random.choices([None, "append lost", "ack lost", "restart"], [985, 5, 5, 5])[0]
             self.reached[fault] += bool(batch.records)
@@ -175,7 +199,7 @@ class Simulation:
                 world.append(batch)
                 self.audit()
             if fault in ("append lost", "ack lost"):
-                self.retries += taken
+                self.retries += [] if owed else taken
             else:
                 for submission, outcome in zip(taken, outcomes, strict=True):
                     self.reply(submission, outcome)
@@ -202,7 +226,7 @@ class Simulation:
             assert answer == first or answer == msgspec.convert(first, submission.command.answer_type)
         if isinstance(submission.command, c.Send | c.AddTask | c.ClaimTask | c.CompleteTask | c.Join):
             assert submission.id in logged, "an acknowledged write is not in the log"
-        if self.chance(0.05):  # The reply is lost.
+        if self.chance(0.05) and not isinstance(submission.command, plans.FollowUp):  # The reply is lost.
             self.retries.append(submission)
         elif isinstance(submission.command, c.Rename):
             self.sessions.append(

@@ -42,7 +42,9 @@ PLANS = {
     "tasks.json": lambda count: json.dumps(
         {"tasks": [{"id": 1, "title": "All", "subtasks": [{"id": n, "title": "Do"} for n in range(count)]}]}
     ),
-    "issues.jsonl": lambda count: issue(0) + "".join(issue(n + 1, (0, "parent-child"), (n, "blocks")) for n in range(count)),
+    "issues.jsonl": lambda count: (
+        issue(0) + "".join(issue(n + 1, (0, "parent-child"), (n, "blocks")) for n in range(count))
+    ),
     "claude.json": lambda count: json.dumps([{"id": n, "subject": "Do", "blocks": [0]} for n in range(count)]),
     "own.toml": lambda count: lines('[[task]]\nid = "{n}"\ntitle = "Do"', count),
 }
