@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from tests.faults import network, report
-from tests.faults.nemesis import KINDS, RIVAL
+from tests.faults.nemesis import KINDS
 from tests.faults.run import Plan
 
 
@@ -25,7 +25,7 @@ def _options():
     parser.add_argument("--out", type=Path, help="a new folder for the hosts' logs, the histories and the results")
     options = parser.parse_args()
     options.replicas = [options.replicas] if options.replicas else list(KINDS)
-    known = [*KINDS[min(options.replicas)], RIVAL]
+    known = KINDS[min(options.replicas)]
     if unknown := set(options.only or ()) - set(known):
         parser.error(f"{unknown.pop()!r} is not one of: {', '.join(known)}")
     if options.rate < 1:

@@ -1,4 +1,4 @@
-"""The hub under test, started as a user would: one broker with a standby on another host, or three nodes."""
+"""The hub under test, started as a user would: one node or three, and a standby on another host."""
 
 import asyncio
 import itertools
@@ -40,12 +40,12 @@ async def _status(host, path):
 
 
 class Hub:
-    """`nodes` have a broker and a coordinator. `spare` has the standby of a lone node, and `rival` is for a fault."""
+    """`nodes` have a broker and a coordinator. `spare` has the standby, and `rival` is for a fault."""
 
     def __init__(self, network, replicas):
         self.nodes = [network.host(f"node{number + 1}") for number in range(replicas)]
         self.founder, self.spare, self.rival = self.nodes[0], network.host("spare"), network.host("rival")
-        self.seats = self.nodes if replicas > 1 else [self.founder, self.spare]
+        self.seats = [*self.nodes, self.spare]
         self._keys, self._standby = network.folder / "standby.json", None
         self._clocks_off_s = itertools.cycle([600, -600])
 
@@ -69,7 +69,7 @@ class Hub:
 
     def restart_standby(self):
         """If it has died. Its clock is ten minutes fast and slow by turns."""
-        if self.spare in self.seats and (self._standby is None or self._standby.poll() is not None):
+        if self._standby is None or self._standby.poll() is not None:
             self._standby = self._serve(self.spare, WITH_A_WRONG_CLOCK, str(next(self._clocks_off_s)))
 
     def start_rival(self):

@@ -14,14 +14,13 @@ _TAKEOVERS = ("kill coordinator", "stop coordinator")
 
 _ANYWHERE = [
     *("kill broker", "stop broker", "cut broker"),
-    *("kill coordinator", "stop coordinator", "cut coordinator"),
+    *("kill coordinator", "stop coordinator", "cut coordinator", "rival coordinator"),
     *("kill adapter", "stop adapter", "cut adapter", "deafen adapter"),
 ]
 KINDS = {
     1: _ANYWHERE,
     3: [*_ANYWHERE, "kill node", "split node", "split link", "kill quorum", "stop quorum", "split quorum"],
 }
-RIVAL = "rival coordinator"  # It takes altered code, so it is applied only when asked for.
 
 
 async def within(patience_s, condition):
