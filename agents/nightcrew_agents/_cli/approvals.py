@@ -24,15 +24,19 @@ def propose(run: Write, id: Id, plan: Plan, epoch: Epoch = None) -> None:
 
 
 def approve(run: Write, id: Id) -> None:
-    """Approve a task's plan, or its change to .nightcrew.toml."""
+    """Approve a task's plan, its change to .nightcrew.toml, or the start of a pipeline's stage."""
     task = run.write(work.ApproveTask(id))
-    run.out.answer(task, f"Approved {task_line(task)}.")
+    run.out.answer(
+        task, f"Approved {task.id}: what follows it can start." if task.container else f"Approved {task_line(task)}."
+    )
 
 
 def reject(run: Write, id: Id, reason: Feedback) -> None:
-    """Send a task's plan, or its change to .nightcrew.toml, back with feedback."""
+    """Send a task's plan, or its change to .nightcrew.toml, back with feedback, or call off a pipeline's stage."""
     task = run.write(work.RejectTask(id, text_or_stdin(reason)))
-    run.out.answer(task, f"Sent back {task_line(task)}.")
+    run.out.answer(
+        task, f"Cancelled {task.id} and what follows it." if task.container else f"Sent back {task_line(task)}."
+    )
 
 
 def ask(run: Write, id: Id, question: Question, epoch: Epoch = None) -> None:

@@ -81,6 +81,7 @@ def _facts(canvas: Canvas, item: views.Task) -> dict[str, Text | str | None]:
         "parent": item.parent,
         "subtasks": ", ".join(item.children),
         "repository": item.repo,
+        "source": item.source,
         "base": item.base,
         "files": ", ".join(item.files),
         "edited": ", ".join(item.touched),

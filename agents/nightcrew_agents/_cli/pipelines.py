@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 Name = Annotated[str, Argument(metavar="NAME", help="One that `plan pipelines` lists, or a file's path.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Set a parameter. Repeatable.")]
 
+_ENDED = ("completed", "cancelled")
 _START = "start.run"  # the key of the container that a held or delayed run waits for
 
 
@@ -146,7 +147,7 @@ def _stage_line(stage: "Stage", ids: dict[str, str]) -> str:
 
 def _schedule_line(run: Run, schedule: plans.Schedule) -> str:
     when = f"next at {clock(schedule.next_run_at, run.now, run.out.tz)}"
-    held_up = f", but not before {several(schedule.waiting_for)} can end" if schedule.waiting_for else ""
+    held_up = f", once its last run has ended ({several(schedule.waiting_for)})" if schedule.waiting_for else ""
     so_far = f"{counted(schedule.runs, 'run')} so far"
     return f"{counted(schedule.tasks, 'task')} every {format_duration(schedule.every_ms)}, {so_far}, {when}{held_up}"
 
@@ -199,6 +200,7 @@ def stop(
     """End a schedule, or cancel what is left of one run."""
     name = name.lower()
     if "@" not in name:
+        _refuse_if_only_runs(run, name)
         ended = run.door.call(plans.EndSchedule(name))
         going_on = f" Its last run goes on: `nightcrew plan stop {name}@{ended.runs}` cancels that."
         return run.out.answer(ended, f"Ended the schedule {name}." + going_on * bool(ended.waiting_for))
@@ -208,7 +210,7 @@ def stop(
         raise Refused("unknown_run", f"This repository has no run {names.shown(name)}.", hint)
     cancelled, kept = [], {}
     for task in reversed(tasks):  # The last first, so that none is left waiting for a cancelled one.
-        if task.status not in ("completed", "cancelled"):
+        if task.status not in _ENDED:
             try:
                 cancelled.append(run.door.call(c.CancelTask(task.id, f"{name} was stopped")).id)
             except Refused as refusal:  # One that is landing, or has just finished, must not keep the rest going.
@@ -217,6 +219,14 @@ def stop(
         raise next(iter(kept.values()))
     lines = [f"Cancelled {counted(len(cancelled), 'task')} of {name}.", *(each.message for each in kept.values())]
     return run.out.answer({"run": name, "cancelled": cancelled[::-1], "kept": list(kept)}, "\n".join(lines))
+
+
+def _refuse_if_only_runs(run: Run, name: str) -> None:
+    if all(each.name != name for each in run.door.call(plans.ListSchedules())):
+        tasks = run.door.every(plans.ListSourced(run.repo, f"{name}@"))
+        if runs := sorted({task.source.partition("#")[0] for task in tasks if task.status not in _ENDED}):
+            hint = f"To cancel a run, give its name: {several(runs, 10)}."
+            raise Refused("unknown_schedule", f"There is no schedule called {name}.", hint, runs=runs)
 
 
 COMMANDS: dict[str, Callable[..., None]] = {

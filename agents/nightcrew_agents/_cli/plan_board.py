@@ -9,7 +9,7 @@ import msgspec
 from nightcrew._project import Project, checkout_top
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import limits, views
-from nightcrew._protocol.plans import ListSourced, Planned, ReleaseImported
+from nightcrew._protocol.plans import HELD, ListSourced, Planned, ReleaseImported
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._cli.output import say
 from nightcrew_agents._cli.run import Run
@@ -19,8 +19,6 @@ from nightcrew_agents._plans.origins import located, name_of
 from nightcrew_agents._plans.report import Report
 from nightcrew_agents._plans.tree import list_files
 from nightcrew_agents._text import counted, several
-
-HELD = "imported with --hold, until `plan release`"
 
 _WARNINGS_SHOWN = 30
 

@@ -9,11 +9,12 @@ from typing import Any
 
 import msgspec
 
+from nightcrew._project import FILE_NAME, checkout_top
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import limits, plans, views
 from nightcrew._protocol.refusals import Refused, Unreachable
 from nightcrew_agents._cli.output import say
-from nightcrew_agents._cli.plan_board import HELD, answer, place_of
+from nightcrew_agents._cli.plan_board import answer, place_of
 from nightcrew_agents._cli.run import Run, Write
 from nightcrew_agents._plans import gating
 from nightcrew_agents._plans.draft import Draft
@@ -54,9 +55,11 @@ def check(run: Run, paths: Sequence[str], out: str | None, *, force: bool) -> No
 
 def import_(run: Write, paths: Sequence[str], *, hold: bool) -> None:
     sheets = read_sheets(paths, place_of(run).root, run.out.tz)
-    in_a_checkout = run.project is not None or os.path.lexists(place_of(run).root / ".git")
-    draft = _draft(run, sheets, _sourced(run), infers=in_a_checkout)
-    if not in_a_checkout:
+    if run.project is None and checkout_top(run.cwd):
+        message = f"This repository has no {FILE_NAME}, so its files cannot be leased."
+        raise Refused("outside_repo", message, "Run `nightcrew init`, and import again. Nothing was imported.")
+    draft = _draft(run, sheets, _sourced(run), infers=run.project is not None)
+    if run.project is None:
         draft.warnings.append("This is no repository, so no files were inferred, and nothing keeps the tasks apart.")
     counts = _send(run, draft, hold=hold)
     try:
@@ -106,7 +109,9 @@ def _send(run: Write, draft: Draft, *, hold: bool) -> plans.Imported:
             gating.check_names(run.door, run.project, draft.tasks)
             gating.before_adding(run.door, run.project, [t for t in draft.tasks if t.key not in draft.board], say)
             plan = stage(run.door, run.repo, planned, request_id=request_id, on_page=_progress(len(planned)))
-            counts = run.door.call(plans.ImportPlan(plan, len(planned), HELD if hold else None), request_id=request_id)
+            counts = run.door.call(
+                plans.ImportPlan(plan, len(planned), plans.HELD if hold else None), request_id=request_id
+            )
     except Unreachable as outage:
         outage.request_id = request_id  # It stands for the whole import, and not for one page.
         raise

@@ -14,7 +14,7 @@ from nightcrew._protocol import limits
 from nightcrew._protocol.names import shown
 from nightcrew._protocol.plans import Planned, Sourced
 from nightcrew._protocol.refusals import Refused
-from nightcrew_agents._plans import keys, order
+from nightcrew_agents._plans import keys, order, timing
 from nightcrew_agents._plans.inference import Text, Tree, infer
 from nightcrew_agents._plans.links import Node, Sheet, link
 from nightcrew_agents._plans.origins import follow_moves
@@ -50,7 +50,7 @@ class Draft:
         check_size(sum(not node.item.container for node in open_nodes))
         self.inferred = _inferred(open_nodes, tree) if tree else {}
         self._pattern = cache(lambda typed: _pattern(project, typed))
-        self.tasks = [self._planned(node) for node in open_nodes]
+        self.tasks = timing.passed_on([self._planned(node) for node in open_nodes])
         self.origins = {origin: None for sheet in sheets if sheet.whole for origin in sheet.origins}
         self.gone = [
             task for key, task in board.items() if key not in self.by_key and keys.origin_of(key) in self.origins

@@ -18,11 +18,13 @@ from nightcrew._core.tasks import APPROVAL, MANUAL, NATIVE, task_page
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, views
+from nightcrew._protocol.plans import HELD
 from nightcrew._protocol.times import instant, instant_or_none, roughly
 from nightcrew._protocol.views import Concern
 
 # The eight lists of a brief travel in one reply.
 _LIST_BYTES_MAX = limits.PAGE_BYTES_MAX // 8
+_RELEASE = "nightcrew plan release"
 
 
 def _titled(task: Task) -> str:
@@ -73,6 +75,7 @@ def _hold_concerns(state: State, task: Task, now: int) -> Iterator[Concern]:
                 f"Finish it there, or let it be redone: nightcrew task unhold {id}",
             ),
         }.get(hold.kind, (f"is on hold{': ' + detail if detail else '.'}", f"nightcrew task unhold {id}"))
+        hint = _RELEASE if hold.detail == HELD else hint
         kind, by = f"hold_{hold.kind}", (task.put_on_hold_by or task.created_by) if hold.kind == MANUAL else None
         yield Concern(kind=kind, task=id, text=f"{_titled(task)} {text}", hint=hint, key=_key(kind, task), by=by)
 
@@ -137,8 +140,21 @@ def concerns(state: State, reader: Member, now: int) -> Iterator[Concern]:
         yield Concern(kind="mail", text=text, hint="nightcrew inbox", key=f"mail:{letters[-1].id}")
 
 
+def _gathered(found: Iterator[Concern]) -> Iterator[Concern]:
+    """What was imported with --hold is one concern, however many tasks it has."""
+    held: list[Concern] = []
+    for concern in found:
+        if concern.hint == _RELEASE:
+            held.append(concern)
+        else:
+            yield concern
+    if held:
+        text = f"Imported with --hold, and not yet released: {some([concern.task or '' for concern in held])}."
+        yield Concern(kind="held_import", text=text, hint=_RELEASE, by=held[0].by)
+
+
 def _concern_page(d: TeamDecision, cursor: str | None, limit: int, room: int) -> views.Page[Concern]:
-    ranked = list(enumerate(concerns(d.state, me(d), d.now)))
+    ranked = list(enumerate(_gathered(concerns(d.state, me(d), d.now))))
     for _, concern in ranked:
         concern.key = concern.key or ":".join(filter(None, (concern.kind, concern.task, concern.agent)))
     return page(ranked, lambda item: f"{item[0]:09}", lambda item: item[1], cursor, limit, room)

@@ -10,6 +10,8 @@ from nightcrew._protocol.limits import PLAN_PAGE_TASKS_MAX
 from nightcrew._protocol.views import Needs, Page
 from nightcrew._protocol.wire import Command, DurationMs, InstantMs, Token
 
+HELD = "imported with --hold, until `plan release`"
+
 
 class Planned(Struct, forbid_unknown_fields=True, omit_defaults=True, frozen=True):
     """One task of a plan. `after`, `parent` and `needs.not_runtime_of` take another's `key`, or else a task's id.

@@ -15,6 +15,7 @@ from nightcrew._protocol.globs import literal, spellable
 from nightcrew._protocol.names import shown
 from nightcrew._protocol.plans import Planned
 from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._plans import timing
 from nightcrew_agents._plans.formats import own
 from nightcrew_agents._plans.pipelines import groups
 from nightcrew_agents._plans.pipelines.definition import Pipeline, Value, converted, fault
@@ -65,10 +66,13 @@ class Expansion:
     def planned(self, start: Planned | None = None) -> list[Planned]:
         """With `start`, every stage that follows no other waits for that."""
         tasks = [task for stage in self.stages.values() for task in (stage.entry, *stage.tasks) if task]
-        if start is None:
-            return tasks
-        keys = {task.key for task in tasks}
-        return [start, *(replace(t, after=(*t.after, start.key)) if keys.isdisjoint(t.after) else t for t in tasks)]
+        if start:
+            keys = {task.key for task in tasks}
+            tasks = [
+                start,
+                *(replace(t, after=(*t.after, start.key)) if keys.isdisjoint(t.after) else t for t in tasks),
+            ]
+        return timing.passed_on(tasks)
 
     def where(self, key: str) -> str:
         """The place in the file that a task or a stage comes from."""
