@@ -6,6 +6,7 @@ disconnected, hide why a login fails, and give up for good after a protocol erro
 
 import asyncio
 import contextlib
+import functools
 import itertools
 import logging
 import os
@@ -26,6 +27,8 @@ _DIAL_TIMEOUT_S = 4.0
 _PAUSE_S_MIN, _PAUSE_S_MAX = 0.05, 2.0
 _REJECTIONS_MAX, _REJECTED_PAUSE_S = 40, 10.0  # A revoked host must not fill the broker's log with its attempts.
 _FAILING_S_MAX = 3.0  # on one node, before another is tried
+_SHUNNED_S = 20.0
+_SEND_AGAIN_S = 3.0
 _log = logging.getLogger(__name__)
 
 # Python 3.11 warns of this whenever a stream that was upgraded to TLS ends, and it means nothing.
@@ -61,7 +64,7 @@ class Connection:
         self._waiting: dict[bytes, asyncio.Future[bytes]] = {}
         self._tokens = itertools.count()
         self._replies, self._complaint = b"", ""
-        self._shunned = ""
+        self._left_at: dict[str, float] = {}  # by address
         self._failing_since: float | None = None
         self._choices = 1  # addresses
         self.url = ""  # the address in use
@@ -93,7 +96,7 @@ class Connection:
     def move_on(self) -> None:
         """Connect afresh, and to another address if one answers."""
         if self.connected:
-            self._shunned = self.url
+            self._left_at[self.url] = time.monotonic()
             self.client.lost.set()
 
     def subscribe(self, subject: str, handler: Handler) -> None:
@@ -117,14 +120,19 @@ class Connection:
     async def request(
         self, subject: str, data: bytes, timeout_s: float, headers: dict[str, str] | None = None
     ) -> bytes:
-        """Unlike nats-py's, this ends as soon as the connection does."""
+        """Unlike nats-py's, this ends as soon as the connection does. It must be harmless to repeat.
+
+        A long wait has a second send, since the first may have gone to a coordinator that was cut off.
+        """
         client, loop = self.client, asyncio.get_running_loop()
         reply = b"%s.%d" % (self._replies, next(self._tokens))
         future: asyncio.Future[bytes] = loop.create_future()
         self._waiting[reply] = future
         timer, asked_at = loop.call_later(timeout_s, self._give_up, reply), time.monotonic()
+        send = functools.partial(client.send, subject.encode(), data, reply, headers)
+        again = loop.call_later(_SEND_AGAIN_S, send) if timeout_s > _SEND_AGAIN_S else None
         try:
-            client.send(subject.encode(), data, reply, headers)
+            send()
             answer = await future
         except (NotDelivered, NoAnswer):
             if client is self._client:
@@ -135,6 +143,8 @@ class Connection:
             return answer
         finally:
             timer.cancel()
+            if again:
+                again.cancel()
             self._waiting.pop(reply, None)
 
     def complain(self, error: Exception) -> None:
@@ -173,7 +183,7 @@ class Connection:
                 async with asyncio.timeout(_DIAL_TIMEOUT_S):
                     await self._dial(client)
                 self._client, self.trouble, pause = client, None, _PAUSE_S_MIN
-                self._failing_since, self._shunned = None, ""
+                self._failing_since = None
                 self.generation += 1
                 self._up.set()
                 self._on_connect()
@@ -203,7 +213,9 @@ class Connection:
 
         login = self._login()
         context = ssl.create_default_context(cadata=login.ca)
-        url, self._choices = await nearest(login.urls, context, self._shunned), len(login.urls)
+        lately = [url for url, at in self._left_at.items() if time.monotonic() - at < _SHUNNED_S]
+        shunned = sorted(lately, key=self._left_at.__getitem__)
+        url, self._choices = await nearest(login.urls, context, shunned), len(login.urls)
         await client.connect(
             [url],
             nkeys_seed_str=login.seed,

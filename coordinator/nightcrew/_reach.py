@@ -52,9 +52,11 @@ async def first_to_answer(urls: list[str], ask: Callable[[str], Awaitable[T]]) -
     raise max(errors, key=lambda error: isinstance(error, ssl.SSLCertVerificationError))
 
 
-async def nearest(urls: list[str], context: ssl.SSLContext, shunned: str = "") -> str:
+async def nearest(urls: list[str], context: ssl.SSLContext, shunned: list[str]) -> str:
+    """The later an address is among the `shunned`, the more of a head start the others get."""
+
     async def greet(url: str) -> bytes:
-        await asyncio.sleep(_HEAD_START_S * (url == shunned))
+        await asyncio.sleep(_HEAD_START_S * (shunned.index(url) + 1 if url in shunned else 0))
         return await certificate_at(url, context)
 
     return urls[0] if len(urls) == 1 else (await first_to_answer(urls, greet))[0]

@@ -9,7 +9,7 @@ from tests.system.rig import call, refused, store
 async def test_a_gap_or_an_entry_that_is_not_json_stops_its_own_team_alone(own):
     for team in ("gap", "garbled"):
         call(own, c.CreateTeam(team))
-        for number in range(15):  # Enough to be read by a consumer, which passes over a gap in silence.
+        for number in range(6):
             call(own, c.AddTask(str(number)), team=team)
     async with store(own) as connection:
         await connection.wait_until_up(30)

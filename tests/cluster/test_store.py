@@ -6,7 +6,10 @@ import pytest
 
 from nightcrew._connection import Connection, Login
 from nightcrew._hub import config, keys
-from nightcrew._protocol.events import Entry
+from nightcrew._protocol import subjects
+from nightcrew._protocol.events import Entry, UnreadableLog
+from nightcrew._store import log as log_module
+from nightcrew._store import streams
 from nightcrew._store.log import FenceLost, Log
 from nightcrew._store.term import Term
 from tests.system.rig import eventually
@@ -50,6 +53,45 @@ async def test_of_two_rival_writers_one_gets_each_place_and_both_know_which(riva
     assert await wins(told[-1][1][0], 40) == told[-1:], "A repeat is recognised as the writer's own."
     assert await wins("a", 42) == [], "No gap can be made."
     assert await logs["a"].last_seq() == 40
+
+
+async def filled(connection, entries):
+    log = Log(connection, "shop", "uid")
+    await log.create()
+    for seq in range(1, entries + 1):
+        await log.append(seq, "tasks", Entry(v=1, writer="a", at=seq, commands=[]))
+    return log
+
+
+async def times_read(log, through):
+    return [entry.at async for _, entry in log.read(0, through)]
+
+
+@pytest.mark.parametrize("by_consumer", [False, True])
+async def test_a_short_read_needs_no_consumer_and_no_read_passes_over_a_gap(rivals, monkeypatch, by_consumer):
+    log, js, stream = await filled(rivals[0], 40), streams.jetstream(rivals[0]), subjects.log_stream("shop")
+    for module in (streams, log_module):
+        monkeypatch.setattr(module, *(("ASK_FOR_MAX", 0) if by_consumer else ("scan", None)))
+    assert await times_read(log, 40) == list(range(1, 41))
+    await js.publish(subjects.log("shop", "mail"), b"only")
+    latest = await streams.read_latest(js, stream, subjects.log("shop", ">"))
+    assert latest.pop(subjects.log("shop", "mail")) == b"only"
+    assert [b'"at":40' in data for data in latest.values()] == [True]
+    await js.delete_msg(stream, 30)
+    with pytest.raises(UnreadableLog, match="Entry 30 is missing"):
+        await times_read(log, 40)
+
+
+async def test_in_a_cluster_a_log_that_ends_early_is_a_node_that_is_behind_and_not_a_gap(rivals, monkeypatch):
+    log = await filled(rivals[0], 2)
+    monkeypatch.setattr(Connection, "replicas", 3)
+    reading = asyncio.create_task(times_read(log, 3))
+    await asyncio.wait([reading], timeout=0.3)
+    await log.append(3, "tasks", Entry(v=1, writer="a", at=3, commands=[]))
+    assert await reading == [1, 2, 3]
+    await streams.jetstream(rivals[0]).delete_msg(subjects.log_stream("shop"), 2)
+    with pytest.raises(UnreadableLog, match="Entry 2 is missing"):
+        await times_read(log, 3)
 
 
 async def test_the_term_has_one_holder_and_passes_on_when_it_lapses_or_is_resigned(rivals):

@@ -10,7 +10,7 @@ from nightcrew._connection import Connection
 from nightcrew._hub.access import Access
 from nightcrew._hub.settings import load_settings
 from nightcrew._protocol import subjects
-from nightcrew._store.streams import persistently, read_all
+from nightcrew._store.streams import persistently, scan
 from tests.cluster.rig import WITH_A_WRONG_CLOCK, fetch
 
 LOG = subjects.log_stream("default")
@@ -104,9 +104,18 @@ class Hub:
 
     async def final_log(self):
         connection = Connection(lambda: self._access.store)
+        messages = []
+
+        async def read_on(js):
+            """As far as the leader has got. A consumer may be on a copy that ends sooner."""
+            last = (await js.stream_info(LOG)).state.last_seq
+            while len(messages) < last:
+                async for _, message in scan(js, LOG, ">", len(messages) + 1):
+                    messages.append(message)
+
         try:
             async with asyncio.timeout(180):
-                messages = await persistently(connection, lambda js: read_all(js, LOG, ">"))
+                await persistently(connection, read_on)
         finally:
             await connection.close()
         assert [each.metadata.sequence.stream for each in messages] == list(range(1, len(messages) + 1))

@@ -10,6 +10,7 @@ from tests.faults.brokers import is_active
 from tests.faults.history import Fault
 
 _RIDE_OUT_S, _RECOVER_S = 30, 90
+_CATCH_UP_S = 600  # A deposed leader can take minutes to undo what it alone had stored.
 _TAKEOVERS = ("kill coordinator", "stop coordinator")
 
 _ANYWHERE = [
@@ -62,7 +63,9 @@ class Nemesis:
             trouble = f"{' '.join(waiting)} got no answer" if waiting else await self._hub.trouble()
             return not trouble
 
-        return None if await within(_RECOVER_S, whole) else trouble
+        if not await within(_RECOVER_S, whole) and not self._load.waiting(since):
+            await within(_CATCH_UP_S - _RECOVER_S, whole)
+        return trouble or None
 
     async def _served(self, since, but):
         return not self._load.waiting(since, but)

@@ -37,6 +37,7 @@ def summarize(calls, log, faults):
         "stalls": [f"after {fault.kind} on {' '.join(fault.hosts)}, {fault.stall}" for fault in faults if fault.stall],
         "unserved": [f"{fault.kind} on {' '.join(fault.hosts)}" for fault in faults if fault.unserved],
         "takeovers_s": sorted(round(fault.takeover_s, 2) for fault in faults if fault.takeover_s is not None),
+        "slowest_recovery_s": round(max(fault.recovered - fault.lifted for fault in faults), 1),
         "kinds": kinds,
     }
 
@@ -101,6 +102,7 @@ def markdown(results):
         "Stalls": lambda r: len(r["stalls"]),
         "Faults not ridden out": lambda r: len(r["unserved"]),
         "Slowest takeover": lambda r: f"{max(t)} s of {len(t)}" if (t := r["takeovers_s"]) else "",
+        "Slowest return to full health": lambda r: f"{r['slowest_recovery_s']} s",
         "Worst error in a logged time": lambda r: f"{r.get('clock_error_s', 0)} s",
         "Errors on the faulted host": lambda r: _errors(r, "errors_on_target"),
         "Errors on other hosts": lambda r: _errors(r, "errors"),
@@ -111,7 +113,7 @@ def markdown(results):
     delays = _table(
         ["Longest delay (faults)", *names], [[kind, *(_delay(r["kinds"].get(kind)) for r in results)] for kind in kinds]
     )
-    notes = [f"- {_name(r)} stalled {stall}." for r in results for stall in r["stalls"]]
+    notes = [f"- {_name(r)} stalled {stall}" for r in results for stall in r["stalls"]]
     notes += [
         f"- {_name(r)}, {name}: {line}." for r in results for name in r["findings"] for line in r["findings"][name]
     ]

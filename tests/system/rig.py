@@ -18,7 +18,7 @@ from nightcrew._hub.settings import load_settings
 from nightcrew._link import Link
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import subjects
-from nightcrew._store.streams import jetstream, persistently, read_all
+from nightcrew._store.streams import jetstream, persistently, scan
 from nightcrew_agents._adapter.door import Door
 from nightcrew_agents._adapter.wire import Who
 
@@ -76,9 +76,14 @@ def store(machine):
 
 async def stored(machine, stream, subject=">"):
     """Each message of a stream, as its subject and its JSON."""
+
+    async def read_all(js):
+        filled = (await js.stream_info(stream)).state.messages
+        return [message async for _, message in scan(js, stream, subject)] if filled else []
+
     async with store(machine) as connection:
         await connection.wait_until_up(30)
-        messages = await persistently(connection, lambda js: read_all(js, stream, subject))
+        messages = await persistently(connection, read_all)
     return [(message.subject, json.loads(message.data)) for message in messages]
 
 

@@ -22,7 +22,10 @@ from nightcrew._protocol import subjects
 from nightcrew._protocol.events import Entry, UnreadableLog, decode_entry
 from nightcrew._store.streams import (
     API_TIMEOUT_S,
+    ASK_AT_ONCE,
+    ASK_FOR_MAX,
     RETRY_PAUSE_S,
+    ask_for,
     ensure_stream,
     jetstream,
     persistently,
@@ -32,7 +35,6 @@ from nightcrew._store.streams import (
 
 _WRONG_LAST_SEQUENCE = (10071, 10164)
 _OUT_OF_ROOM = (10002, 10023, 10047, 10077)
-_READ_SINGLY_MAX = 8  # A shorter tail is fetched faster than a consumer is made.
 
 
 class FenceLost(Exception):
@@ -101,12 +103,8 @@ class Log:
             await asyncio.sleep(RETRY_PAUSE_S)
 
     async def get(self, seq: int) -> Entry | None:
-        """Asked of the stream's leader: a direct get may be answered by a replica that is behind."""
-        try:
-            stored = await jetstream(self._connection).get_msg(self._stream, seq)
-        except NotFoundError:
-            return None
-        return decode_entry(stored.data or b"", seq)
+        stored = await ask_for(jetstream(self._connection), self._stream, seq)
+        return decode_entry(stored.data or b"", seq) if stored else None
 
     async def last_seq(self) -> int:
         async def ask(js: JetStreamContext) -> int:
@@ -121,14 +119,15 @@ class Log:
         """Every entry in the range, in order and with no gap."""
         while after < through:
             try:
-                entry = await self.get(after + 1)
-                if entry is None:
-                    raise UnreadableLog(f"Entry {after + 1} is missing from the stream {self._stream}.")
-                after += 1
-                yield after, entry
-                if through - after <= _READ_SINGLY_MAX:
+                js, wanted = jetstream(self._connection), range(after + 1, through + 1)[:ASK_AT_ONCE]
+                for stored in await asyncio.gather(*(ask_for(js, self._stream, seq) for seq in wanted)):
+                    if stored is None:
+                        raise await self._why_absent(after + 1)
+                    after += 1
+                    yield after, decode_entry(stored.data or b"", after)
+                if through - after <= ASK_FOR_MAX:
                     continue
-                messages = scan(jetstream(self._connection), self._stream, self._subjects, after + 1)
+                messages = scan(js, self._stream, self._subjects, after + 1)
                 async with contextlib.aclosing(messages):
                     async for seq, message in messages:
                         if seq != after + 1 or seq > through:
@@ -138,3 +137,11 @@ class Log:
             except BROKER_TROUBLE:
                 await self._connection.wait_until_up(1)
                 await asyncio.sleep(RETRY_PAUSE_S)
+
+    async def _why_absent(self, seq: int) -> Exception:
+        """A leader that has been deposed goes on answering for some seconds, and lacks the newest entries."""
+        if self._connection.replicas > 1:
+            state = (await jetstream(self._connection).stream_info(self._stream)).state
+            if state.messages == state.last_seq:
+                return NoAnswer("The node that answered is behind.")
+        return UnreadableLog(f"Entry {seq} is missing from the stream {self._stream}.")

@@ -13,7 +13,7 @@ from nightcrew._connection import BROKER_TROUBLE, Connection
 from nightcrew._core.lease_book import Lease, LeaseBook
 from nightcrew._protocol import subjects
 from nightcrew._protocol.events import Grant, Heard, Renewed, Sign
-from nightcrew._store.streams import delete_stream, ensure_bucket, ensure_stream, jetstream, persistently, read_all
+from nightcrew._store.streams import delete_stream, ensure_bucket, ensure_stream, jetstream, persistently, read_latest
 
 # Each short-lived client beats under a subject of its own. By this age the log has recorded its agents as gone.
 _BEAT_KEPT_S = 30 * 24 * 3600
@@ -54,18 +54,18 @@ class Signs:
     async def load(self, book: LeaseBook) -> list[Sign]:
         """The stored signs. Whatever the bucket lacks, or has that the log does not, is put right by `flush`."""
         presence, bucket = subjects.presence_stream(self._team), self._bucket
-        beats = await persistently(self._connection, lambda js: read_all(js, presence, self._beats))
-        leases = await persistently(self._connection, lambda js: read_all(js, f"KV_{bucket}", f"$KV.{bucket}.>"))
+        beats = await persistently(self._connection, lambda js: read_latest(js, presence, self._beats))
+        leases = await persistently(self._connection, lambda js: read_latest(js, f"KV_{bucket}", f"$KV.{bucket}.>"))
         signs: list[Sign] = []
-        for message in beats:
+        for data in beats.values():
             with contextlib.suppress(msgspec.DecodeError):
-                signs += msgspec.json.decode(message.data, type=list[Heard])
+                signs += msgspec.json.decode(data, type=list[Heard])
         self._unwritten = {id: _encode(lease) for id, lease in book.live.items()}
-        for message in leases:
-            id = message.subject.rpartition(".")[2]
+        for subject, data in leases.items():
+            id = subject.rpartition(".")[2]
             self._unwritten.setdefault(id, None)
             with contextlib.suppress(msgspec.DecodeError):
-                stored = msgspec.json.decode(message.data, type=_Stored)
+                stored = msgspec.json.decode(data, type=_Stored)
                 if id in book.live and stored.lease.holder == book.live[id].grant.holder:
                     if stored.expires_at and stored.ttl_ms:
                         signs.append(Renewed(id, stored.expires_at, stored.ttl_ms))

@@ -16,6 +16,9 @@ T = TypeVar("T")
 
 API_TIMEOUT_S = 2.0
 RETRY_PAUSE_S = 0.05
+# Up to so many messages are asked of the stream's leader, so that a takeover needs no consumer. Making one waits for
+# the cluster's own leader, and it may be put on a node that has just died or is behind.
+ASK_FOR_MAX, ASK_AT_ONCE = 1000, 16
 
 
 def jetstream(connection: Connection) -> JetStreamContext:
@@ -73,10 +76,23 @@ async def scan(
             await subscription.unsubscribe()
 
 
-async def read_all(js: JetStreamContext, stream: str, subject: str) -> list[Msg]:
-    if not (await js.stream_info(stream)).state.messages:
-        return []
-    return [message async for _, message in scan(js, stream, subject)]
+async def ask_for(js: JetStreamContext, stream: str, which: int | str) -> api.RawStreamMsg | None:
+    """By number, or a subject's latest. Not by a direct get, which a replica that is behind may answer."""
+    try:
+        return await (js.get_msg(stream, which) if isinstance(which, int) else js.get_last_msg(stream, which))
+    except NotFoundError:
+        return None
+
+
+async def read_latest(js: JetStreamContext, stream: str, subject: str) -> dict[str, bytes]:
+    """Each subject's latest message."""
+    if (await js.stream_info(stream)).state.messages > ASK_FOR_MAX:
+        return {message.subject: message.data async for _, message in scan(js, stream, subject)}
+    names, latest = list((await js.stream_info(stream, subject)).state.subjects or ()), dict[str, bytes]()
+    for at in range(0, len(names), ASK_AT_ONCE):
+        found = await asyncio.gather(*(ask_for(js, stream, name) for name in names[at : at + ASK_AT_ONCE]))
+        latest |= {message.subject or "": message.data or b"" for message in found if message}
+    return latest
 
 
 async def stream_description(js: JetStreamContext, name: str) -> str | None:
