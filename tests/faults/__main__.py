@@ -19,7 +19,7 @@ def _options():
     parser.add_argument("--replicas", type=int, choices=KINDS, help="otherwise one run with each")
     parser.add_argument("--faults", type=int, default=100, help="in each run, at least (%(default)s)")
     parser.add_argument("--operations", type=int, default=50_000, help="in each run, at least (%(default)s)")
-    parser.add_argument("--rate", type=int, default=150, help="operations a second, at most (%(default)s)")
+    parser.add_argument("--rate", type=int, default=300, help="operations a second, at most (%(default)s)")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--only", action="append", metavar="KIND", help="such as 'kill broker'; may be repeated")
     parser.add_argument("--out", type=Path, help="a new folder for the hosts' logs, the histories and the results")

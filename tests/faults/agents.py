@@ -9,6 +9,7 @@ import os
 import random
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import uvloop
@@ -19,7 +20,7 @@ from nightcrew._protocol import commands as c
 from nightcrew_agents._adapter.door import Door, who_am_i
 from tests.faults.history import Call
 
-_FILES = [f"src/{number}.py" for number in range(8)]
+_FILES = [f"src/{number}.py" for number in range(24)]
 _LAST_ANSWER_S = 30
 
 
@@ -118,6 +119,7 @@ def _through_the_adapter(name):
 
 async def main(host, seed, rate, *names):
     over, half = asyncio.Event(), len(names) // 2
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(len(names)))
     async with connect("default") as team:
         asks = [_through_the_adapter(name) for name in names[:half]]
         asks += [(await team.join(name))._call for name in names[half:]]

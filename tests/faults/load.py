@@ -9,7 +9,7 @@ import msgspec
 
 from tests.faults.history import Call
 
-_AGENTS_ON_A_HOST = 4
+_AGENTS_ON_A_HOST = 12
 
 
 class Load:

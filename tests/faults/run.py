@@ -53,7 +53,8 @@ async def run(plan, until_the_end):
     for kind in _deal(plan.kinds, chance):
         faults.append(fault := await nemesis.apply(kind))
         print(f"{len(faults):4} {time.strftime('%X')} {report.line(fault)}; {len(load.calls):,} operations", flush=True)
-        if fault.stall or (len(faults) >= plan.faults and len(load.calls) >= plan.operations):
+        enough = len(faults) >= plan.faults and len(load.calls) >= plan.operations
+        if enough or fault.stall or (folder / "stop").exists():
             break
     await load.stop()
     (folder / "history.json").write_bytes(msgspec.json.encode({"calls": load.calls, "faults": faults}))
