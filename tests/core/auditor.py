@@ -204,7 +204,7 @@ class Auditor:
         assert state.landing_turns == self.turns
         assert {line: (it.task, it.commit) for line, it in state.landings.items()} == self.unsettled
         assert {t.id for t in tasks if t.landing} == {id for id, _ in self.unsettled.values()}
-        assert all([note.text for note in task.notes] == self.notes[task.id] for task in tasks)
+        assert all([note.text for note in task.notes] == self.notes[task.id] for task in tasks if not task.stub)
         assert {id: list(lease.grant.patterns) for id, lease in state.leases.live.items()} == {
             id: grant["patterns"] for id, grant in self.leases.items()
         }

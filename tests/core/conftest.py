@@ -1,5 +1,7 @@
 import pytest
 
+from nightcrew._core.freezing import freeze, thaw
+from nightcrew._core.team import TEAM
 from tests.core.world import World
 
 
@@ -10,6 +12,8 @@ def world():
     yield world
     same = world.replay() == world.ledger  # Outside the assert, since pytest is very slow to diff large states.
     assert same, "Replaying the log gives another state."
+    same = thaw(freeze(world.ledger), TEAM) == world.ledger
+    assert same, "A snapshot gives another state."
 
 
 @pytest.fixture

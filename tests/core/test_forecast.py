@@ -52,7 +52,7 @@ def test_the_forecast_is_what_claiming_then_does(seed):
                 happened.append((step, task.id, worker.name))
                 worker(c.CompleteTask(task.id))
     assert [(task.step, task.id, task.worker) for task in foreseen.tasks] == happened
-    assert {problem.task for problem in foreseen.problems} == set(world.state.board.by_status["pending"])
+    assert {problem.task for problem in foreseen.problems} == {task.id for task in world.state.board.on("pending")}
     assert foreseen.ok == (len(happened) == 15)
 
 

@@ -22,7 +22,7 @@ def test_a_change_of_topic_opens_the_next_entry(world, ada):
     commands = [HELLO, c.ShowTeam(), HELLO, c.AddTask("Work"), c.ClaimTask()]
     batch, outcomes = world.decide([ada.submission(command) for command in commands])
     world.append(batch)
-    assert (batch.topic, len(outcomes), world.state.board.tasks) == ("mail", 3, {})
+    assert (batch.topic, len(outcomes), len(world.state.board.tasks)) == ("mail", 3, 0)
 
 
 def test_a_retry_repeats_its_answer_after_a_restart_and_after_its_session(world, pat, ada):

@@ -158,7 +158,7 @@ def test_the_largest_departure_frees_everything_and_tells_everyone(senders, cras
     if crash:
         world.person(c.MarkDead(victim.name, LINE))
     world.advance("5m")
-    assert not world.state.leases.live and not world.state.board.by_status["in_progress"]
+    assert not world.state.leases.live and not world.state.board.count("in_progress")
     told = [name for m in world.messages.values() if "mail unread" in m.subject for name in m.to]
     assert sorted(told) == sorted(writer.name for writer in writers)
 
@@ -168,4 +168,4 @@ def test_a_completion_that_unblocks_very_many_fits(world, pat, ada):
     run_all(world, (pat.submission(c.AddTask(LINE, after=("T1",), to=to)) for to in [PERSON] * 300 + ["ada"] * 700))
     pat(c.CompleteTask("T1", NOTE))
     assert sum(message.subject.endswith("can start") for message in ada.inbox()) == 200
-    assert len(world.state.board.queue) == 1000
+    assert world.state.board.count("queue") == 1000

@@ -8,14 +8,20 @@ from random import Random
 import msgspec
 import pytest
 
+from nightcrew._core import brief
+from nightcrew._core.board import QUEUE, Lane
 from nightcrew._core.decision import Caller
+from nightcrew._core.freezing import freeze, thaw
 from nightcrew._core.ledger import Repeat
 from nightcrew._core.presence import listen_afresh
+from nightcrew._core.readiness import Readiness
+from nightcrew._core.task import NEXT_STATUS
+from nightcrew._core.task_lists import TaskLists
 from nightcrew._core.team import TEAM
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import morning as m
-from nightcrew._protocol import plans, steering
+from nightcrew._protocol import names, plans, steering
 from nightcrew._protocol import work as w
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.views import Checkpoint, Repair
@@ -238,28 +244,50 @@ class Simulation:
 
 def check_indexes(state):
     board, book = state.board, state.leases
-    tasks = board.tasks.values()
+    tasks = list(board.tasks.values())
     free = []
     for task in tasks:
         assert (task.holder is not None) == (task.status == "in_progress")
-        assert board.by_status[task.status][task.id] is task
         children = [other for other in tasks if other.parent == task.id]
         assert sorted(task.children) == sorted(child.id for child in children)
         assert sorted(task.dependents) == sorted(other.id for other in tasks if task.id in other.after)
         waits = any(board.tasks[id].status != "completed" for id in task.after)
         waits |= any(child.status not in ("completed", "cancelled") for child in children)
-        if task.status == "pending" and not task.holds and not waits:
+        if task.status == "pending" and not (task.holds or waits or task.container):
             free.append((task.priority, task.number))
-    assert board.queue == sorted(free)
-    assert sum(map(len, board.by_status.values())) == len(tasks)
+    assert [(task.priority, task.number) for task in board.on(QUEUE)] == sorted(free)
+    lanes = [(lane, task) for lane in board.shelves.family(Lane) for task in board.on(lane)]
+    assert sorted((task.priority, task.number) for lane, task in lanes if lane == Lane.of(task)) == sorted(free)
+    assert len(lanes) == len(free)
     for name, member in state.members.items():
         assert set(member.claims) == {task.id for task in tasks if task.holder == name}
         assert member.waking == sum(envelope.wakes for envelope in member.unread.values())
         assert member.untold == sum(not envelope.sender_told for envelope in member.unread.values())
+        assert list(member.unread) == sorted(member.unread, key=names.message_place)
+        assert list(member.urgent) == [id for id, envelope in member.unread.items() if envelope.urgent]
+        told = {(each.task, each.id) for each in member.unread.values() if each.kind == "assignment"}
+        assert {(task, id) for task, ids in member.assignments.items() for id in ids} == told
     for index, field in ((book.by_holder, "holder"), (book.by_task, "task")):
         pairs = {(getattr(lease.grant, field), id) for id, lease in book.live.items() if getattr(lease.grant, field)}
         assert {(key, id) for key, leases in index.items() for id in leases} == pairs and all(index.values())
     assert book.by_deadline == sorted((lease.expires_at, id) for id, lease in book.live.items() if lease.expires_at)
+
+
+def check_lists(state, now):
+    """What is read from the shelves is what reading every task would give."""
+    tasks, is_ready = list(state.board.tasks.values()), Readiness(state, now).is_ready
+    wanted = {status: [task for task in tasks if task.status == status] for status in NEXT_STATUS}
+    wanted["completed"].sort(key=lambda task: -task.finished_at)
+    wanted["open"] = [task for task in tasks if task.status not in ("completed", "cancelled")]
+    wanted["ready"] = sorted(filter(is_ready, tasks), key=lambda task: task.priority)
+    wanted["blocked"] = [task for task in wanted["pending"] if not is_ready(task)]
+    for only, expected in (wanted | {"all": tasks}).items():
+        first = TaskLists(state, now).page(c.ListTasks(only, limit=2))
+        rest = TaskLists(state, now).page(c.ListTasks(only, cursor=first.cursor)).items if first.cursor else []
+        assert [task.id for task in first.items + rest] == [task.id for task in expected]
+        assert first.remaining == len(rest)
+    troubled = {task.id for task in wanted["pending"] if any(brief._pending_concerns(state, task, now))}
+    assert troubled <= {task.id for task in brief._worth_a_look(state)}
 
 
 @cache
@@ -274,6 +302,22 @@ def simulate(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_promises_hold_at_every_step(seed):
     assert simulate(seed)["task_claimed"] > 0
+
+
+def test_stubs_lists_and_snapshots_agree_with_the_log(monkeypatch):
+    monkeypatch.setattr("nightcrew._core.board._COMPLETED_KEPT_WHOLE", 1)
+    stubs = 0
+    for seed in range(4):
+        simulation = Simulation(seed)
+        world = simulation.world
+        for step in range(STEPS):
+            simulation.step()
+            if step % 5 == 0:
+                check_lists(world.state, world.now)
+                world.ledger = thaw(freeze(world.ledger), TEAM)
+        assert world.replay() == world.ledger
+        stubs += sum(task.stub for task in world.state.board.tasks.values())
+    assert stubs > 5
 
 
 def test_the_runs_reach_every_command_event_and_fault():

@@ -183,6 +183,6 @@ def test_a_retried_subtask_makes_its_parent_wait_again(world, pat):
     pat(c.AddTask("Parent"))
     pat(c.AddTask("Child", parent="T1"))
     pat(c.CancelTask("T2"))
-    assert world.state.board.queue == [(2, 1)]
+    assert [task.id for task in pat(c.ListTasks("ready")).items] == ["T1"]
     pat(c.RetryTask("T2"))
-    assert world.state.board.queue == [(2, 2)]
+    assert [task.id for task in pat(c.ListTasks("ready")).items] == ["T2"]

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from nightcrew._core.board import NEXT_STATUS
+from nightcrew._core.task import NEXT_STATUS
 from nightcrew._protocol import commands as c
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._archive import markdown, pages

@@ -4,8 +4,8 @@ from msgspec import UNSET
 from msgspec.structs import asdict, replace
 
 from nightcrew._core.apply_work import end_landing_turn, needs_another_run
-from nightcrew._core.board import Task
 from nightcrew._core.state import Claim, Envelope, Member, State, fold
+from nightcrew._core.task import Task
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import names
 from nightcrew._protocol.times import instant
@@ -13,7 +13,9 @@ from nightcrew._protocol.views import Note
 
 
 def apply(state: State, event: ev.Event, at: int) -> None:
+    state.board.tasks.lend()
     fold.table[type(event)](state, event, at)
+    state.board.tidy()
 
 
 def acted(state: State, name: str, at: int) -> None:
@@ -70,6 +72,7 @@ def _agent_died(state: State, event: ev.AgentDied, at: int) -> None:
     member = state.members[event.name]
     member.lifecycle, member.ended_at, member.shutdown_by = "dead", at, None
     member.marked, member.cause, member.last_seen = event.marked, event.cause, event.last_seen
+    state.deaths.append((event.name, event.cause, at))
 
 
 @fold(ev.AgentRevived)
@@ -92,10 +95,11 @@ def _agent_renamed(state: State, event: ev.AgentRenamed, at: int) -> None:
     member = state.members.pop(old)
     if earlier := state.members.get(new):  # Mail that waited for the name goes to whoever takes it.
         awaited = {id: envelope for id, envelope in earlier.unread.items() if not envelope.sender_told}
-        member.unread = earlier.unread | member.unread | awaited  # One message may have gone to both names.
+        both = earlier.unread | member.unread | awaited  # One message may have gone to both names.
+        for id in sorted(both, key=names.message_place):
+            member.take(id)
+            member.receive(both[id])
         member.owes_ack |= earlier.owes_ack
-        member.untold = sum(not envelope.sender_told for envelope in member.unread.values())
-        member.waking = sum(envelope.wakes for envelope in member.unread.values())
     member.name, state.members[new] = new, member
     state.renamed = {name: new if now == old else now for name, now in state.renamed.items() if name != new}
     state.renamed[old] = new
@@ -176,20 +180,12 @@ def _message_sent(state: State, event: ev.MessageSent, at: int) -> None:
             member.rally, member.rallied_at = event.rally, at
         if sender and event.kind == "mail" and not sender.is_person:
             member.answering = True
-        member.waking += wakes
         told = event.kind != "mail" or name in event.known_dead
-        member.unread[event.id] = Envelope(
-            event.id, event.sender, event.kind, event.urgent, event.quiet, at, event.task, told, wakes
+        member.receive(
+            Envelope(event.id, event.sender, event.kind, event.urgent, event.quiet, at, event.task, told, wakes)
         )
-        member.untold += not told
         if event.ack:
             member.owes_ack.add(event.id)
-
-
-def _take_unread(member: Member, id: str) -> None:
-    if envelope := member.unread.pop(id, None):
-        member.untold -= not envelope.sender_told
-        member.waking -= envelope.wakes
 
 
 @fold(ev.RallyEnded)
@@ -200,18 +196,18 @@ def _rally_ended(state: State, event: ev.RallyEnded, at: int) -> None:
 @fold(ev.MailRead)
 def _mail_read(state: State, event: ev.MailRead, at: int) -> None:
     for id in event.ids:
-        _take_unread(state.members[event.name], id)
+        state.members[event.name].take(id)
 
 
 @fold(ev.MailAcked)
 def _mail_acked(state: State, event: ev.MailAcked, at: int) -> None:
-    _take_unread(state.members[event.name], event.id)
+    state.members[event.name].take(event.id)
     state.members[event.name].owes_ack.discard(event.id)
 
 
 @fold(ev.MailWithdrawn)
 def _mail_withdrawn(state: State, event: ev.MailWithdrawn, at: int) -> None:
-    _take_unread(state.members[event.name], event.id)
+    state.members[event.name].take(event.id)
 
 
 @fold(ev.SendersTold)
@@ -345,11 +341,9 @@ def _hold_placed(state: State, event: ev.HoldPlaced, at: int) -> None:
     task = state.board.tasks[event.task]
     task.holds = (*(hold for hold in task.holds if hold.kind != event.hold.kind), event.hold)
     task.put_on_hold_by = event.by or task.put_on_hold_by
-    state.board.requeue(task)
 
 
 @fold(ev.HoldLifted)
 def _hold_lifted(state: State, event: ev.HoldLifted, at: int) -> None:
     task = state.board.tasks[event.task]
     task.holds = tuple(hold for hold in task.holds if hold.kind != event.kind)
-    state.board.requeue(task)

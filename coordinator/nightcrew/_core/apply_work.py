@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from nightcrew._core.board import Task
 from nightcrew._core.spend import DAY_MS, total
 from nightcrew._core.state import Run, State, fold
+from nightcrew._core.task import Task
 from nightcrew._protocol import events as ev
 from nightcrew._protocol.views import Spend
 

@@ -1,10 +1,10 @@
 """Holds that wait for somebody's word: a plan, a question, a stage, or a change to the repository's own gates."""
 
-from nightcrew._core.board import Task
 from nightcrew._core.decision import Answer, clip, required
 from nightcrew._core.lookup import find_task, me, wrong_status
 from nightcrew._core.mail import notify
 from nightcrew._core.state import TeamDecision, rule
+from nightcrew._core.task import Task
 from nightcrew._core.tasks import APPROVAL, shown
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, views, work

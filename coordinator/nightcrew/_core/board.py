@@ -1,126 +1,83 @@
-"""The tasks of a team, and the indexes that let a claim find the next one without reading them all."""
+"""The tasks of a team, and the shelves that let a command find some without reading them all.
+
+Whatever task a fold has read is filed again afterwards, so no fold has to say which shelves it affects.
+"""
 
 from bisect import bisect_left, bisect_right, insort
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple
 
+from nightcrew._core.shelves import Filing, Shelves, number_at, place
+from nightcrew._core.task import FINISHED, NEXT_STATUS, Task, Tasks
 from nightcrew._protocol import events as ev
-from nightcrew._protocol.views import Checkpoint, Hold, Landing, Needs, Note, Repair, Spend
-
-# Every legal move. A pair that is missing is an illegal one.
-NEXT_STATUS: dict[str, dict[type[ev.Event], str]] = {
-    # A pending task completes when its last holder had pushed its commit, and died before it could say so.
-    "pending": {ev.TaskClaimed: "in_progress", ev.TaskCancelled: "cancelled", ev.TaskCompleted: "completed"},
-    "in_progress": {
-        ev.TaskCompleted: "completed",
-        ev.TaskReleased: "pending",
-        ev.TaskReclaimed: "pending",
-        ev.TaskFailed: "failed",
-        ev.TaskCancelled: "cancelled",
-    },
-    "failed": {ev.TaskRetried: "pending", ev.TaskCancelled: "cancelled"},
-    "cancelled": {ev.TaskRetried: "pending"},
-    "completed": {ev.TaskReopened: "pending"},  # Only together with the tasks that have started on top of it.
-}
-FINISHED = ("completed", "cancelled")
 
 # The newest completed tasks keep their text in memory, since replies and the morning's brief are about them.
 # A cancelled task always does, since it can be retried.
 _COMPLETED_KEPT_WHOLE = 250
+_EDGES_READ_MAX = 32  # A task with more is watched in any case, or a large group would cost its square.
+_MOVING = ("pending", "in_progress")
+
+# There is a shelf for each status, and these. All are by number, unless it says otherwise.
+OPEN = "open"  # not finished
+WAITING = "waiting"  # pending, with a hold or another task to wait for
+DUE = "due"  # containers with nothing left to wait for, and so to be completed
+QUEUE = "queue"  # the other pending tasks, in the order in which they are claimed
+WITH_FILES = "with files"  # of the queue, in its order
+TIMED = "timed"  # of the queue, by start time
+WATCHED = "watched"  # pending, with a hold or after a task that has ended: it may need a person
 
 
-@dataclass(slots=True)
-class Task:
-    id: str
-    uid: str
-    title: str
-    body: str
-    created_by: str
-    created_at: int
-    priority: int
+class Lane(NamedTuple):
+    """Labels a part of the queue whose tasks all ask the same of whoever takes them."""
+
     repo: str | None
     base: str | None
-    after: tuple[str, ...]
-    files: tuple[str, ...]
     to: str | None
-    needs: Needs
-    not_before: int | None
-    parent: str | None
-    holds: tuple[Hold, ...]
+    runtimes: tuple[str, ...]
+    roles: tuple[str, ...]
     gates: tuple[str, ...]
-    plan_first: bool
-    no_change: bool
     fixes_base: bool
-    role: str | None
-    model: str | None
-    skill: str | None
-    container: bool
-    source: str | None
-    source_digest: str  # of what its source said when it was last imported
-    status: str = "pending"
-    holder: str | None = None
-    past_holders: tuple[str, ...] = ()
-    runtime: str | None = None  # of its latest holder
-    epoch: int = 0
-    attempts: int = 0
-    notes: tuple[Note, ...] = ()
-    children: tuple[str, ...] = ()
-    dependents: tuple[str, ...] = ()
-    claimed_at: int | None = None
-    finished_at: int | None = None
-    finished_by: str | None = None
-    summary: str = ""
-    touched: tuple[str, ...] = ()
-    reason: str = ""
-    put_on_hold_by: str = ""  # by hand, after it was added
-    plan: str = ""
-    planned_by: str = ""
-    plan_approved: bool = False
-    approved_config: str = ""
-    gave_up: bool = False
-    checkpoint: Checkpoint | None = None
-    landing: Landing | None = None
-    landed: Landing | None = None
-    landed_by: str = ""
-    turn_taken_by: str = ""
-    declared: tuple[str, ...] = ()  # `files`, without those that a lease in its way has added
-    review: str | None = None
-    frozen: str = ""
-    merged_at: int | None = None
-    repair: Repair | None = None
-    reopened_epoch: int = 0
-    spend: Spend = field(default_factory=Spend)
-    stub: bool = False  # its body, notes, plan and summary are in the history index alone
+    landing: bool
+    repair: bool
 
-    @property
-    def number(self) -> int:
-        return int(self.id[1:])
+    @staticmethod
+    def of(t: Task) -> "Lane":
+        needs = tuple(t.needs.runtimes), tuple(t.needs.roles)
+        return Lane(t.repo, t.base, t.to, *needs, t.gates, t.fixes_base, bool(t.landing), bool(t.repair))
 
-    @property
-    def recorded(self) -> tuple[str, ...]:
-        """The files that its latest holder finished in a checkout, and has not landed."""
-        return self.checkpoint.files if self.checkpoint and self.checkpoint.epoch == self.epoch else ()
 
-    @property
-    def unlanded(self) -> bool:
-        return self.status == "completed" and bool(self.recorded)
+class Backlog(NamedTuple):
+    """Labels the pending tasks with this base, these gates and this assignee."""
 
-    @property
-    def awaits_plan(self) -> bool:
-        return (self.plan_first or bool(self.plan)) and not self.plan_approved
+    base: str | None
+    gates: tuple[str, ...]
+    to: str | None
+
+
+def newest_first(finished_at: int) -> int:
+    """The rank of a completed task."""
+    return 10**15 - finished_at
 
 
 @dataclass(slots=True)
 class Board:
-    tasks: dict[str, Task] = field(default_factory=dict)
-    by_status: dict[str, dict[str, Task]] = field(default_factory=lambda: {status: {} for status in NEXT_STATUS})
-    # (priority, number) of each pending task with no hold and no other task to wait for, in order.
-    queue: list[tuple[int, int]] = field(default_factory=list)
-    due: dict[str, None] = field(default_factory=dict)  # the containers that are in that state, and so to be completed
+    tasks: Tasks = field(default_factory=Tasks)
+    shelves: Shelves = field(default_factory=Shelves)
     kept_whole: deque[str] = field(default_factory=deque)
     by_source: dict[tuple[str | None, str], str] = field(default_factory=dict)  # by repository and source
     _sources: dict[str | None, list[str]] = field(default_factory=dict)  # the same, in order
+
+    def at(self, place: int) -> Task:
+        return self.tasks[f"T{number_at(place)}"]
+
+    def on(self, shelf: Hashable) -> Iterator[Task]:
+        return map(self.at, self.shelves[shelf])
+
+    def count(self, shelf: Hashable) -> int:
+        return len(self.shelves[shelf])
 
     def from_source(self, repo: str | None, source: str) -> Task | None:
         id = self.by_source.get((repo, source))
@@ -135,13 +92,15 @@ class Board:
 
     def awaited(self, task: Task) -> list[Task]:
         """The tasks that must complete first. A cancelled dependency still blocks; a cancelled subtask does not."""
-        after = (self.tasks[id] for id in task.after)
-        children = (self.tasks[id] for id in task.children)
-        return [t for t in after if t.status != "completed"] + [t for t in children if t.status not in FINISHED]
+        return [self.tasks[id] for id in self._awaited(task.after, task.children)]
+
+    def _awaited(self, after: Iterable[str], children: Iterable[str]) -> Iterator[str]:
+        yield from (id for id in after if self.tasks.status(id) != "completed")
+        yield from (id for id in children if self.tasks.status(id) not in FINISHED)
 
     def add(self, task: Task) -> None:
-        self.tasks[task.id] = self.by_status[task.status][task.id] = task
-        self.link(task)
+        self.tasks.add(task)
+        self.link(self.tasks[task.id])
         if task.source is not None:
             self.by_source[task.repo, task.source] = task.id
             insort(self._sources.setdefault(task.repo, []), task.source)
@@ -151,54 +110,71 @@ class Board:
             self.tasks[id].dependents += (task.id,)
         if task.parent:
             self.tasks[task.parent].children += (task.id,)
-            self.requeue(self.tasks[task.parent])
-        self.requeue(task)
 
     def unlink(self, task: Task) -> None:
-        """Take a task out of the indexes, so that its edges and priority can be changed."""
+        """So that its edges can be changed."""
         for id in task.after:
             self.tasks[id].dependents = tuple(d for d in self.tasks[id].dependents if d != task.id)
         if task.parent:
             parent = self.tasks[task.parent]
             parent.children = tuple(child for child in parent.children if child != task.id)
-            self.requeue(parent)
-        self._dequeue(task)
 
     def move(self, task: Task, event: ev.Event) -> None:
-        was_finished = task.status in FINISHED
-        del self.by_status[task.status][task.id]
-        task.status = NEXT_STATUS[task.status][type(event)]
-        self.by_status[task.status][task.id] = task
-        self.requeue(task)
-        if task.status in FINISHED or was_finished:
+        was, task.status = task.status, NEXT_STATUS[task.status][type(event)]
+        if was not in _MOVING or task.status not in _MOVING:
             for id in (*task.dependents, *filter(None, [task.parent])):
-                self.requeue(self.tasks[id])
+                if self.tasks.status(id) == "pending":
+                    self.tasks.get(id)  # To be filed again.
         if task.status == "completed":
             self._retire(task)
 
     def rename(self, old: str, new: str) -> None:
-        """Finished tasks keep the name under which they were done."""
-        for status, tasks in self.by_status.items():
-            for task in tasks.values() if status != "completed" else ():
+        """Completed tasks keep the name under which they were done."""
+        for task in self.tasks.whole.values():
+            named = old in (task.holder, task.to, task.created_by, task.planned_by, *task.past_holders)
+            if named and task.status != "completed":
                 task.holder, task.to = (new if name == old else name for name in (task.holder, task.to))
                 task.created_by = new if task.created_by == old else task.created_by
                 task.planned_by = new if task.planned_by == old else task.planned_by
                 task.past_holders = tuple(new if name == old else name for name in task.past_holders)
+                self._file(task)
 
-    def requeue(self, task: Task) -> None:
-        self._dequeue(task)
-        if task.status == "pending" and not task.holds and not self.awaited(task):
-            if task.container:
-                self.due[task.id] = None
+    def tidy(self) -> None:
+        """A fold has ended."""
+        for task in self.tasks.take_back():
+            if task.stub:
+                self.shelves.leave_be(task.number)
             else:
-                insort(self.queue, (task.priority, task.number))
+                self._file(task)
 
-    def _dequeue(self, task: Task) -> None:
-        self.due.pop(task.id, None)
-        place = (task.priority, task.number)
-        index = bisect_left(self.queue, place)
-        if self.queue[index : index + 1] == [place]:
-            del self.queue[index]
+    def _file(self, task: Task) -> None:
+        self.shelves.file(task.number, self._filing(task))
+
+    def _filing(self, task: Task) -> Filing:
+        number, status = task.number, task.status
+        if status == "completed":
+            return ((status, place(newest_first(task.finished_at or 0), number)),)
+        filing: list[tuple[Hashable, int]] = [(status, number)]
+        if status != "cancelled":
+            filing.append((OPEN, number))
+        if status != "pending":
+            return tuple(filing)
+        filing.append((Backlog(task.base, task.gates, task.to), number))
+        ended = (self.tasks.status(id) not in _MOVING for id in chain(task.after, task.children))
+        if task.holds or len(task.after) + len(task.children) > _EDGES_READ_MAX or any(ended):
+            filing.append((WATCHED, number))
+        if task.holds or any(self._awaited(reversed(task.after), reversed(task.children))):
+            filing.append((WAITING, number))
+        elif task.container:
+            filing.append((DUE, number))
+        else:
+            turn = place(task.priority, number)
+            filing += [(QUEUE, turn), (Lane.of(task), turn)]
+            if task.files and task.repo:
+                filing.append((WITH_FILES, turn))
+            if task.not_before is not None:
+                filing.append((TIMED, place(task.not_before, number)))
+        return tuple(filing)
 
     def _retire(self, task: Task) -> None:
         self.kept_whole.append(task.id)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from nightcrew._core.board import Task
-from nightcrew._core.decision import Answer, clip, page, some
+from nightcrew._core.board import WATCHED, Backlog
+from nightcrew._core.decision import Answer, clip, first_page, page, some
 from nightcrew._core.lease_book import Lease
 from nightcrew._core.leases import lease_order, show_lease
 from nightcrew._core.lookup import me
@@ -14,7 +14,9 @@ from nightcrew._core.reviews import waiting_for_review
 from nightcrew._core.settings import show_team
 from nightcrew._core.spend import overspends, spend_since
 from nightcrew._core.state import Member, State, TeamDecision, rule
-from nightcrew._core.tasks import APPROVAL, MANUAL, NATIVE, task_page
+from nightcrew._core.task import Task
+from nightcrew._core.task_lists import TaskLists
+from nightcrew._core.tasks import APPROVAL, MANUAL, NATIVE
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, views
@@ -106,8 +108,17 @@ _ENDED = {"failed": "failed", "cancelled": "was cancelled"}
 def _still_matters(state: State, trouble: ev.TroubleReported) -> bool:
     if trouble.base is None and trouble.gate is None:
         return True
-    waiting = state.board.by_status["pending"].values()
-    return any(trouble.base in (None, task.base) and trouble.gate in (None, *task.gates) for task in waiting)
+    waiting = state.board.shelves.family(Backlog)
+    return any(trouble.base in (None, each.base) and trouble.gate in (None, *each.gates) for each in waiting)
+
+
+def _worth_a_look(state: State) -> Iterator[Task]:
+    """The pending tasks that `_pending_concerns` could have anything to say about."""
+    board, numbers = state.board, set(state.board.shelves[WATCHED])
+    for backlog, assigned in board.shelves.family(Backlog).items():
+        if (assignee := state.members.get(backlog.to or "")) and assignee.lifecycle == "dead":
+            numbers.update(assigned)
+    return map(board.at, sorted(numbers))
 
 
 def concerns(state: State, reader: Member, now: int) -> Iterator[Concern]:
@@ -121,17 +132,17 @@ def concerns(state: State, reader: Member, now: int) -> Iterator[Concern]:
     yield from unfinished_reverts(state)
     for over in overspends(state, now):
         yield Concern(kind="budget", text=over.text, hint=f"nightcrew team set {over.key} MORE", key=over.key)
-    for task in state.board.by_status["in_progress"].values():
+    for task in state.board.on("in_progress"):
         yield from _hold_concerns(state, task, now)
     for member in state.members.values():
         yield from _agent_concerns(state, member, now)
-    for task in state.board.by_status["failed"].values():
+    for task in state.board.on("failed"):
         text = f"{_titled(task)} failed: {clip(task.reason, 300)}"
         hint = f"nightcrew task retry {task.id}, or task cancel {task.id}"
         yield Concern(
             kind="failed", task=task.id, agent=task.finished_by, text=text, hint=hint, key=_key("failed", task)
         )
-    for task in state.board.by_status["pending"].values():
+    for task in _worth_a_look(state):
         yield from _pending_concerns(state, task, now)
     if letters := [envelope for envelope in reader.unread.values() if envelope.kind == "mail" and not envelope.quiet]:
         senders = some(list(dict.fromkeys(envelope.sender for envelope in letters)))
@@ -173,8 +184,8 @@ def _clipped_lease(lease: Lease) -> views.Lease:
 
 @rule(c.GetBrief)
 def get_brief(d: TeamDecision, command: c.GetBrief) -> Answer[views.Brief]:
-    """The service adds who died, which is history rather than state."""
     state, now, limit = d.state, d.now, command.limit
+    lists, leases = TaskLists(state, now, at_a_glance=True), state.leases.live
     since = me(d).brief_through if command.since is None else command.since
     if command.since_away:
         since = me(d).away_since
@@ -182,7 +193,7 @@ def get_brief(d: TeamDecision, command: c.GetBrief) -> Answer[views.Brief]:
         since = max(0, now - command.within_ms)
 
     def tasks(only: c.TaskFilter, finished_since: int | None = None) -> views.Page[views.Task]:
-        return task_page(state, now, c.ListTasks(only, finished_since, clip=True, limit=limit), _LIST_BYTES_MAX)
+        return lists.page(c.ListTasks(only, finished_since, clip=True, limit=limit), _LIST_BYTES_MAX)
 
     def here_first(member: Member) -> str:
         return f"{int(member.lifecycle != 'active')}{member.name}"
@@ -202,8 +213,8 @@ def get_brief(d: TeamDecision, command: c.GetBrief) -> Answer[views.Brief]:
         ready=tasks("ready"),
         blocked=tasks("blocked"),
         agents=page(list(state.members.values()), here_first, agent, None, 2 * limit, _LIST_BYTES_MAX),
-        leases=page(list(state.leases.live.values()), lease_order, _clipped_lease, None, limit, _LIST_BYTES_MAX),
-        died=[],
+        leases=first_page(leases.values(), len(leases), lease_order, _clipped_lease, limit, _LIST_BYTES_MAX),
+        died=[views.Death(name, cause, instant(at)) for name, cause, at in state.deaths if at >= (since or 0)],
         spend=spend_since(state, since or 0),
         landed=waiting_for_review(state),
     )

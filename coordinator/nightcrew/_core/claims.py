@@ -1,15 +1,17 @@
 """Who holds a task: claiming it, and each way in which a claim ends."""
 
-from dataclasses import replace
 from itertools import islice
 
-from nightcrew._core.board import Task
+from msgspec.structs import replace
+
+from nightcrew._core.board import Lane
 from nightcrew._core.decision import Answer, at_most, clip, required, some, within
 from nightcrew._core.leases import end_task_leases, next_lease_id
 from nightcrew._core.lookup import find_task, is_a_run, me
 from nightcrew._core.mail import notify, withdraw_assignment
-from nightcrew._core.readiness import Readiness, misfit
+from nightcrew._core.readiness import Readiness, lanes_for, misfit
 from nightcrew._core.state import Member, TeamDecision, rule
+from nightcrew._core.task import Task
 from nightcrew._core.tasks import MANUAL, NATIVE, STRANDED, check_move, shown
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
@@ -47,26 +49,22 @@ def grant_claim(d: TeamDecision, task: Task) -> Answer[views.Task]:
     return shown(d, task.id)
 
 
-def _elsewhere(task: Task, command: c.ClaimTask) -> bool:
-    return bool(task.repo and command.repos) and task.repo not in command.repos
+def _elsewhere(repo: str | None, command: c.ClaimTask) -> bool:
+    return bool(repo and command.repos) and repo not in command.repos
 
 
 def _next_task(d: TeamDecision, claimer: Member, command: c.ClaimTask) -> Task:
-    board, readiness = d.state.board, Readiness(d.state, d.now, claimer.name)
-    starts = []
-    for _, number in board.queue:
-        task = board.tasks[f"T{number}"]
-        if _elsewhere(task, command) or misfit(d.state, task, claimer):
-            continue
-        if readiness.is_ready(task):
-            return task
-        if task.not_before is not None and task.not_before > d.now:
-            starts.append(task.not_before - d.now)
-    raise nothing_ready(d, min(starts, default=None))
+    readiness = Readiness(d.state, d.now, claimer.name)
+    lanes = {lane for lane in lanes_for(d.state, claimer) if not _elsewhere(lane.repo, command)}
+    if task := readiness.first_ready(lanes, claimer):
+        return task
+    later = map(d.state.board.at, readiness.starting_later())
+    starts = (t.not_before or 0 for t in later if Lane.of(t) in lanes and not misfit(d.state, t, claimer))
+    raise nothing_ready(d, next((start - d.now for start in starts), None))
 
 
 def nothing_ready(d: TeamDecision, retry_in_ms: int | None = None) -> Refused:
-    pending, running = (len(d.state.board.by_status[status]) for status in ("pending", "in_progress"))
+    pending, running = (d.state.board.count(status) for status in ("pending", "in_progress"))
     return Refused(
         "nothing_ready",
         f"No task is ready for {d.caller.name}: {pending} pending, {running} in progress.",
@@ -90,7 +88,8 @@ def _named_task(d: TeamDecision, claimer: Member, command: c.ClaimTask) -> Task:
     if task.status != "pending":
         hint = "Claim another task." if task.status == "completed" else f"`task retry {task.id}` reopens it."
         raise Refused("task_blocked", f"{task.id} is {task.status}.", hint, status=task.status)
-    why = f"belongs to the repository {task.repo}" if _elsewhere(task, command) else misfit(d.state, task, claimer)
+    why = f"belongs to the repository {task.repo}" if _elsewhere(task.repo, command) else None
+    why = why or misfit(d.state, task, claimer)
     if why and (task.landing or task.container or not claimer.is_person):
         raise Refused("task_blocked", f"{task.id} {why}.", "Claim another task, or ask its creator to change it.")
     unstranded = replace(task, holds=tuple(hold for hold in task.holds if hold.kind != STRANDED))  # It is asked for.

@@ -6,7 +6,7 @@ answer, which is called once those events have been applied. To refuse it raises
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -101,8 +101,9 @@ def first_that_fit(texts: tuple[str, ...], room: int) -> tuple[str, ...]:
     return texts[: sum(size <= room for size in sizes)]
 
 
-def some(words: list[str] | tuple[str, ...], most: int = 5) -> str:
-    return ", ".join(words[:most]) + (f" and {len(words) - most} more" if len(words) > most else "")
+def some(words: list[str] | tuple[str, ...], most: int = 5, *, of: int = 0) -> str:
+    more = (of or len(words)) - most
+    return ", ".join(words[:most]) + (f" and {more} more" if more > 0 else "")
 
 
 def page(
@@ -118,6 +119,23 @@ def page(
     return first_page(left, len(left), key, show, limit, room)
 
 
+def ordered_page(
+    items: Iterable[T],
+    count: int,
+    key: Callable[[T], str],
+    show: Callable[[T], V],
+    cursor: str | None,
+    limit: int,
+    room: int = limits.PAGE_BYTES_MAX,
+) -> Page[V]:
+    """The same for `count` items that are in order already. None is read beyond those that are shown."""
+    left = iter(items)
+    for passed, item in enumerate(left):
+        if cursor is None or key(item) > cursor:
+            return first_page(chain([item], left), count - passed, key, show, limit, room)
+    return Page([])
+
+
 def first_page(
     items: Iterable[T],
     count: int,
@@ -126,7 +144,7 @@ def first_page(
     limit: int,
     room: int = limits.PAGE_BYTES_MAX,
 ) -> Page[V]:
-    """The same for `count` items that are in order already, of which no more are read than are shown."""
+    """A page that starts at the first of `count` items."""
     shown: list[V] = []
     last: T | None = None
     for item in islice(items, limit):

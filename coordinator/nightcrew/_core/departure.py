@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 
-from nightcrew._core.board import Task
 from nightcrew._core.decision import clip, some
 from nightcrew._core.leases import end_leases
 from nightcrew._core.mail import notify
 from nightcrew._core.state import Member, State, TeamDecision
+from nightcrew._core.task import Task
 from nightcrew._protocol import events as ev
 from nightcrew._protocol.views import Hold
 
@@ -46,7 +46,7 @@ def tell_of_losses(d: TeamDecision, member: Member, opening: str = "You were out
 
 def withdraw_shutdown(d: TeamDecision, member: Member) -> None:
     """A request to shut down was meant for one session, and must not greet the next."""
-    for envelope in member.unread.values():
+    for envelope in member.urgent.values():
         if envelope.kind == "shutdown":
             d.emit(ev.MailWithdrawn(member.name, envelope.id))
 

@@ -5,7 +5,6 @@ from typing import TypeVar
 
 import msgspec
 
-from nightcrew._core.board import Task
 from nightcrew._core.brief import concerns
 from nightcrew._core.decision import Answer, clip, some
 from nightcrew._core.lookup import me
@@ -14,6 +13,7 @@ from nightcrew._core.presence import activity, presence
 from nightcrew._core.rota import Rota
 from nightcrew._core.spend import overspends
 from nightcrew._core.state import Member, State, TeamDecision, rule
+from nightcrew._core.task import Task
 from nightcrew._core.tasks import APPROVAL
 from nightcrew._core.workers import on_duty
 from nightcrew._protocol import limits, steering
@@ -57,7 +57,7 @@ def _no_taker(rota: Rota, task: Task, workers: list[Member]) -> Concern:
 
 def _left_out(state: State, rota: Rota, workers: list[Member]) -> Iterator[tuple[bool, Concern]]:
     """Each pending task that is not on the rota, and whether that is a fault. One put off to another day is not."""
-    left = [task for task in state.board.by_status["pending"].values() if task.id not in rota.ran]
+    left = [task for task in state.board.on("pending") if task.id not in rota.ran]
     put_off = [task for task in left if rota.too_late(task)]
     later = {task.id for task in put_off}
     for task in put_off:  # It grows.

@@ -7,7 +7,6 @@ import msgspec
 from msgspec.structs import replace
 
 from nightcrew._core import patterns
-from nightcrew._core.board import FINISHED, Task
 from nightcrew._core.claims import parting_note
 from nightcrew._core.decision import Answer, at_most, first_that_fit, within
 from nightcrew._core.leases import end_task_leases, next_lease_id, refuse_conflict
@@ -15,6 +14,7 @@ from nightcrew._core.lookup import find_task, me, wrong_status
 from nightcrew._core.mail import notify, withdraw_assignment
 from nightcrew._core.pattern_index import Budget, PatternIndex
 from nightcrew._core.state import Member, TeamDecision, rule
+from nightcrew._core.task import FINISHED, Task
 from nightcrew._core.task_fields import checked_assignee
 from nightcrew._core.tasks import STRANDED, TAKEN, announce, shown
 from nightcrew._protocol import events as ev

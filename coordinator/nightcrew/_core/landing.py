@@ -11,13 +11,13 @@ Somebody in a checkout lands in the same way, and may still do so after completi
 import msgspec
 from msgspec.structs import replace
 
-from nightcrew._core.board import Task
 from nightcrew._core.claims import complete, refuse_unfinished
 from nightcrew._core.decision import Answer, first_that_fit, required, within
 from nightcrew._core.lookup import find_task
 from nightcrew._core.reopening import finish_revert
 from nightcrew._core.reviews import with_strays
 from nightcrew._core.state import TeamDecision, rule
+from nightcrew._core.task import Task
 from nightcrew._core.tasks import shown
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, views, work

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from nightcrew._core import patterns
-from nightcrew._core.board import Task
-from nightcrew._core.decision import Answer, at_most, clip, page, some, within
+from nightcrew._core.decision import Answer, at_most, clip, ordered_page, page, some, within
 from nightcrew._core.lease_book import Lease
 from nightcrew._core.mail import notify
 from nightcrew._core.pattern_index import Budget, Conflict
 from nightcrew._core.state import State, TeamDecision, rule
+from nightcrew._core.task import Task
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, names, views
@@ -43,8 +43,8 @@ def lease_order(lease: Lease) -> str:
     return lease.grant.id[1:].zfill(12)
 
 
-def lease_page(leases: list[Lease], cursor: str | None = None, limit: int = 1000) -> views.Page[views.Lease]:
-    return page(leases, lease_order, show_lease, cursor, limit)
+def _lease_page(leases: list[Lease]) -> views.Page[views.Lease]:
+    return page(leases, lease_order, show_lease, None, 1000)
 
 
 def end_leases(d: TeamDecision, leases: Sequence[Lease], why: str) -> None:
@@ -133,7 +133,7 @@ def renew_leases(d: TeamDecision, command: c.RenewLeases) -> Answer[views.Page[v
             raise Refused("not_holder", f"{lease.grant.id} is {lease.grant.holder}'s.", "Only its holder can renew it.")
         if lease.expires_at is not None:
             _renew(d, lease, command.ttl_ms)
-    return lambda: lease_page(leases)
+    return lambda: _lease_page(leases)
 
 
 @rule(c.ReleaseLeases)
@@ -141,7 +141,7 @@ def release_leases(d: TeamDecision, command: c.ReleaseLeases) -> Answer[views.Pa
     held = d.state.leases.held_by(d.caller.name)
     if not command.patterns:
         end_leases(d, held, "released")
-        return lambda: lease_page(held)
+        return lambda: _lease_page(held)
     patterns.check(command.patterns)
     wanted = {fold(pattern): pattern for pattern in command.patterns}
     here = [lease for lease in held if lease.grant.repo == command.repo]
@@ -158,7 +158,7 @@ def release_leases(d: TeamDecision, command: c.ReleaseLeases) -> Answer[views.Pa
             d.emit(ev.LeaseNarrowed(lease.grant.id, d.caller.name, dropped))
             released.append(Lease(replace(lease.grant, patterns=dropped), lease.taken_at, lease.expires_at))
     end_leases(d, whole, "released")
-    return lambda: lease_page(whole + released)
+    return lambda: _lease_page(whole + released)
 
 
 @rule(c.BreakLease)
@@ -174,4 +174,5 @@ def break_lease(d: TeamDecision, command: c.BreakLease) -> Answer[views.Lease]:
 
 @rule(c.ListLeases)
 def list_leases(d: TeamDecision, command: c.ListLeases) -> Answer[views.Page[views.Lease]]:
-    return lambda: lease_page(list(d.state.leases.live.values()), command.cursor, command.limit)
+    live = d.state.leases.live
+    return lambda: ordered_page(live.values(), len(live), lease_order, show_lease, command.cursor, command.limit)

@@ -76,6 +76,7 @@ class Ledger(Generic[S]):
     state: S
     seq: int = 0
     at: int = 0
+    events: int = 0  # how many have been folded
     receipts: OrderedDict[str, tuple[int, int]] = field(default_factory=OrderedDict)  # key: (seq, at)
     forgotten_through: int = -1
 
@@ -91,7 +92,7 @@ class Ledger(Generic[S]):
             self.machine.acted(self.state, record.actor, at)
         for event in events:
             self.machine.apply(self.state, event, at)
-        self.at = at
+        self.at, self.events = at, self.events + len(events)
         self.receipts[_key(record.host, record.actor, record.id)] = (seq, at)
         while len(self.receipts) > limits.RECEIPTS_MAX or self._oldest_receipt() < at - limits.RECEIPT_WINDOW_MS:
             self.forgotten_through = self.receipts.popitem(last=False)[1][1]

@@ -2,9 +2,9 @@
 
 from difflib import get_close_matches
 
-from nightcrew._core.board import Task
 from nightcrew._core.decision import some
 from nightcrew._core.state import Member, State, TeamDecision
+from nightcrew._core.task import Task
 from nightcrew._protocol import names
 from nightcrew._protocol.refusals import Refused
 

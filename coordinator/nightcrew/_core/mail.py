@@ -1,8 +1,9 @@
 """Sending, reading and acknowledging mail."""
 
 from collections.abc import Iterable
+from itertools import chain
 
-from nightcrew._core.decision import Answer, at_most, clip, page, required, some, within
+from nightcrew._core.decision import Answer, at_most, clip, ordered_page, required, some, within
 from nightcrew._core.lookup import find_member, group_name, in_group, me
 from nightcrew._core.presence import presence
 from nightcrew._core.state import Envelope, Member, TeamDecision, rule
@@ -50,9 +51,8 @@ def withdraw_assignment(d: TeamDecision, task: str, to: str | None) -> None:
     if to is None:
         return
     for member in [d.state.members[to]] if to in d.state.members else d.state.members.values():
-        for envelope in member.unread.values():
-            if envelope.kind == "assignment" and envelope.task == task:
-                d.emit(ev.MailWithdrawn(member.name, envelope.id))
+        for id in member.assignments.get(task, ()):
+            d.emit(ev.MailWithdrawn(member.name, id))
 
 
 def referred(d: TeamDecision, id: str) -> ev.MessageSent:
@@ -175,8 +175,11 @@ def _inbox_order(envelope: Envelope) -> str:
 @rule(c.PeekInbox)
 def peek_inbox(d: TeamDecision, command: c.PeekInbox) -> Answer[views.Page[tuple[str, str]]]:
     """Answers with each message's id and cursor. The service fetches the texts, as many as fit in a page."""
-    unread = list(me(d).unread.values())
-    return lambda: page(unread, _inbox_order, lambda e: (e.id, _inbox_order(e)), command.cursor, command.limit)
+    reader = me(d)
+    unread = chain(reader.urgent.values(), (envelope for envelope in reader.unread.values() if not envelope.urgent))
+    return lambda: ordered_page(
+        unread, len(reader.unread), _inbox_order, lambda e: (e.id, _inbox_order(e)), command.cursor, command.limit
+    )
 
 
 @rule(c.MarkRead)

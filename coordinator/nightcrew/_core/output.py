@@ -1,10 +1,10 @@
 """Who may add to a task's output, and whether more is to be expected. The service keeps the text."""
 
-from nightcrew._core.board import Task
 from nightcrew._core.decision import Answer, within
 from nightcrew._core.lookup import find_task
 from nightcrew._core.readiness import misfit
 from nightcrew._core.state import State, TeamDecision, rule
+from nightcrew._core.task import Task
 from nightcrew._core.workers import on_duty, repo_for, why_stopped
 from nightcrew._protocol import limits, steering
 from nightcrew._protocol.refusals import Refused

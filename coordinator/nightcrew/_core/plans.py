@@ -11,11 +11,11 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
-from nightcrew._core.board import Task
 from nightcrew._core.decision import Answer, at_most, clip, first_page, required, within
 from nightcrew._core.lookup import find_task, in_charge, is_a_run, me
 from nightcrew._core.plan_book import Plan, Unfolding
 from nightcrew._core.state import State, TeamDecision, fold, rule
+from nightcrew._core.task import Task
 from nightcrew._core.task_fields import checked_parent, checked_values
 from nightcrew._core.tasks import MANUAL, announce
 from nightcrew._core.unfolding import ANNOUNCED_MAX, fate, has_started, references

@@ -1,14 +1,19 @@
 """Whether a task can be claimed, by whom, and how it is shown."""
 
-from collections.abc import Iterator, Mapping
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping
+from heapq import merge
+from itertools import islice
 
 import msgspec
 
-from nightcrew._core.board import Task
+from nightcrew._core.board import TIMED, WITH_FILES, Lane
 from nightcrew._core.decision import clip, some
 from nightcrew._core.lookup import in_group
 from nightcrew._core.pattern_index import Budget
+from nightcrew._core.shelves import number_at, onwards, place, rank_at
 from nightcrew._core.state import Member, State
+from nightcrew._core.task import Task
 from nightcrew._protocol import limits, views
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.times import instant, instant_or_none, roughly
@@ -47,6 +52,28 @@ class Readiness:
 
     def is_ready(self, task: Task) -> bool:
         return task.status == "pending" and next(self.obstacles(task), None) is None
+
+    def first_ready(self, lanes: Iterable[Lane], member: Member) -> Task | None:
+        """The next task of these lanes for this member. It passes over those that wait for a time or a lease."""
+        board = self._state.board
+        tasks = map(board.at, merge(*(board.shelves[lane] for lane in lanes)))
+        return next((task for task in tasks if not misfit(self._state, task, member) and self.is_ready(task)), None)
+
+    def starting_later(self) -> Iterator[int]:
+        """The places of the queue's tasks whose time has not come, soonest first."""
+        timed = self._state.board.shelves[TIMED]
+        return onwards(timed, bisect_left(timed, place(self._now + 1)))
+
+    def next_start_in_ms(self) -> int | None:
+        return next((rank_at(start) - self._now for start in self.starting_later()), None)
+
+    def obstructed(self, *, at_a_glance: bool) -> set[int]:
+        """The numbers of the queue's tasks that are not ready. A glance compares only the first ones with leases."""
+        board, found = self._state.board, set(map(number_at, self.starting_later()))
+        if self._state.leases.live:
+            with_files = islice(board.on(WITH_FILES), limits.GLANCE_TASKS_MAX if at_a_glance else None)
+            found.update(task.number for task in with_files if self.lease_in_the_way(task))
+        return found
 
     def show(self, task: Task) -> views.Task:
         waiting_for = list(self.obstacles(task)) if task.status == "pending" else []
@@ -158,23 +185,34 @@ def unlanded_before(state: State, task: Task) -> Task | None:
     return None
 
 
-def misfit(state: State, task: Task, member: Member, will_run: Mapping[str, str] = {}) -> str | None:
-    """Why this member is not the one to take this task. A forecast gives the runtimes that it expects tasks to have."""
-    to, needs = task.to, task.needs
-    if task.container:
-        return "has no work of its own, and completes by itself"
-    if task.landing and not member.worker:
+def _lane_misfit(state: State, lane: Lane, member: Member) -> str | None:
+    to = lane.to
+    if lane.landing and not member.worker:
         return "is half landed, which only a worker can settle"
-    if task.repair and not member.worker:
+    if lane.repair and not member.worker:
         return "works on the landed branch itself, which only a worker can do"
     if to and not (in_group(state, member, to[1:]) if to.startswith("@") else to == member.name):
         return f"is assigned to {to}"
+    if lane.runtimes and member.runtime not in lane.runtimes:
+        return f"needs the runtime {' or '.join(lane.runtimes)}"
+    if missing := [role for role in lane.roles if role not in member.roles]:
+        return f"needs the role {', '.join(missing)}"
+    return None
+
+
+def lanes_for(state: State, member: Member) -> Iterator[Lane]:
+    return (lane for lane in state.board.shelves.family(Lane) if not _lane_misfit(state, lane, member))
+
+
+def misfit(state: State, task: Task, member: Member, will_run: Mapping[str, str] = {}) -> str | None:
+    """Why this member is not the one to take this task. A forecast gives the runtimes that it expects tasks to have."""
+    if task.container:
+        return "has no work of its own, and completes by itself"
+    if why := _lane_misfit(state, Lane.of(task), member):
+        return why
     if member.worker and not task.landing and (earlier := unlanded_before(state, task)):
         return f"builds on {earlier.id}, whose code has not landed"
-    if needs.runtimes and member.runtime not in needs.runtimes:
-        return f"needs the runtime {' or '.join(needs.runtimes)}"
-    if missing := [role for role in needs.roles if role not in member.roles]:
-        return f"needs the role {', '.join(missing)}"
-    if same := [id for id in needs.not_runtime_of if will_run.get(id, state.board.tasks[id].runtime) == member.runtime]:
+    others = task.needs.not_runtime_of
+    if same := [id for id in others if will_run.get(id, state.board.tasks[id].runtime) == member.runtime]:
         return f"needs another runtime than {member.runtime}, which did {some(same)}"
     return None

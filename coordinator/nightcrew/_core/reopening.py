@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import msgspec
 
-from nightcrew._core.board import Task
 from nightcrew._core.decision import Answer, at_most, clip, required, within
 from nightcrew._core.leases import end_task_leases
 from nightcrew._core.lookup import find_task
 from nightcrew._core.mail import notify
 from nightcrew._core.state import State, TeamDecision, fold, rule
+from nightcrew._core.task import Task
 from nightcrew._core.tasks import MANUAL, check_move
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, morning, views

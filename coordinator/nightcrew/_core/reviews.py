@@ -7,10 +7,10 @@ import msgspec
 from msgspec.structs import replace
 
 from nightcrew._core import patterns
-from nightcrew._core.board import FINISHED, Task
 from nightcrew._core.decision import Answer, clip, page, required, some, within
 from nightcrew._core.lookup import find_task, in_charge, me
 from nightcrew._core.state import State, TeamDecision, fold, rule
+from nightcrew._core.task import FINISHED, Task
 from nightcrew._core.tasks import shown
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, morning, views

@@ -2,11 +2,12 @@
 
 from heapq import heappop, heappush
 
-from nightcrew._core.board import Task
+from nightcrew._core.board import QUEUE
 from nightcrew._core.pattern_index import Budget, PatternIndex
 from nightcrew._core.readiness import misfit
 from nightcrew._core.spend import DAY_MS
 from nightcrew._core.state import Member, State
+from nightcrew._core.task import Task
 from nightcrew._core.workers import repo_for, suits
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.views import Offer
@@ -24,7 +25,7 @@ class Rota:
         self._later: list[tuple[int, str]] = []
         self._unsound: list[Task] = []
         self._containers: list[Task] = []  # They take no step.
-        self._awaits = {task.id: len(self.awaited(task)) for task in state.board.by_status["pending"].values()}
+        self._awaits = {task.id: len(self.awaited(task)) for task in state.board.on("pending")}
         self._clock, self._budget = now, Budget()
         self._play()
 
@@ -53,9 +54,9 @@ class Rota:
 
     def _play(self) -> None:
         board, by_name = self._state.board, {worker.name: worker for worker in self._workers}
-        for _, number in board.queue:
-            self._enqueue(board.tasks[f"T{number}"])
-        running = list(board.by_status["in_progress"].values())
+        for task in board.on(QUEUE):
+            self._enqueue(task)
+        running = list(board.on("in_progress"))
         self.turns += [(0, task, by_name[task.holder]) for task in running if task.holder in by_name]
         step, busy = 1, {worker.name for worker in self._workers if worker.claims}
         taken = [(task, task.runtime or "", task.repo) for task in running]

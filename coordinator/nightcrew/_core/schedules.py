@@ -16,9 +16,8 @@ from nightcrew._protocol.times import format_duration, instant, instant_or_none
 def _unfinished(state: State, name: str) -> Iterator[str]:
     """Last first, since that is the likeliest. A failed task holds up the next run only by what waits for it."""
     if last := state.plans.last_runs.get(name):
-        pending, running = state.board.by_status["pending"], state.board.by_status["in_progress"]
         ids = (f"T{number}" for number in reversed(range(last.first, last.first + last.count)))
-        yield from (id for id in ids if id in pending or id in running)
+        yield from (id for id in ids if state.board.tasks.status(id) in ("pending", "in_progress"))
 
 
 def _show(state: State, name: str) -> plans.Schedule:

@@ -17,6 +17,8 @@ from nightcrew._protocol import names
 from nightcrew._protocol.events import TroubleReported
 from nightcrew._protocol.views import Duty, Landing, Spend
 
+_DEATHS_KEPT = 50  # for the brief
+
 
 @dataclass(slots=True)
 class Envelope:
@@ -60,7 +62,9 @@ class Member:
     logged_presence: str = "alive"
     shutdown_by: str | None = None
     brief_through: int | None = None
-    unread: dict[str, Envelope] = field(default_factory=dict)
+    unread: dict[str, Envelope] = field(default_factory=dict)  # oldest first
+    urgent: dict[str, Envelope] = field(default_factory=dict)  # those of them that are
+    assignments: dict[str, list[str]] = field(default_factory=dict)  # those that tell of a task, by that task
     untold: int = 0  # unread mail whose sender has not heard that this member is gone
     owes_ack: set[str] = field(default_factory=set)
     claims: dict[str, Claim] = field(default_factory=dict)
@@ -89,6 +93,25 @@ class Member:
     def vacant(self) -> bool:
         """Revived and silent since. Its old session may go on, or a new one may take the name."""
         return self.revived_at is not None and (self.last_seen or 0) <= self.revived_at
+
+    def receive(self, envelope: Envelope) -> None:
+        self.unread[envelope.id] = envelope
+        self.untold += not envelope.sender_told
+        self.waking += envelope.wakes
+        if envelope.urgent:
+            self.urgent[envelope.id] = envelope
+        if envelope.kind == "assignment" and envelope.task:
+            self.assignments.setdefault(envelope.task, []).append(envelope.id)
+
+    def take(self, id: str) -> None:
+        if envelope := self.unread.pop(id, None):
+            self.untold -= not envelope.sender_told
+            self.waking -= envelope.wakes
+            self.urgent.pop(id, None)
+            if envelope.kind == "assignment" and envelope.task:
+                self.assignments[envelope.task].remove(id)
+                if not self.assignments[envelope.task]:
+                    del self.assignments[envelope.task]
 
 
 @dataclass(slots=True)
@@ -129,6 +152,7 @@ class State:
     unmerged: UnmergedFiles = field(default_factory=UnmergedFiles)
     repairs: list[str] = field(default_factory=list)  # the tasks that have a `repair`
     runs: deque[Run] = field(default_factory=deque)
+    deaths: deque[tuple[str, str, int]] = field(default_factory=lambda: deque(maxlen=_DEATHS_KEPT))  # who, why, when
     troubles: dict[str, TroubleReported] = field(default_factory=dict)
     listening_since: int = field(default=0, compare=False)  # silence before this is not held against anyone
 

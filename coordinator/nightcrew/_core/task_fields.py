@@ -7,10 +7,10 @@ from typing import Any
 from msgspec import UNSET
 
 from nightcrew._core import patterns
-from nightcrew._core.board import FINISHED
 from nightcrew._core.decision import at_most, required, within
 from nightcrew._core.lookup import find_member, find_task, group_name, wrong_status
 from nightcrew._core.state import State
+from nightcrew._core.task import FINISHED
 from nightcrew._protocol import limits, names, views
 from nightcrew._protocol.refusals import Refused
 

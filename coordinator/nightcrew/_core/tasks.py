@@ -1,16 +1,16 @@
-"""Adding, changing and listing tasks. Who holds one is in `claims`."""
+"""Adding and changing tasks. Who holds one is in `claims`."""
 
 from typing import Any
 
 from msgspec.structs import asdict
 
-from nightcrew._core.board import FINISHED, NEXT_STATUS, Task
-from nightcrew._core.decision import Answer, clip, page, required, within
+from nightcrew._core.decision import Answer, clip, required, within
 from nightcrew._core.leases import end_task_leases
 from nightcrew._core.lookup import find_task, in_group, me, wrong_status
 from nightcrew._core.mail import notify, withdraw_assignment
-from nightcrew._core.readiness import Readiness, clipped
+from nightcrew._core.readiness import Readiness
 from nightcrew._core.state import State, TeamDecision, rule
+from nightcrew._core.task import FINISHED, NEXT_STATUS, Task
 from nightcrew._core.task_fields import checked_values
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
@@ -198,32 +198,3 @@ def unhold_task(d: TeamDecision, command: c.UnholdTask) -> Answer[views.Task]:
 @rule(c.ShowTask)
 def show_task(d: TeamDecision, command: c.ShowTask) -> Answer[views.Task]:
     return shown(d, find_task(d.state, command.id).id)
-
-
-def list_order(only: c.TaskFilter, task: Task) -> str:
-    """Ready tasks come as they would be claimed, completed ones newest first, and the rest by id."""
-    rank = {"ready": task.priority, "completed": 10**15 - (task.finished_at or 0)}.get(only, 0)
-    return f"{rank:015}{task.number:012}"
-
-
-def task_page(state: State, now: int, query: c.ListTasks, room: int = limits.PAGE_BYTES_MAX) -> views.Page[views.Task]:
-    board, readiness = state.board, Readiness(state, now)
-    if query.ids:
-        tasks = [find_task(state, id) for id in dict.fromkeys(query.ids)]
-    elif query.only in ("ready", "blocked"):
-        tasks = [t for t in board.by_status["pending"].values() if readiness.is_ready(t) == (query.only == "ready")]
-    elif query.only == "open":
-        tasks = [t for status, group in board.by_status.items() if status not in FINISHED for t in group.values()]
-    else:
-        tasks = list((board.tasks if query.only == "all" else board.by_status[query.only]).values())
-    if query.finished_since is not None:
-        tasks = [t for t in tasks if t.finished_at is not None and t.finished_at >= query.finished_since]
-
-    show = Readiness(state, now).show
-    view = (lambda task: clipped(show(task))) if query.clip else show
-    return page(tasks, lambda task: list_order(query.only, task), view, query.cursor, query.limit, room)
-
-
-@rule(c.ListTasks)
-def list_tasks(d: TeamDecision, command: c.ListTasks) -> Answer[views.Page[views.Task]]:
-    return lambda: task_page(d.state, d.now, command)

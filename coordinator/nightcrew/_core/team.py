@@ -22,6 +22,7 @@ from nightcrew._core import (  # noqa: F401 - Importing a module registers its r
     schedules,
     settings,
     sweep,
+    task_lists,
     tasks,
     turns,
     unfolding,

@@ -1,5 +1,8 @@
 """What happens within a coding session's turn: its edits, its commits, and its ending."""
 
+from bisect import bisect_right
+from itertools import chain, islice
+
 from nightcrew._core import patterns
 from nightcrew._core.decision import Answer, at_most, clip, required, some
 from nightcrew._core.leases import conflict_refusal, end_leases, next_lease_id, refuse_conflict
@@ -7,6 +10,7 @@ from nightcrew._core.lookup import in_group, me
 from nightcrew._core.mail import notify
 from nightcrew._core.pattern_index import Budget
 from nightcrew._core.reviews import overlaps
+from nightcrew._core.shelves import onwards
 from nightcrew._core.state import Member, TeamDecision, rule
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
@@ -99,12 +103,14 @@ def _remind_lead(d: TeamDecision, member: Member) -> str:
     """Once, and again only if a task that was added since is open."""
     if d.state.lead != member.name:
         return ""
-    by_status = d.state.board.by_status
-    open_tasks = [task for status in ("in_progress", "pending") for task in by_status[status].values()]
-    if not any(task.number > member.reminded_through and task.holder != member.name for task in open_tasks):
+    board, statuses = d.state.board, ("in_progress", "pending")
+    shelves = [board.shelves[status] for status in statuses]
+    added = (board.at(at) for shelf in shelves for at in onwards(shelf, bisect_right(shelf, member.reminded_through)))
+    if all(task.holder == member.name for task in added):
         return ""
     d.emit(ev.Reminded(member.name, as_lead=True))
-    ids = clip(some([task.id for task in open_tasks], 10), 300)
+    first = [board.at(at).id for at in islice(chain(*shelves), 10)]
+    ids = clip(some(first, 10, of=sum(map(len, shelves))), 300)
     return (
         f"You lead this team, and its tasks are not all finished: {ids}. Before you stop, see that each has "
         "somebody to do it, or tell the user what is left. This is said only once."

@@ -12,12 +12,13 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from nightcrew._core.board import Task
+from nightcrew._core.board import DUE
 from nightcrew._core.claims import complete
 from nightcrew._core.decision import Answer
 from nightcrew._core.mail import withdraw_assignment
 from nightcrew._core.plan_book import Unfolding
 from nightcrew._core.state import State, TeamDecision, fold, rule
+from nightcrew._core.task import Task
 from nightcrew._core.task_fields import FIELDS
 from nightcrew._core.tasks import APPROVAL, MANUAL, announce
 from nightcrew._protocol import events as ev
@@ -32,7 +33,7 @@ _HELD = "!"  # ends the digest of what was held by its plan, so that a hold whic
 
 
 def owed(state: State) -> FollowUp | None:
-    return FollowUp() if state.plans.unfolding or state.board.due else None
+    return FollowUp() if state.plans.unfolding or state.board.count(DUE) else None
 
 
 def references(item: Planned) -> tuple[str, ...]:
@@ -151,8 +152,8 @@ def _unfold(d: TeamDecision, unfolding: Unfolding) -> None:
 def follow_up(d: TeamDecision, command: FollowUp) -> Answer[None]:
     if unfolding := d.state.plans.unfolding:
         _unfold(d, unfolding)
-    elif id := next(iter(d.state.board.due), None):
-        complete(d, d.state.board.tasks[id], names.SYSTEM, "", ())
+    elif container := next(d.state.board.on(DUE), None):
+        complete(d, container, names.SYSTEM, "", ())
     return lambda: None
 
 

@@ -1,18 +1,20 @@
 """What an unattended worker may take, when it must stop, and what it reports."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import msgspec
 
 from nightcrew._core import patterns
-from nightcrew._core.board import Task
+from nightcrew._core.board import QUEUE, Lane
 from nightcrew._core.claims import grant_claim, nothing_ready
 from nightcrew._core.decision import Answer, at_most, clip, first_that_fit, required, within
 from nightcrew._core.lookup import find_task, in_charge, me
 from nightcrew._core.presence import presence
-from nightcrew._core.readiness import Readiness, misfit
+from nightcrew._core.readiness import Readiness, lanes_for, misfit
 from nightcrew._core.spend import overspends
 from nightcrew._core.state import Member, State, TeamDecision, rule
+from nightcrew._core.task import Task
 from nightcrew._core.tasks import TAKEN
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, views, work
@@ -21,13 +23,13 @@ from nightcrew._protocol.refusals import Refused
 _LINES_MAX = 200
 
 
-def repo_for(task: Task, worker: Member) -> str | None:
+def repo_for(task: Task | Lane, worker: Member) -> str | None:
     """A task of no repository is done in the worker's first."""
     repo = task.repo or worker.repos[0]
     return repo if repo in worker.repos else None
 
 
-def suits(line: work.Line | views.Offer, task: Task) -> bool:
+def suits(line: work.Line | views.Offer, task: Task | Lane) -> bool:
     return bool(line.sound or task.fixes_base or task.landing) and set(task.gates) <= set(line.gates)
 
 
@@ -37,12 +39,8 @@ def on_duty(state: State, now: int) -> list[Member]:
     return sorted((w for w in workers if presence(state, w, now) != "offline"), key=lambda worker: worker.name)
 
 
-def _ready_for(state: State, worker: Member, now: int) -> Iterator[tuple[Task, str]]:
-    readiness = Readiness(state, now, worker.name)
-    for _, number in state.board.queue:
-        task = state.board.tasks[f"T{number}"]
-        if (repo := repo_for(task, worker)) and not misfit(state, task, worker) and readiness.is_ready(task):
-            yield task, repo
+def _lanes(state: State, worker: Member) -> Iterator[tuple[Lane, str]]:
+    return ((lane, repo) for lane in lanes_for(state, worker) if (repo := repo_for(lane, worker)))
 
 
 def why_stopped(state: State, worker: Member, now: int) -> tuple[str, int | None]:
@@ -61,11 +59,18 @@ def _more_coming(state: State, worker: Member, now: int) -> bool:
     def will_start(task: Task) -> bool:
         return not task.holds and (task.attempts > 0 or task.not_before is None or task.not_before <= now)
 
-    moving = [*board.by_status["in_progress"].values(), *(board.tasks[f"T{number}"] for _, number in board.queue)]
-    moving = [task for task in moving if task.holder or (will_start(task) and not readiness.lease_in_the_way(task))]
+    def may_take(task: Task) -> bool:
+        return bool(repo_for(task, worker) and (task.holder or not misfit(state, task, worker)))
+
+    moving = []
+    for task in chain(board.on("in_progress"), board.on(QUEUE)):
+        if task.holder or (will_start(task) and not readiness.lease_in_the_way(task)):
+            if may_take(task):
+                return True
+            moving.append(task)
     seen = {task.id for task in moving}
     for task in moving:  # It grows, as each task is found to wait only for others that are moving.
-        if repo_for(task, worker) and (task.holder or not misfit(state, task, worker)):
+        if may_take(task):
             return True
         for other in (board.tasks[id] for id in (*task.dependents, *filter(None, [task.parent])) if id not in seen):
             if other.status == "pending" and will_start(other) and all(t.id in seen for t in board.awaited(other)):
@@ -78,12 +83,13 @@ def _more_coming(state: State, worker: Member, now: int) -> bool:
 def look_for_work(d: TeamDecision, command: work.LookForWork) -> Answer[work.Outlook]:
     state, worker = d.state, me(d)
     gates: dict[tuple[str, str | None], dict[str, None]] = {}
-    for task, repo in _ready_for(state, worker, d.now):
+    readiness = Readiness(state, d.now, worker.name)
+    firsts = ((task, repo) for lane, repo in _lanes(state, worker) if (task := readiness.first_ready([lane], worker)))
+    for task, repo in sorted(firsts, key=lambda first: (first[0].priority, first[0].number)):
         if (repo, task.base) in gates or len(gates) < _LINES_MAX:
             gates.setdefault((repo, task.base), {}).update(dict.fromkeys(task.gates))
     stopped, frees_in_ms = why_stopped(state, worker, d.now)
-    starts = (state.board.tasks[f"T{number}"].not_before or 0 for _, number in state.board.queue)
-    soonest = min((start - d.now for start in starts if start > d.now), default=None)
+    soonest = readiness.next_start_in_ms()
     lines = [work.Line(repo, base, tuple(names)[: limits.ROLES_MAX]) for (repo, base), names in gates.items()]
     return lambda: work.Outlook(lines, _more_coming(state, worker, d.now), frees_in_ms or soonest, stopped)
 
@@ -91,10 +97,10 @@ def look_for_work(d: TeamDecision, command: work.LookForWork) -> Answer[work.Out
 @rule(work.ClaimWork)
 def claim_work(d: TeamDecision, command: work.ClaimWork) -> Answer[views.Task]:
     worker, lines = me(d), {(line.repo, line.base): line for line in command.lines}
-    for task, repo in () if why_stopped(d.state, worker, d.now)[0] else _ready_for(d.state, worker, d.now):
-        line = lines.get((repo, task.base))
-        if line and suits(line, task):
-            return grant_claim(d, task)
+    offered = () if why_stopped(d.state, worker, d.now)[0] else _lanes(d.state, worker)
+    lanes = (lane for lane, repo in offered if (line := lines.get((repo, lane.base))) and suits(line, lane))
+    if task := Readiness(d.state, d.now, worker.name).first_ready(lanes, worker):
+        return grant_claim(d, task)
     raise nothing_ready(d)
 
 

@@ -33,6 +33,10 @@ PATTERN_EXPANSIONS_MAX = 64  # `{a,b}/{c,d}` has four
 PATTERNS_EXPANSIONS_MAX = 2048  # in one request
 # The work of comparing patterns for one command, which holds up its team. A step is about a microsecond.
 PATTERN_STEPS_MAX = 250_000
+# To count the ready tasks, a brief or a scrape compares no more than this many of them with the leases.
+GLANCE_TASKS_MAX = 500
+# A team's state is saved once this many events have been logged since it last was. A start replays only those.
+SNAPSHOT_EVENTS = 2000
 
 TEAMS_MAX = 500
 HOSTS_MAX = 500  # with the open invitations

@@ -51,6 +51,10 @@ def leases_bucket(team: str) -> str:
     return f"nightcrew_leases_{team}"
 
 
+def snapshots_bucket(team: str) -> str:
+    return f"nightcrew_snapshots_{team}"
+
+
 def output(team: str, task_uid: str) -> str:
     return f"nightcrew.{team}.output.{task_uid}"
 

@@ -97,6 +97,13 @@ class CommitLoop(Generic[S]):
     def nudge(self) -> None:
         self._work.set()
 
+    async def head_start(self) -> Ledger[S] | None:
+        """What folding the start of the log would give, if that is to be had for less."""
+        return None
+
+    def between_batches(self) -> None:
+        """This coordinator is serving, and its ledger holds nothing that is not in the log."""
+
     async def followed(self) -> None:
         """The ledger has just been brought up to date with the log."""
 
@@ -145,6 +152,7 @@ class CommitLoop(Generic[S]):
             await self.taking_over()
             self._generation, self.broken = generation, None
         elif self._queue or self._owed():
+            self.between_batches()
             await self._commit()
         else:
             self._work.clear()
@@ -157,7 +165,10 @@ class CommitLoop(Generic[S]):
         timer.cancel()
 
     async def _follow(self) -> None:
-        async for seq, entry in self.log.read(self.ledger.seq, await self.log.last_seq()):
+        last = await self.log.last_seq()
+        if last and not self.ledger.seq:
+            self.ledger = await self.head_start() or self.ledger
+        async for seq, entry in self.log.read(self.ledger.seq, last):
             try:
                 self.ledger.fold(seq, entry)
             except UnreadableLog:

@@ -25,6 +25,7 @@ from nightcrew._service.team import TeamLoop
 from nightcrew._store.history import delete_index
 from nightcrew._store.log import Log
 from nightcrew._store.signs import Signs
+from nightcrew._store.snapshots import Snapshots
 from nightcrew._store.streams import delete_stream, persistently, stream_description
 from nightcrew._tasks import stop
 
@@ -150,6 +151,7 @@ class HubLoop(CommitLoop[HubState]):
             for uid, name in deleted.items():
                 if await stream_description(js, subjects.log_stream(name)) == uid:
                     await Signs.delete(js, name)
+                    await Snapshots.delete(js, name)
                     await delete_stream(js, subjects.output_stream(name))
                     await delete_stream(js, subjects.log_stream(name))
                 with contextlib.suppress(OSError):

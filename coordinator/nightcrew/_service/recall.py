@@ -9,11 +9,11 @@ import msgspec
 from nightcrew._core.board import Board
 from nightcrew._core.decision import Handlers, within
 from nightcrew._core.readiness import clipped, with_notes
-from nightcrew._core.tasks import list_order
+from nightcrew._core.task_lists import list_order
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, names, views
-from nightcrew._protocol.times import instant, millis
+from nightcrew._protocol.times import instant
 from nightcrew._protocol.wire import Command
 from nightcrew._store.history import History
 from nightcrew._store.index import Index, show_message
@@ -163,8 +163,6 @@ async def _tasks(
 
 @_completes(c.GetBrief)
 async def _brief(recall: Recall, command: c.GetBrief, brief: views.Brief, board: Board, now: int) -> views.Brief:
-    since = millis(brief.since_at) if brief.since_at else 0
-    brief.died = await recall.history.ask(lambda index: index.deaths(since))
     for page in (brief.completed, brief.in_progress, brief.failed, brief.ready, brief.blocked):
         page.items = await recall.restore_texts(page.items, board, clip=True)
     return brief

@@ -6,9 +6,10 @@ from itertools import product
 from typing import NamedTuple
 
 from nightcrew._core.presence import activity, presence
-from nightcrew._core.readiness import Readiness
 from nightcrew._core.spend import DAY_MS, spend_since
 from nightcrew._core.state import Member, State
+from nightcrew._core.task import NEXT_STATUS
+from nightcrew._core.task_lists import TaskLists
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import views, work
@@ -88,10 +89,9 @@ def _roster(state: State, now: int) -> Iterator[Sample]:
 
 
 def _tasks(state: State, tally: TeamTally, now: int) -> Iterator[Sample]:
-    board, readiness = state.board, Readiness(state, now)
-    for status, tasks in board.by_status.items():
-        yield TASKS, (status,), len(tasks)
-    yield TASKS_READY, (), sum(readiness.is_ready(board.tasks[f"T{number}"]) for _, number in board.queue)
+    for status in NEXT_STATUS:
+        yield TASKS, (status,), state.board.count(status)
+    yield TASKS_READY, (), TaskLists(state, now, at_a_glance=True).count_ready()
     yield WAITING, (), tally.waiting
     yield WORKING, (), tally.working
     yield RECLAIMS, (), tally.events[ev.TaskReclaimed]

@@ -44,7 +44,7 @@ class TeamTally:
 
     def take_over(self, state: State) -> None:
         """Go on timing the tasks that an earlier coordinator saw begin. The state does not say when one came back."""
-        pending, held = (state.board.by_status[status].values() for status in ("pending", "in_progress"))
+        pending, held = state.board.on("pending"), state.board.on("in_progress")
         self._pending_since = {task.id: task.created_at for task in pending if not task.epoch}
         self._claimed_at = {task.id: task.claimed_at for task in held if task.claimed_at}
 

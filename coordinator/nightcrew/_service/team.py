@@ -21,6 +21,7 @@ from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.wire import MISSED, Notice
 from nightcrew._service.commit_loop import CommitLoop, Unanswerable, own_submission
 from nightcrew._service.recall import Recall
+from nightcrew._service.snapshotter import Snapshotter
 from nightcrew._service.surroundings import Surroundings
 from nightcrew._sleep import why_it_may_sleep
 from nightcrew._store.history import History
@@ -42,13 +43,14 @@ class TeamLoop(CommitLoop[State]):
         self.signs = Signs(around.store, name)
         self._output = Output(around.store, name)
         self.recall = Recall(log, History(around.index_file(uid), log))
+        self._snapshotter = Snapshotter(around.store, name, log)
         self._watchers: dict[str, float] = {}  # host: until when
         self._enrolled: object = None
         self._shut_out: object = None
         self._ticked, self._swept_at = asyncio.Event(), 0.0
 
     async def serve(self) -> None:
-        await run_together(self.run(), self.recall.history.run(), self._keep_house())
+        await run_together(self.run(), self.recall.history.run(), self._snapshotter.run(), self._keep_house())
 
     def may_decide(self, submission: Submission) -> bool:
         if submission.caller.host in self._around.revoked:
@@ -57,6 +59,13 @@ class TeamLoop(CommitLoop[State]):
 
     def why_no_writes(self) -> Refused | None:
         return self._around.lack_of_room()
+
+    async def head_start(self) -> Ledger[State] | None:
+        return await self._snapshotter.latest()
+
+    def between_batches(self) -> None:
+        if not self.why_no_writes():
+            self._snapshotter.offer(self.ledger)
 
     async def followed(self) -> None:
         self.recall.history.note(self.ledger.seq)

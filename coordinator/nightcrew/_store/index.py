@@ -24,14 +24,12 @@ CREATE TABLE events (
     place INTEGER PRIMARY KEY, at INTEGER, actor TEXT, kind TEXT, agents TEXT, task TEXT, thread TEXT, json BLOB);
 CREATE INDEX events_by_task ON events (task) WHERE task IS NOT NULL;
 CREATE INDEX events_by_thread ON events (thread) WHERE thread IS NOT NULL;
-CREATE INDEX deaths ON events (at) WHERE kind = 'agent_died';
 CREATE TABLE texts (place INTEGER PRIMARY KEY, kind TEXT, id TEXT, author TEXT);
 CREATE VIRTUAL TABLE words USING fts5(text, tokenize = 'porter unicode61 remove_diacritics 2');
 PRAGMA user_version = {_SCHEMA_VERSION};
 """
 _EVENTS_IN_AN_ENTRY = 1_000_000  # an event's place is its entry's number times this, plus its rank
 _QUERY_S_MAX = 3.0
-_DEATHS_SHOWN_MAX = 50
 _TOPICS = {
     "mail": ("mail", "message", "senders", "rally"),
     "lease": ("lease",),
@@ -237,12 +235,6 @@ class Index:
     def task_events(self, task: str) -> list[tuple[int, ev.Event]]:
         rows = self._select("SELECT at, json FROM events WHERE task = ? ORDER BY place", [task])
         return [(at, ev.decode_event(data)) for at, data in rows]
-
-    def deaths(self, since: int) -> list[views.Death]:
-        sql = "SELECT at, json FROM events WHERE kind = 'agent_died' AND at >= ? ORDER BY at DESC LIMIT ?"
-        rows = self._select(sql, [since, _DEATHS_SHOWN_MAX])
-        died = [(msgspec.json.decode(data, type=ev.AgentDied), at) for at, data in rows]
-        return [views.Death(event.name, event.cause, instant(at)) for event, at in reversed(died)]
 
 
 def show_message(sent: ev.MessageSent, at: int) -> views.Message:

@@ -115,6 +115,10 @@ class Log:
 
         return await persistently(self._connection, ask)
 
+    async def is_whole(self) -> bool:
+        state = (await jetstream(self._connection).stream_info(self._stream)).state
+        return state.messages == state.last_seq
+
     async def read(self, after: int, through: int) -> AsyncIterator[tuple[int, Entry]]:
         """Every entry in the range, in order and with no gap."""
         while after < through:

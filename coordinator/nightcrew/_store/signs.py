@@ -5,6 +5,7 @@ These writes are neither fenced nor atomic with the log, and need not be. The lo
 
 import asyncio
 import contextlib
+from itertools import islice
 
 import msgspec
 from nats.js import JetStreamContext, api
@@ -82,7 +83,7 @@ class Signs:
     async def flush(self) -> None:
         """Write what has been noted. What cannot be written now stays for the next flush."""
         async with self._writing:
-            while changes := list(self._unwritten.items())[:_WRITES_AT_ONCE]:
+            while changes := list(islice(self._unwritten.items(), _WRITES_AT_ONCE)):
                 if not all(await asyncio.gather(*(self._write(id, value) for id, value in changes))):
                     return
 

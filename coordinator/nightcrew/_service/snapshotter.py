@@ -1,0 +1,73 @@
+"""When a team's state is saved, and starting from what was saved. No fault here may stop the team."""
+
+import asyncio
+import logging
+import sys
+import time
+from hashlib import blake2b
+from pathlib import Path
+
+import msgspec
+
+from nightcrew._connection import Connection
+from nightcrew._core.freezing import freeze, thaw
+from nightcrew._core.ledger import Ledger
+from nightcrew._core.state import State
+from nightcrew._core.team import TEAM
+from nightcrew._protocol import limits
+from nightcrew._store.log import Log
+from nightcrew._store.snapshots import Snapshot, Snapshots
+
+_REST = 50  # times as long as the last snapshot took to make and store, before the next
+_RETRY_S = 30.0
+_log = logging.getLogger(__name__)
+
+
+def _code() -> str:
+    digest = blake2b(f"{sys.version_info[:2]} {msgspec.__version__}".encode(), digest_size=8)
+    for package in ("_core", "_protocol"):
+        for source in sorted((Path(__file__).parents[1] / package).glob("*.py")):
+            digest.update(source.read_bytes())
+    return digest.hexdigest()
+
+
+_CODE = _code()  # Now, since an upgrade may replace the files under a running coordinator.
+
+
+class Snapshotter:
+    def __init__(self, connection: Connection, team: str, log: Log) -> None:
+        self._team, self._snapshots = team, Snapshots(connection, team, log, _CODE)
+        self._saved_events, self._not_before = 0, 0.0
+        self._unsaved = asyncio.Queue[tuple[Snapshot, float]]()
+
+    async def latest(self) -> Ledger[State] | None:
+        self._saved_events = 0
+        try:
+            if not (snapshot := await self._snapshots.load()):
+                return None
+            ledger = thaw(snapshot.data, TEAM)
+        except Exception as error:
+            _log.warning("Team %s: ignoring its snapshot, and reading the whole log: %r", self._team, error)
+            return None
+        _log.info("Team %s: starting from its snapshot at entry %d.", self._team, ledger.seq)
+        self._saved_events = ledger.events
+        return ledger
+
+    def offer(self, ledger: Ledger[State]) -> None:
+        """The ledger must hold nothing that is not in the log."""
+        if ledger.events - self._saved_events >= limits.SNAPSHOT_EVENTS and time.monotonic() >= self._not_before:
+            self._saved_events, self._not_before, began = ledger.events, float("inf"), time.monotonic()
+            self._unsaved.put_nowait((Snapshot(ledger.seq, freeze(ledger)), began))
+
+    async def run(self) -> None:
+        while True:
+            await self._save(*await self._unsaved.get())
+
+    async def _save(self, snapshot: Snapshot, began: float) -> None:
+        try:
+            await self._snapshots.save(snapshot)
+        except Exception as error:
+            _log.warning("Team %s: its snapshot was not saved: %r", self._team, error)
+            self._saved_events, self._not_before = 0, time.monotonic() + _RETRY_S
+        else:
+            self._not_before = time.monotonic() + _REST * (time.monotonic() - began)

@@ -1,0 +1,71 @@
+"""A team's latest snapshot, in an object store of its own. It is a cache: the log can always replace it."""
+
+import asyncio
+from typing import NamedTuple
+
+from nats.js import JetStreamContext, api
+from nats.js.errors import BucketNotFoundError, NotFoundError
+
+from nightcrew._connection import Connection
+from nightcrew._protocol import subjects
+from nightcrew._store.log import Log
+from nightcrew._store.streams import delete_stream, jetstream
+
+_NAME = "state"
+_CHUNK_BYTES = 512 * 1024
+_LOAD_S_MAX = 20.0
+
+
+class Unfit(Exception):
+    """There is a snapshot, but not one that may stand in for this log."""
+
+
+class Snapshot(NamedTuple):
+    seq: int
+    data: bytes
+
+
+class Snapshots:
+    """One is labelled with the code that made it, its last entry's number, and that entry's writer token."""
+
+    def __init__(self, connection: Connection, team: str, log: Log, code: str) -> None:
+        self._connection, self._log, self._code = connection, log, code
+        self._bucket = subjects.snapshots_bucket(team)
+
+    async def _label(self, seq: int) -> str:
+        entry = await self._log.get(seq)
+        return f"{self._code} {seq} {entry and entry.writer}"
+
+    async def save(self, snapshot: Snapshot) -> None:
+        js, stream = jetstream(self._connection), f"OBJ_{self._bucket}"
+        try:
+            store = await js.object_store(self._bucket)
+        except BucketNotFoundError:
+            store = await js.create_object_store(self._bucket, replicas=self._connection.replicas)
+        before = (await js.stream_info(stream)).state.last_seq
+        options = api.ObjectMetaOptions(max_chunk_size=_CHUNK_BYTES)
+        await store.put(_NAME, snapshot.data, api.ObjectMeta(_NAME, await self._label(snapshot.seq), options=options))
+        await js.purge_stream(stream, seq=before + 1)  # A save that was cut short leaves chunks behind.
+
+    async def load(self) -> Snapshot | None:
+        try:
+            store = await jetstream(self._connection).object_store(self._bucket)
+            label = (await store.get_info(_NAME)).description or ""
+        except NotFoundError:
+            return None
+        code, seq, _ = label.split()
+        if code != self._code:
+            raise Unfit("another release made it")
+        if label != await self._label(int(seq)):
+            raise Unfit("it was made from another log")
+        if not await self._log.is_whole():
+            raise Unfit("the log has a gap")
+        async with asyncio.timeout(_LOAD_S_MAX):
+            found = await store.get(_NAME)  # This checks its digest.
+        if found.info.description != label:
+            return await self.load()
+        return Snapshot(int(seq), found.data or b"")
+
+    @staticmethod
+    async def delete(js: JetStreamContext, team: str) -> None:
+        await delete_stream(js, f"OBJ_{subjects.snapshots_bucket(team)}")

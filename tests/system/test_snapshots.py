@@ -1,0 +1,82 @@
+"""A snapshot only ever saves time: whatever is wrong with one, the team is what its log says."""
+
+import os
+import pickle
+
+import pytest
+from nats.js import api
+from nats.js.errors import NotFoundError
+
+from nightcrew._core.freezing import thaw
+from nightcrew._core.team import TEAM
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import limits, subjects
+from nightcrew._store.streams import jetstream
+from tests.system.rig import call, eventually, refused, store
+
+TEAMS = ("sound", "damaged", "garbled", "outdated", "foreign", "gap")
+
+
+def fill(machine, team):
+    call(machine, c.CreateTeam(team))
+    call(machine, c.AddTask("First"), team=team)
+    plan = machine.folder / f"{team}.md"
+    plan.write_text("".join(f"- [ ] Price item {number}\n" for number in range(limits.SNAPSHOT_EVENTS)))
+    machine.json("plan", "import", plan, "--team", team)
+
+
+async def saved(js, team):
+    try:
+        return await (await js.object_store(subjects.snapshots_bucket(team))).get("state")
+    except NotFoundError:
+        return None
+
+
+async def test_a_start_reads_the_tail_alone_unless_the_snapshot_is_unfit(own):
+    async with store(own) as connection:
+        await connection.wait_until_up(30)
+        js = jetstream(connection)
+        for team in TEAMS:
+            fill(own, team)
+        found = {team: await eventually(lambda team=team: saved(js, team)) for team in TEAMS}
+        for team in TEAMS:
+            call(own, c.ClaimTask("T1"), team=team)
+        before = {team: call(own, c.ListTasks("open", limit=5), team=team) for team in TEAMS}
+
+        async def put(team, data, label):
+            bucket = await js.object_store(subjects.snapshots_bucket(team))
+            await bucket.put("state", data, api.ObjectMeta(description=label))
+
+        await js.delete_msg(f"OBJ_{subjects.snapshots_bucket('damaged')}", 1)
+        await js.publish(f"$O.{subjects.snapshots_bucket('damaged')}.C.{found['damaged'].info.nuid}", b"noise")
+        await put("garbled", found["garbled"].data[:-100], found["garbled"].info.description)
+        await put("outdated", found["outdated"].data, "0" + found["outdated"].info.description)
+        await put("foreign", found["sound"].data, found["sound"].info.description)
+        await js.delete_msg(subjects.log_stream("gap"), 2)
+        own.kill("coordinator")
+
+        for team in TEAMS[:-1]:
+            assert call(own, c.ListTasks("open", limit=5), team=team) == before[team]
+        with refused("log_unreadable"):
+            call(own, c.ShowTeam(), team="gap")
+        said = own.home.log_file("coordinator").read_text()
+        assert [team for team in TEAMS if f"Team {team}: starting from its snapshot" in said] == ["sound"]
+        assert [team for team in TEAMS if f"Team {team}: ignoring its snapshot" in said] == list(TEAMS[1:])
+
+        async def replaced():
+            return (await saved(js, "outdated")).info.description[:16] == found["sound"].info.description[:16]
+
+        await eventually(replaced)
+        call(own, c.DeleteTeam("sound"))
+        assert await saved(js, "sound") is None
+
+
+class Running:
+    def __reduce__(self):
+        return os.getcwd, ()
+
+
+@pytest.mark.parametrize("data", [pickle.dumps(Running()), b"cnightcrew._core.freezing\nio\n."])
+def test_a_snapshot_can_name_nothing_but_the_states_classes(data):
+    with pytest.raises(pickle.UnpicklingError, match="no part of a ledger"):
+        thaw(data, TEAM)
