@@ -18,7 +18,7 @@ from nightcrew_agents._plans import keys, order, timing
 from nightcrew_agents._plans.inference import Text, Tree, infer
 from nightcrew_agents._plans.links import Node, Sheet, link
 from nightcrew_agents._plans.origins import follow_moves
-from nightcrew_agents._plans.report import Report
+from nightcrew_agents._plans.report import Report, only_looks
 from nightcrew_agents._plans.sending import check_size
 from nightcrew_agents._text import several
 
@@ -48,8 +48,9 @@ class Draft:
         self.by_key = {node.key: node for node in self.nodes}
         open_nodes = [node for node in self.nodes if node.is_open]
         check_size(sum(not node.item.container for node in open_nodes))
-        self.inferred = _inferred(open_nodes, tree) if tree else {}
         self._pattern = cache(lambda typed: _pattern(project, typed))
+        self._files = {node: self._stated(node) for node in open_nodes}
+        self.inferred = _inferred(self._files, tree) if tree else {}
         self.tasks = timing.passed_on([self._planned(node) for node in open_nodes])
         self.origins = {origin: None for sheet in sheets if sheet.whole for origin in sheet.origins}
         self.gone = [
@@ -109,7 +110,7 @@ class Draft:
             container=item.container,
             after=(*(other.key for other in node.after), *dict.fromkeys(node.board_after)),
             parent=node.parent.key if node.parent else node.board_parent,
-            files=tuple(dict.fromkeys((*self._stated(node), *self.inferred.get(node.key, ())))),
+            files=tuple(dict.fromkeys((*self._files[node], *self.inferred.get(node.key, ())))),
             **options,
         )
 
@@ -132,8 +133,6 @@ class Draft:
                     hint = "Give patterns from the repository's root. Nothing was imported."
                     raise Refused(refusal.code, f"{node.item.where}: {refusal.message}", hint) from None
                 self.warnings.append(f"{node.item.where}: {refusal.message} It is left out.")
-        if node.key in self.inferred:
-            self.inferred[node.key] = [pattern for pattern in self.inferred[node.key] if pattern not in patterns]
         return patterns
 
     def _warn_of_the_board(self) -> None:
@@ -167,11 +166,23 @@ def _labels(sheets: Sequence[Sheet]) -> list[str]:
     return [sheet.origin for sheet in sheets]
 
 
-def _inferred(nodes: Sequence[Node], tree: Tree) -> dict[str, list[str]]:
-    """A task that is to change nothing only reads the files that it names."""
-    wanted = [n for n in nodes if n.item.infer and not (n.item.container or n.item.options.get("no_change"))]
-    found = infer([Text(f"{node.item.title}\n{node.item.body}", node.sheet.file) for node in wanted], tree)
-    return {node.key: patterns for node, patterns in zip(wanted, found, strict=True)}
+def _inferred(stated: Mapping[Node, list[str]], tree: Tree) -> dict[str, list[str]]:
+    """A task that is to change nothing only reads the files that it names. One that names none has its group's."""
+    wanted = [node for node in stated if node.item.infer and not node.item.options.get("no_change")]
+    texts = [Text(f"{node.item.title}\n{node.item.body}", node.sheet.file) for node in wanted]
+    found = dict(zip(wanted, infer(texts, tree), strict=True))
+
+    def of_its_group(node: Node) -> list[str]:
+        group = node.parent
+        if stated[node] or only_looks(node.item.title) or not (group and group.item.container):
+            return []
+        return list(dict.fromkeys([*stated[group], *found.get(group, ())]))
+
+    return {
+        node.key: [pattern for pattern in found[node] or of_its_group(node) if pattern not in stated[node]]
+        for node in wanted
+        if not node.item.container
+    }
 
 
 def _pattern(project: Project, typed: str) -> str:

@@ -19,8 +19,12 @@ _LOOKS_ONLY = re.compile(
 )
 
 
+def only_looks(title: str) -> bool:
+    return bool(_LOOKS_ONLY.match(title))
+
+
 def seems_to_change_nothing(task: Planned) -> bool:
-    return not (task.files or task.container or task.no_change) and bool(_LOOKS_ONLY.match(task.title))
+    return not (task.files or task.container or task.no_change) and only_looks(task.title)
 
 
 class Report:

@@ -1,0 +1,59 @@
+"""Plans in a folder, imported into a team in memory as `plan import` does it."""
+
+from nightcrew._project import Project
+from nightcrew._protocol import commands as c
+from nightcrew._protocol import plans
+from nightcrew_agents._plans.draft import Draft
+from nightcrew_agents._plans.inference import Tree
+from nightcrew_agents._plans.origins import read_sheets
+from nightcrew_agents._plans.sending import stage
+from tests.core.world import REPO, World
+
+
+class Desk:
+    def __init__(self, root):
+        self.root, self.world, self.tree = root, World(), []
+        self.call = lambda command, request_id=None: self.world.person(command)
+
+    def write(self, name, text):
+        (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / name).write_text(text, encoding="utf-8")
+        return name
+
+    def draft(self, *names):
+        sheets = read_sheets([str(self.root / name) for name in names], self.root, None)
+        board = {task.source: task for task in self.call(plans.ListSourced(REPO)).items}
+        project = Project(self.root, "shop", REPO)
+        return Draft(sheets, project, Tree(self.tree), board, lambda id: id in self.world.state.board.tasks)
+
+    def report(self, *names):
+        draft = self.draft(*names)
+        return draft.report(draft.names())
+
+    def lines(self, *names):
+        """Each open task in a line, and then `!` for each warning."""
+        report = self.report(*names)
+        return [_line(task) for task in report.value()["tasks"]] + [f"! {warning}" for warning in report.warnings]
+
+    def imported(self, *names):
+        """The counts that are not nought."""
+        draft = self.draft(*names)
+        with draft.blaming():
+            counts = self.call(plans.ImportPlan(stage(self, REPO, draft.to_send()), len(draft.to_send())))
+        return {field: getattr(counts, field) for field in counts.__struct_fields__ if getattr(counts, field)}
+
+    def tasks(self):
+        return self.call(c.ListTasks()).items
+
+
+def _line(task):
+    facts = {
+        "group": task["container"],
+        f"in {task['parent']}": task["parent"],
+        f"after {' '.join(task['after'])}": task["after"],
+        " ".join(task["files"]): task["files"],
+        "held": task["hold"],
+        "no change": task["no_change"],
+        f"P{task['priority']}": task["priority"] != 2,
+    }
+    return " | ".join([task["id"], *(fact for fact, holds in facts.items() if holds)])
