@@ -174,6 +174,7 @@ def _work(task: views.Task) -> list[str]:
     saved = task.checkpoint
     facts = [
         "edit nothing until a plan is approved (task_update propose)" if unplanned else "",
+        *(f"{key} {name}" for key in ("role", "model", "skill") if (name := getattr(task, key))),
         f"gates {several(task.gates, 10)}" if task.gates else "",
         f"checkpoint {quote(checkpoint_line(saved), 200)}" if saved else "",
         f"kept local {quote(several(saved.kept_local), 200)}" if saved and saved.kept_local else "",

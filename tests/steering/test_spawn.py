@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from nightcrew._home import write_file
 from nightcrew._protocol import commands as c
 from nightcrew_agents._spawn.order import keeper_of, stop_workers
 from tests.support import BIN, git, until
@@ -90,11 +91,15 @@ def test_a_real_cli_joins_under_its_name_and_role_in_a_detached_session(night, b
     env = rig.env | tmux.env
     box.json("install", "claude", "--yes", env=env)
     rig.trust(night.repo)
+    write_file(rig.home / ".claude/agents/qa.md", b"---\ntools: Read, Bash\nmodel: haiku\n---\nDoubt everything.")
     answer = box.json(
         "spawn", "claude", "--name", "rita", "--role", "qa", "--prompt", "Review it", cwd=night.repo, env=env
     )
     assert answer["attach"] == f"tmux attach -t nightcrew-{box.team}"
     until(lambda: "On it." in tmux("capture-pane", "-p", "-t", answer["started"][0]["window"]), 60)
+    first = rig.stub.requests[0]
+    assert first.saw("Doubt everything.") and "haiku" in first.body["model"]
+    assert {tool["name"] for tool in first.body["tools"]} & {"Read", "Bash", "Edit", "Write"} == {"Read", "Bash"}
     until(
         lambda: ("rita", "claude", ["qa"]) in [(a.name, a.runtime, a.roles) for a in night.call(c.ListAgents()).items]
     )

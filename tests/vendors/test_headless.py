@@ -166,7 +166,7 @@ def test_a_run_can_edit_and_test_and_no_more_whatever_the_repository_and_the_tas
 
     first = rig.stub.requests[0]
     assert first.saw("/init the project") and first.saw("@secret.txt") and not rig.stub.saw("swordfish")
-    assert first.saw("First read AGENTS.md") == (vendor != "gemini")
+    assert first.text.count("Be brief.") == 1
     assert "task_update" in json.dumps(first.body)
     assert bench.changes() == [*changes, "?? new.txt"] and not bench.marker.exists()
     assert settings_of(rig) == before

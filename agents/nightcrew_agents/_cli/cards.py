@@ -96,6 +96,9 @@ def _work(item: views.Task) -> dict[str, Text | str | None]:
     flags = {"plan first": item.plan_first, "may change nothing": item.no_change, "fixes its base": item.fixes_base}
     saved = item.checkpoint
     return {
+        "role": item.role,
+        "model": item.model,
+        "skill": item.skill,
         "gates": ", ".join(item.gates),
         "terms": ", ".join(words for words, given in flags.items() if given),
         "checkpoint": checkpoint_line(saved) if saved else None,

@@ -5,6 +5,7 @@ import shutil
 from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
@@ -19,6 +20,7 @@ from nightcrew_agents._cli.inputs import text_or_stdin, words
 from nightcrew_agents._cli.output import say
 from nightcrew_agents._cli.run import Run
 from nightcrew_agents._cli.work import changed_options, with_worker_options, worker_options
+from nightcrew_agents._roles.definition import Role
 from nightcrew_agents._runtimes import SESSION_VARIABLES
 from nightcrew_agents._spawn import starting, windows
 from nightcrew_agents._spawn.order import Order
@@ -128,19 +130,41 @@ def _teammates(
     if run.project is None:
         raise Refused("outside_repo", f"{run.cwd} is not in a team's repository.", "Run `nightcrew init` in one.")
     text, roles = text_or_stdin(prompt or ""), _roles(given)
-    if "\0" in text or len(text.encode(errors="replace")) > _PROMPT_BYTES_MAX:
+    role, model, part = _casting(run.project.root, runtime, roles, given["model"])
+    if "\0" in text or len((part + text).encode(errors="replace")) > _PROMPT_BYTES_MAX:
         raise Refused("too_large", "The prompt is over 100 KB, or is not text.", "Put it in a file, and name the file.")
     program, env = cli.program(_environment()), cli.environment(_environment())
     if not cli.is_wired(Home.current()):
         say(f"Warning: {runtime} may not join, as its settings lack nightcrew's. Run `nightcrew install {runtime}`.")
 
     def launch(name: str) -> tuple[list[str], dict[str, str]]:
-        role = f" Your role: {', '.join(roles)}." if roles else ""
+        named = f" Your role: {', '.join(roles)}." if roles else ""
         then = text or "Use the nightcrew tools: read your inbox, then claim a task that fits you and do it."
-        first = f"You are {name}, a teammate on the nightcrew team {run.team}.{role}\n\n{then}"
-        return cli.argv(program, first), env | {"NIGHTCREW_AGENT": name}
+        first = f"You are {name}, a teammate on the nightcrew team {run.team}.{named}"
+        whole = "\n\n".join(filter(None, [first, cli.literal(part), then]))
+        return cli.argv(program, whole, role, model), env | {"NIGHTCREW_AGENT": name}
 
     return run.team, launch
+
+
+def _casting(
+    checkout: Path, runtime: str, names: tuple[str, ...], model: str | None
+) -> tuple[Role | None, str | None, str]:
+    """The first of the roles that has a definition, the model to use, and what to tell the teammate."""
+    from nightcrew_agents._roles import fitting
+    from nightcrew_agents._roles.finding import find_role, find_skill
+
+    defined = [role for name in names if (role := find_role(name, [checkout]))]
+    if not defined:
+        return None, model, ""
+    role, *others = defined
+    model, remarks = (model, []) if model else fitting.chosen_model(runtime, role)
+    skills = [skill for name in role.skills if (skill := find_skill(name, [checkout]))]
+    remarks += fitting.shortfalls(role, runtime, interactive=True) + fitting.missing_skills(role, skills)
+    remarks += [f"Only one role's file is used, so {other.name} is only a name on the roster." for other in others]
+    say("\n".join([f"The role {role.name} is {role.origin}.", *remarks]))
+    reading = [f"Read and follow the skill in {skill.file}." for skill in skills]
+    return role, model, "\n\n".join([fitting.role_text(role), *reading])
 
 
 def _report(started: list[dict[str, Any]], attach: str | None, worker: bool) -> str:

@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 _NEEDS = "Who may claim it"
 _CHECKS = "How it is checked"
+_RUN = "How it is done"
 
 Id = Annotated[str, Argument(metavar="ID", help="The task's id: T1, t1 or 1.")]
 Body = Annotated[str | None, Option(metavar="TEXT", help="What to do, or `-` to read it from stdin.")]
@@ -26,6 +27,11 @@ NeedsRole = Annotated[
 NotRuntimeOf = Annotated[
     list[str] | None, Option(metavar="ID", help="Not the runtime that did that task.", rich_help_panel=_NEEDS)
 ]
+Role = Annotated[
+    str | None, Option(metavar="NAME", help="The role in .claude/agents/NAME.md, for any vendor.", rich_help_panel=_RUN)
+]
+Model = Annotated[str | None, Option(metavar="NAME", help="The model that a worker uses.", rich_help_panel=_RUN)]
+Skill = Annotated[str | None, Option(metavar="NAME", help="An installed skill to follow.", rich_help_panel=_RUN)]
 Gates = Annotated[
     list[str] | None,
     Option("--gate", metavar="NAME", help="A gate of .nightcrew.toml to pass. Repeatable.", rich_help_panel=_CHECKS),

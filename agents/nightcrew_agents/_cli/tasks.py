@@ -24,6 +24,7 @@ from nightcrew_agents._cli.task_options import (
     Gates,
     Hold,
     Id,
+    Model,
     NeedsRole,
     NeedsRuntime,
     NoChange,
@@ -33,6 +34,8 @@ from nightcrew_agents._cli.task_options import (
     PlanFirst,
     Priority,
     Reason,
+    Role,
+    Skill,
     Status,
     To,
 )
@@ -50,6 +53,9 @@ _CLEARED: dict[str, Any] = {
     "not_before": None,
     "parent": None,
     "base": None,
+    "role": None,
+    "model": None,
+    "skill": None,
     "gates": (),
     "plan_first": False,
     "no_change": False,
@@ -94,6 +100,14 @@ def _gates(run: Run) -> "SessionGates":
     return SessionGates(run.door, run.project, on_gate=lambda name: say(f"Running the gate {name}."))
 
 
+def _warn_of_casting(run: Run, task: views.Task) -> None:
+    if task.role or task.skill or task.model:
+        from nightcrew_agents._roles.sessions import warnings
+
+        for warning in warnings(task, run.project.root if run.project else run.cwd):
+            say(f"Warning: {warning}")
+
+
 def add(
     run: Write,
     title: Annotated[str, Argument(metavar="TITLE", help="One line on what is to be done.")],
@@ -109,6 +123,9 @@ def add(
     needs_runtime: NeedsRuntime = None,
     needs_role: NeedsRole = None,
     not_runtime_of: NotRuntimeOf = None,
+    role: Role = None,
+    model: Model = None,
+    skill: Skill = None,
     gates: Gates = None,
     plan_first: PlanFirst = False,
     no_change: NoChange = False,
@@ -116,6 +133,7 @@ def add(
 ) -> None:
     """Add a task to the board."""
     plain = {"priority": priority, "parent": parent, "base": base, "to": to}
+    plain |= {"role": role and role.removeprefix("@"), "model": model, "skill": skill and skill.removeprefix("/")}
     fields = _given(run, body=body, after=after, files=files, not_before=not_before, **plain)
     needs = views.Needs(**_needs(needs_runtime, needs_role, not_runtime_of))
     fields |= _checks(gates, plan_first=plan_first, no_change=no_change, fixes_base=fixes_base)
@@ -124,6 +142,7 @@ def add(
         _gates(run).before_adding(command)
     task = run.write(command)
     _report(run, "Added", task)
+    _warn_of_casting(run, task)
     if run.project and not run.door.who.incarnation:
         from nightcrew_agents._handoff.warning import unseen_work
 
@@ -151,6 +170,9 @@ def edit(
     needs_runtime: NeedsRuntime = None,
     needs_role: NeedsRole = None,
     not_runtime_of: NotRuntimeOf = None,
+    role: Role = None,
+    model: Model = None,
+    skill: Skill = None,
     gates: Gates = None,
     plan_first: PlanFirst = False,
     no_change: NoChange = False,
@@ -158,6 +180,7 @@ def edit(
 ) -> None:
     """Change a task. Each option replaces its field, and the rest stay."""
     plain = {"title": title, "priority": priority, "parent": parent, "base": base, "to": to}
+    plain |= {"role": role and role.removeprefix("@"), "model": model, "skill": skill and skill.removeprefix("/")}
     fields = _cleared(clear) | _given(run, body=body, after=after, files=files, not_before=not_before, **plain)
     if needs := _needs(needs_runtime, needs_role, not_runtime_of):
         fields["needs"] = replace(fields.get("needs") or run.door.call(c.ShowTask(id)).needs, **needs)
@@ -166,7 +189,9 @@ def edit(
         _gates(run).check_names(id, fields["gates"])
     if not fields and not hold:
         raise Refused("bad_usage", "No change was given.", "See `nightcrew task edit --help`.")
-    _report(run, "Edited", run.write(c.EditTask(id, repo=run.repo, hold=hold, **fields)))
+    task = run.write(c.EditTask(id, repo=run.repo, hold=hold, **fields))
+    _report(run, "Edited", task)
+    _warn_of_casting(run, task)
 
 
 def _cleared(fields: list[str] | None) -> dict[str, Any]:
@@ -234,6 +259,10 @@ def claim(
         lines.append(f"Leased with it: {several(task.files)}")
     if task.awaits_plan:
         lines.append(f"Edit nothing until a plan is approved: `nightcrew task propose {task.id} PLAN`.")
+    if task.role or task.skill:
+        from nightcrew_agents._roles.sessions import advice
+
+        lines += advice(task, run.project.root if run.project else run.cwd)
     if task.body or task.notes:
         lines.append(f"`nightcrew task show {task.id}` has its {'notes' if task.notes else 'description'}.")
     run.out.answer(task, "\n".join(lines))

@@ -46,7 +46,9 @@ def worker_options(
     name: Annotated[str | None, _text("NAME", "Its name on the team. By default, from its runtime and host.")] = None,
     command: Annotated[str | None, _text("CMD", "For exec, the shell line to run; otherwise the CLI's path.")] = None,
     repo: Annotated[list[str] | None, _text("PATH", "A clone to work in; by default this one. Repeatable.")] = None,
-    role: Annotated[list[str] | None, _text("ROLE", "A role that it has. Repeatable.")] = None,
+    role: Annotated[
+        list[str] | None, _text("ROLE", "A role that it has, as in .claude/agents/ROLE.md. Repeatable.")
+    ] = None,
     drain: Annotated[bool, _flag("--drain", "Exit when no task is ready, running or about to be.", _WHEN)] = False,
     until: Annotated[str | None, _text("TIME", "Stop then: a time such as 08:00, or a duration.", _WHEN)] = None,
     hours: Annotated[

@@ -28,6 +28,7 @@ class Call:
     def __init__(self, door: Door, project: Project | None, cwd: Path, patience_s: float | None = None) -> None:
         self.door, self.project, self.cwd = door, project, cwd
         self.repo = project.repo if project else None
+        self.checkout = project.root if project else cwd
         self.held = ExitStack()  # closed once the reply is ready, or the call is cancelled
         self.handed: list[str] = []  # mail in the reply, to be marked read unless the call is cancelled
         self.gated = bool(project and project.gates_file)

@@ -13,6 +13,7 @@ from nightcrew_agents._handoff.warning import unseen_work
 from nightcrew_agents._mcp import handoff
 from nightcrew_agents._mcp.tool import REPLY_BYTES_MAX as ROOM
 from nightcrew_agents._mcp.tool import Call, Tool, Words, needed, wait_ms, words
+from nightcrew_agents._roles.sessions import advice, warnings
 from nightcrew_agents._text import counted, left_to_the_worker, recipient_line, several
 
 _LISTED_MAX = 100
@@ -96,7 +97,7 @@ class TaskAdd(Tool):
     claim. `to`: a name or @group. `priority`: 0 (most urgent) to 4. `start_in`: a duration. `hold`: not claimable yet.
     `runtimes`, `roles`: what its claimer must be. `gates`: checks named in .nightcrew.toml that it must pass.
     `plan_first`: no edits until a plan is approved. `no_change`: it need change no file. `fixes_base`: it mends failing
-    gates."""
+    gates. `role` (of .claude/agents), `model`, `skill`: what it is done with."""
 
     title: str
     body: str = ""
@@ -113,6 +114,9 @@ class TaskAdd(Tool):
     plan_first: bool = False
     no_change: bool = False
     fixes_base: bool = False
+    role: str | None = None
+    model: str | None = None
+    skill: str | None = None
 
     def run(self, call: Call) -> str:
         command = c.AddTask(
@@ -131,12 +135,17 @@ class TaskAdd(Tool):
             plan_first=self.plan_first,
             no_change=self.no_change,
             fixes_base=self.fixes_base,
+            role=self.role or None,
+            model=self.model or None,
+            skill=self.skill or None,
         )
         if command.gates or call.gated:
             call.gates().before_adding(command)
         task = call.door.call(command)
         unseen = call.project and not call.door.who.incarnation and unseen_work(call.project.root, call.door.team, task)
-        return f"Added {text.task_line(task)}" + (f"\n{unseen}" if unseen else "")
+        return "\n".join(
+            [f"Added {text.task_line(task)}", *([unseen] if unseen else []), *warnings(task, call.checkout)]
+        )
 
 
 class TaskClaim(Tool):
@@ -148,7 +157,9 @@ class TaskClaim(Tool):
 
     def run(self, call: Call) -> str:
         command = c.ClaimTask(self.id or None, (call.repo,) if call.repo else ())
-        return "Claimed " + text.task_in_full(call.door.call(command, wait_ms=wait_ms(self.wait)), ROOM - 10)
+        task = call.door.call(command, wait_ms=wait_ms(self.wait))
+        how = "".join(f"\n{line}" for line in advice(task, call.checkout))
+        return f"Claimed {text.task_in_full(task, ROOM - 10 - text.size(how))}{how}"
 
 
 class TaskUpdate(Tool):

@@ -5,8 +5,12 @@ from collections.abc import Callable
 from nightcrew._home import Home
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._install.plan import Plan
+from nightcrew_agents._roles.definition import Role
+from nightcrew_agents._roles.fitting import only_reads, withheld
 from nightcrew_agents._runtimes.gemini import waiter_marker
 from nightcrew_agents._runtimes.headless.base import Choices
+from nightcrew_agents._runtimes.headless.claude import role_arguments
+from nightcrew_agents._runtimes.headless.gemini import escaped
 from nightcrew_agents._runtimes.headless.vendor import Vendor, without_session
 from nightcrew_agents._runtimes.wiring.known import WIRINGS
 
@@ -32,8 +36,20 @@ class Interactive:
     def environment(self, env: dict[str, str]) -> dict[str, str]:
         return without_session(env)
 
-    def argv(self, program: str, prompt: str) -> list[str]:
-        return [program, *self._vendor.chosen_arguments(), *_WITH_PROMPT[self._name](prompt)]
+    def argv(self, program: str, prompt: str, role: Role | None = None, model: str | None = None) -> list[str]:
+        chosen = self._vendor.chosen_arguments(model)
+        return [program, *self._limits(role), *chosen, *_WITH_PROMPT[self._name](prompt)]
+
+    def literal(self, text: str) -> str:
+        """For a part of the prompt that the person did not type, and in which @path means nothing."""
+        return escaped(text) if self._name == "gemini" else text
+
+    def _limits(self, role: Role | None) -> list[str]:
+        """Gemini takes rules only from a file, in place of the person's own, so it is given none."""
+        if self._name == "codex":
+            search = ["-c", 'web_search="disabled"'] * ("WebSearch" in withheld(role))
+            return ["--sandbox", "read-only"] * only_reads(role) + search
+        return role_arguments(role) if self._name == "claude" else []
 
     def is_wired(self, home: Home) -> bool:
         plan = Plan(home)

@@ -16,7 +16,8 @@ from nightcrew_agents._git.bases import Base, read_base
 from nightcrew_agents._git.program import GitFailed
 from nightcrew_agents._git.repository import LOCAL
 from nightcrew_agents._runtimes.headless.base import Headless, Outcome
-from nightcrew_agents._text import several
+from nightcrew_agents._text import one_line, several
+from nightcrew_agents._worker.casting import Casting, cast
 from nightcrew_agents._worker.claim import Claim, Failed, Released
 from nightcrew_agents._worker.lander import Conflict, Lander, settle
 from nightcrew_agents._worker.prompt import conflict_advice
@@ -146,13 +147,14 @@ class Job:
         resumes_finished = bool(task.checkpoint and task.checkpoint.finished and task.checkpoint.commit == earlier)
         self._ready_to_land = resumes_finished and not conflicts
         claim.tell(f"working in {worktree.path}{', from earlier work' if earlier else ''}")
+        casting = await self._cast(worktree, base)
         await self._set_up(worktree, base)
         feedback = "\n\n".join(filter(None, [task.reason, conflict_advice(conflicts) if conflicts else ""]))
         for _ in range(_CONFLICTS_MAX):
             if not self._ready_to_land:
-                await self._run(worktree, base, feedback)
+                await self._run(worktree, base, casting, feedback)
             if not (task.repair or await worktree.has_work()):
-                return await self._complete_unchanged(worktree, base)
+                return await self._complete_unchanged(worktree, base, casting)
             try:
                 landing = await Lander(claim, worktree, base.name).land()
             except Conflict as conflict:
@@ -177,6 +179,20 @@ class Job:
                 await self._post.call(c.HoldTask(claim.id, reason))
                 raise Released(reason)
 
+    async def _cast(self, worktree: Worktree, base: Base) -> Casting:
+        """No run could mend a missing role or skill, so the task waits for a person and spends no attempt."""
+        claim = self._claim
+        try:
+            casting = await cast(self._site, base, claim.task, worktree.path)
+        except GitFailed:
+            raise
+        except Refused as refusal:
+            await self._post.call(c.HoldTask(claim.id, one_line(f"{refusal.message} {refusal.hint}", 250)))
+            raise Released(refusal.message) from None
+        for line in [f"with {casting}"] * bool(str(casting)) + casting.remarks:
+            claim.tell(line)
+        return casting
+
     async def _set_up(self, worktree: Worktree, base: Base) -> None:
         """If it fails on earlier work, or on the base that this task is to fix, mending that is the run's job."""
         claim = self._claim
@@ -188,14 +204,14 @@ class Job:
                 raise Refused("setup_failed", refusal.message, "It fails with no work there, so mend it.") from None
             self._setup_fault, self._ready_to_land = refusal.message, False
 
-    async def _run(self, worktree: Worktree, base: Base, feedback: str) -> None:
+    async def _run(self, worktree: Worktree, base: Base, casting: Casting, feedback: str) -> None:
         """Returns only if the run finished, and its work is saved and ready to land."""
         claim = self._claim
         await worktree.start_recording()
         await self._save()
         await self._drop_notices()
         feedback = "\n\n".join(filter(None, [feedback, self._setup_fault]))
-        outcome = self._last_run = await run_once(claim, self._runtime, worktree, base, feedback, self._save)
+        outcome = self._last_run = await run_once(claim, self._runtime, worktree, base, casting, feedback, self._save)
         try:
             await self._save(last=True)
         except OSError:
@@ -239,9 +255,9 @@ class Job:
         if stale := tuple(message.id for message in unread.items if message.kind not in ("mail", "shutdown")):
             await self._post.call(c.MarkRead(stale))
 
-    async def _complete_unchanged(self, worktree: Worktree, base: Base) -> None:
+    async def _complete_unchanged(self, worktree: Worktree, base: Base, casting: Casting) -> None:
         claim, task = self._claim, self._claim.task
-        if not (task.no_change or task.children):
+        if not (task.no_change or task.children or casting.needs_no_change):
             local = f" These stay local and do not count: {several(worktree.journal.kept_local)}." * bool(
                 worktree.journal.kept_local
             )

@@ -47,11 +47,13 @@ def write_prompt(
     *,
     resumed: bool,
     feedback: str,
+    casting: str = "",
 ) -> str:
     must_pass = f"It must pass {' and '.join(f'`{gate.command}`' for gate in gates)}. " if gates else ""
     parts = [
         _OPENING.format(name=name, team=team),
         _TO_PLAN if task.awaits_plan else _TO_WORK.format(gates=must_pass),
+        casting,
         f"Task {task.id}: {printable(task.title)}",
         printable(task.body),
         f"Its files: {several(task.files, 50)}" if task.files else "",

@@ -13,23 +13,26 @@ from nightcrew_agents._children import run_child
 from nightcrew_agents._git.bases import Base
 from nightcrew_agents._git.program import GitFailed
 from nightcrew_agents._runtimes.headless.base import HANDOUTS, Headless, Outcome, RunSpec
+from nightcrew_agents._worker.casting import Casting
 from nightcrew_agents._worker.claim import Claim
 from nightcrew_agents._worker.prompt import task_json, write_prompt
 from nightcrew_agents._worker.reports import hand_over, tasks_before
 from nightcrew_agents._worker.worktree import Worktree
 
 
-async def _spec(claim: Claim, worktree: Worktree, base: Base, scratch: Path, feedback: str) -> RunSpec:
+async def _spec(
+    claim: Claim, worktree: Worktree, base: Base, casting: Casting, scratch: Path, feedback: str
+) -> RunSpec:
     post, task, gates = claim.post, claim.task, base.gates
     before = await tasks_before(post, task)
     reports = await asyncio.to_thread(hand_over, before, scratch / HANDOUTS)
     checks = [*gates.when("teammate_idle"), *gates.when("task_completed", task.gates)]
-    prompt = write_prompt(
-        post.name, post.team, task, reports, checks, resumed=await worktree.has_work(), feedback=feedback
-    )
+    part, resumed = await asyncio.to_thread(casting.hand_over, scratch / HANDOUTS, task), await worktree.has_work()
+    prompt = write_prompt(post.name, post.team, task, reports, checks, resumed=resumed, feedback=feedback, casting=part)
     commands = tuple(gate.command for gate in (gates.setup, *gates.by_name.values()) if gate)
     given = task_json(task, before, feedback)
-    return RunSpec(post.home, worktree.path, scratch, claim.site.env(task), prompt, given, commands, task.awaits_plan)
+    spec = RunSpec(post.home, worktree.path, scratch, claim.site.env(task), prompt, given, commands, task.awaits_plan)
+    return spec._replace(role=casting.role, model=casting.model)
 
 
 async def _every(seconds: float, ended: asyncio.Event, save: Callable[[], Awaitable[None]]) -> None:
@@ -42,12 +45,18 @@ async def _every(seconds: float, ended: asyncio.Event, save: Callable[[], Awaita
 
 
 async def run_once(
-    claim: Claim, runtime: Headless, worktree: Worktree, base: Base, feedback: str, save: Callable[[], Awaitable[None]]
+    claim: Claim,
+    runtime: Headless,
+    worktree: Worktree,
+    base: Base,
+    casting: Casting,
+    feedback: str,
+    save: Callable[[], Awaitable[None]],
 ) -> Outcome:
     """A run that stalls or times out has failed. For one that is interrupted, look at the claim."""
     options, over, ended_now = claim.site.options, asyncio.Event(), asyncio.Event()
     with tempfile.TemporaryDirectory(prefix="run-", dir=worktree.folder, ignore_cleanup_errors=True) as scratch:
-        spec = await _spec(claim, worktree, base, Path(scratch), feedback)
+        spec = await _spec(claim, worktree, base, casting, Path(scratch), feedback)
         launch, reader = await asyncio.to_thread(runtime.launch, spec), runtime.reader(spec)
 
         def follow(line: str) -> None:

@@ -23,6 +23,7 @@ from nightcrew_agents._hooks.launcher import write_launcher
 from nightcrew_agents._runtimes.headless.base import Headless
 from nightcrew_agents._runtimes.headless.known import HEADLESS
 from nightcrew_agents._runtimes.headless.login import ask_login
+from nightcrew_agents._worker.casting import describe_roles
 from nightcrew_agents._worker.claim import Claim
 from nightcrew_agents._worker.job import Ending, Job
 from nightcrew_agents._worker.options import Options
@@ -145,6 +146,8 @@ class Shift:
             base = await read_base(repository, post.team, site.default_base)
             for remote in dict.fromkeys((repository.remote, site.checkpoint_remote)):
                 await repository.check_push(remote, post.team, base.tip)
+            for line in await describe_roles(site, base):
+                post.say(line)
         except Refused as refusal:
             await post.report(
                 key, f"A worker on {post.host} could not start. {refusal.message}", refusal.hint, quietly=True

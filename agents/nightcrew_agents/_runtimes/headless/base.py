@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from nightcrew._home import Home
+from nightcrew_agents._roles.definition import Role
 
 HANDOUTS = "given"  # in a run's scratch folder: files for the model to read, where no commit can take them
 
@@ -28,6 +29,8 @@ class RunSpec(NamedTuple):
     task_json: bytes
     test_commands: tuple[str, ...]  # set-up and the gates, which the model may run
     read_only: bool  # a run that is only to plan
+    role: Role | None = None  # for its tools, which it can only narrow; its prompt is in `prompt`
+    model: str | None = None  # in place of the operator's
 
     @property
     def readable(self) -> list[str]:

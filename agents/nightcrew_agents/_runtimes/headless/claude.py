@@ -8,7 +8,10 @@ from typing import Any
 import msgspec
 
 from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._roles.definition import Role
+from nightcrew_agents._roles.fitting import withheld
 from nightcrew_agents._runtimes.headless.base import Launch, Outcome, Reader, RunSpec
+from nightcrew_agents._runtimes.headless.instructions import instructions
 from nightcrew_agents._runtimes.headless.vendor import EventReader, Vendor, call_line, exit_report, prompt_for
 from nightcrew_agents._runtimes.wiring.base import SERVER
 from nightcrew_agents._runtimes.wiring.claude import ALLOW_RULE
@@ -17,6 +20,7 @@ from nightcrew_agents._runtimes.wiring.known import WIRINGS
 _READING = ("Read", "Glob", "Grep")
 _WORKING = ("Edit", "Write", "NotebookEdit", "Bash", "TaskStop")
 _WEB = ("WebFetch", "WebSearch")
+_WAYS_ROUND = ("NotebookEdit", "Monitor")  # other tools that write a file or run a command
 _MESSAGE_TOKENS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 _MODEL_TOKENS = ("inputTokens", "outputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
 _REFUSALS_OF_A_BAD_LOGIN = 2  # After the first, the CLI may still renew its token.
@@ -93,6 +97,15 @@ def _shell_rules(command: str) -> list[str]:
     return [f"Bash({literal})", f"Bash({literal}:*)"]
 
 
+def role_arguments(role: Role | None) -> list[str]:
+    """What is withheld is named, and not what is allowed, so that the team's tools stay."""
+    if role is None:
+        return []
+    others = [tool for tool in _WAYS_ROUND if not role.allows(tool)]
+    denied = dict.fromkeys((*withheld(role), *others, *role.disallowed))
+    return [f"--disallowedTools={','.join(denied)}"] if denied else []
+
+
 class Claude(Vendor):
     name = "claude"
 
@@ -122,9 +135,10 @@ class Claude(Vendor):
             access = ["--tools", ",".join(_READING + _WORKING + web), "--permission-mode", "acceptEdits"]
         argv = [self.program(spec.env), "-p", "--output-format", "stream-json", "--verbose"]
         argv += ["--setting-sources", "user", "--settings", str(settings_file)]
-        argv += ["--mcp-config", str(servers_file), "--strict-mcp-config", *access, *self.chosen_arguments()]
+        argv += ["--mcp-config", str(servers_file), "--strict-mcp-config", *access]
+        argv += [*role_arguments(spec.role), *self.chosen_arguments(spec.model)]
         env = self.environment(spec) | {"CLAUDE_CODE_DISABLE_FILE_MENTIONS": "1"}
-        prompt = prompt_for(spec, "CLAUDE.md", ".claude/CLAUDE.md", "AGENTS.md")
+        prompt = prompt_for(spec, instructions(spec.worktree))
         return Launch(argv, env, prompt.encode(errors="replace"))
 
     def reader(self, spec: RunSpec) -> Reader:

@@ -11,7 +11,9 @@ from nightcrew._home import write_file
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._hooks.launcher import hook_line
 from nightcrew_agents._install.entries import is_ours
+from nightcrew_agents._roles.fitting import only_reads, withheld
 from nightcrew_agents._runtimes.headless.base import Launch, Outcome, Reader, RunSpec
+from nightcrew_agents._runtimes.headless.instructions import instructions
 from nightcrew_agents._runtimes.headless.vendor import EventReader, Vendor, call_line, exit_report, prompt_for
 from nightcrew_agents._runtimes.wiring.base import SERVER
 from nightcrew_agents._runtimes.wiring.codex_server import list_hooks
@@ -118,13 +120,16 @@ class Codex(Vendor):
             }
         )
         options += _options({"hooks.state": self._trust(spec, [program, *options])})
-        argv = [program, "exec", "--json", *options, *self._access(spec), *self.chosen_arguments()]
-        prompt = prompt_for(spec, "AGENTS.override.md", "AGENTS.md")
+        argv = [program, "exec", "--json", *options, *self._access(spec), *self.chosen_arguments(spec.model)]
+        prompt = prompt_for(spec, instructions(spec.worktree, ("AGENTS.override.md", "AGENTS.md")))
         return Launch(argv, self.environment(spec) | {"TMPDIR": str(temporary)}, prompt.encode(errors="replace"))
 
     def _access(self, spec: RunSpec) -> list[str]:
         settings: dict[str, Any] = {"approval_policy": "never"}
-        if self.choices.full_access and not spec.read_only:
+        read_only = spec.read_only or only_reads(spec.role)
+        if not (self.choices.network or self.choices.full_access) or "WebSearch" in withheld(spec.role):
+            settings["web_search"] = "disabled"
+        if self.choices.full_access and not read_only:
             return ["--sandbox", "danger-full-access", *_options(settings)]
         settings["sandbox_workspace_write"] = {
             "network_access": self.choices.network,
@@ -132,12 +137,10 @@ class Codex(Vendor):
             "exclude_slash_tmp": True,
             "exclude_tmpdir_env_var": False,
         }
-        if not (self.choices.network or self.choices.full_access):
-            settings["web_search"] = "disabled"
         # A command that one of the person's rules allows would run outside the sandbox.
         return [
             "--sandbox",
-            "read-only" if spec.read_only else "workspace-write",
+            "read-only" if read_only else "workspace-write",
             "--ignore-rules",
             *_options(settings),
         ]

@@ -7,6 +7,7 @@ from collections import deque
 
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._runtimes.headless.base import Headless, Launch, Outcome, Reader, RunSpec
+from nightcrew_agents._runtimes.headless.instructions import instructions
 
 _SHELL_SYNTAX = set("|&;<>()$`=*?{~")
 _BUILT_IN = {"cd", "exit", "exec", "if", "for", "while", "case", "export", "set", "trap", "read", ".", ":", "!", "["}
@@ -47,9 +48,10 @@ class Exec(Headless):
 
     def launch(self, spec: RunSpec) -> Launch:
         prompt = spec.scratch / "prompt.txt"
-        prompt.write_text(spec.prompt)
+        prompt.write_text(instructions(spec.worktree) + spec.prompt)
         line = " ".join([self.choices.command or "", *map(shlex.quote, self.choices.extra_args)]).rstrip()
         extra = {"NIGHTCREW_PROMPT_FILE": str(prompt), "NIGHTCREW_MODE": "plan" if spec.read_only else "work"}
+        extra |= {"NIGHTCREW_ROLE": spec.role.name if spec.role else "", "NIGHTCREW_MODEL": spec.model or ""}
         return Launch(["/bin/sh", "-c", line], spec.env | extra, spec.task_json)
 
     def reader(self, spec: RunSpec) -> Reader:

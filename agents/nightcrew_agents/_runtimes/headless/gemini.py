@@ -12,7 +12,9 @@ from nightcrew._home import Home, write_file
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._install.document import Document
 from nightcrew_agents._install.plan import Draft, Plan
+from nightcrew_agents._roles.fitting import TOOLS, withheld
 from nightcrew_agents._runtimes.headless.base import Launch, Outcome, Reader, RunSpec
+from nightcrew_agents._runtimes.headless.instructions import instructions
 from nightcrew_agents._runtimes.headless.vendor import (
     ATTACHING,
     EventReader,
@@ -90,6 +92,16 @@ def _blanks(worktree: Path) -> dict[str, str]:
     return dict.fromkeys(re.findall(r"(?<![\w.-])([\w.-]+)[^\w.=:-]*[=:]", text, re.ASCII), "")
 
 
+def _loads_its_own(worktree: Path, settings: Document) -> bool:
+    names = settings.get(("context", "fileName")) or "GEMINI.md"
+    return any((worktree / name).is_file() for name in ([names] if isinstance(names, str) else names))
+
+
+def escaped(text: str) -> str:
+    """Gemini would put a file's content in the place of each @path."""
+    return text.replace("@", "\\@") + _ESCAPES * ("@" in text)
+
+
 class Gemini(Vendor):
     name = "gemini"
 
@@ -119,8 +131,9 @@ class Gemini(Vendor):
         argv = [self.program(spec.env), "--skip-trust", "--policy", str(policy), "--policy", str(theirs / "policies")]
         argv += ["--allowed-mcp-server-names", SERVER, "--approval-mode", mode, "--output-format", "stream-json"]
         env = _blanks(spec.worktree) | self.environment(spec) | {"GEMINI_CLI_HOME": str(home)}
-        prompt = prompt_for(spec).replace("@", "\\@") + _ESCAPES * ("@" in spec.prompt)
-        return Launch([*argv, *self.chosen_arguments()], env, prompt.encode(errors="replace"))
+        text = prompt_for(spec, "" if _loads_its_own(spec.worktree, draft.document) else instructions(spec.worktree))
+        prompt = escaped(text)
+        return Launch([*argv, *self.chosen_arguments(spec.model)], env, prompt.encode(errors="replace"))
 
     def _settings(self, spec: RunSpec, document: Document) -> dict[str, Any]:
         def without_us(*keys: str) -> list[str]:
@@ -149,6 +162,7 @@ class Gemini(Vendor):
         rules = [
             {"toolName": ["enter_plan_mode", "exit_plan_mode"], **deny},  # Leaving plan mode grants full access.
             {"toolName": _WEB, **(allow if web else deny)},
+            *({"toolName": list(TOOLS[tool]), **deny} for tool in withheld(spec.role)),
         ]
         if spec.read_only:
             return [*rules, {"toolName": ["write_file", "replace", _SHELL], **deny}]

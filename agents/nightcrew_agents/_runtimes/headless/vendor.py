@@ -69,18 +69,14 @@ class Vendor(Headless):
         lines = (*spec.test_commands, *self.choices.allowed_commands)
         return list(dict.fromkeys(form for line in lines for form in _forms(line) if form))
 
-    def chosen_arguments(self) -> list[str]:
-        return [*(["--model", self.choices.model] if self.choices.model else []), *self.choices.extra_args]
+    def chosen_arguments(self, model: str | None = None) -> list[str]:
+        model = model or self.choices.model
+        return [*(["--model", model] if model else []), *self.choices.extra_args]
 
 
-def prompt_for(spec: RunSpec, *instruction_files: str) -> str:
-    """Begins with our words, since a CLI takes only a leading slash for a command.
-
-    A CLI that is kept from a repository's settings does not load its `instruction_files` either.
-    """
-    found = next((name for name in instruction_files if (spec.worktree / name).is_file()), None)
-    pointer = f" First read {found}, which holds this repository's instructions." if found else ""
-    return f"This is an unattended run.{pointer}\n\n{spec.prompt}"
+def prompt_for(spec: RunSpec, instructions: str) -> str:
+    """Begins with our words, since a CLI takes only a leading slash for a command."""
+    return f"This is an unattended run.\n\n{instructions}{spec.prompt}"
 
 
 def call_line(tool: str, arguments: Any) -> str:

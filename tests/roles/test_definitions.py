@@ -1,0 +1,125 @@
+"""Role and skill files as people write them, and what each runtime makes of them."""
+
+import pytest
+
+from nightcrew._home import write_file
+from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._roles.definition import parse_role
+from nightcrew_agents._roles.finding import find_role, find_skill
+from nightcrew_agents._roles.fitting import chosen_model, shortfalls, withheld
+from nightcrew_agents._runtimes.headless.base import Choices
+from nightcrew_agents._runtimes.headless.instructions import instructions
+from nightcrew_agents._runtimes.interactive import Interactive
+
+NOT_YAML = """---
+name: reviewer
+description: Use it when: a diff is ready. <example>user: "look"
+  model: not this one</example>
+tools: Read, Grep  # and no more
+model: "sonnet"
+---
+Review it.
+
+---
+tools: Bash
+"""
+
+
+def role(front_matter):
+    return parse_role("qa", f"---\n{front_matter}\n---\nTest it.".encode(), "qa.md")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_front_matter_need_not_be_yaml(encoding, newline):
+    read = parse_role("reviewer", NOT_YAML.replace("\n", newline).encode(encoding), "file")
+    assert (read.model, read.tools, read.prompt) == ("sonnet", ("Read", "Grep"), "Review it.\n\n---\ntools: Bash")
+
+
+@pytest.mark.parametrize(
+    ("written", "tools"),
+    [
+        ("tools: Read Bash(git log:*, x)", ("Read", "Bash(git log:*, x)")),
+        ("tools: ['Read', \"mcp__db__*\"]", ("Read", "mcp__db__*")),
+        ("tools:\n- Read\n# - Bash\n- Grep\ncolor: red", ("Read", "Grep")),
+        ("tools: >-\n  Read,\n  Grep", ("Read", "Grep")),
+        ("tools: []", ()),
+        ("tools: '*'", None),
+        ("tools:\nmodel: inherit", None),
+    ],
+)
+def test_each_way_of_listing_tools(written, tools):
+    assert (role(written).tools, role(written).model) == (tools, None)
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (b" \n", "is empty"),
+        (b"caf\xe9", "not UTF-8"),
+        (b"---\ntools: Read\nReview it.", "never ends"),
+        (b"---\nmodel: --yolo\n---\nGo.", "cannot be a model"),
+        pytest.param(b"x" * 70_000, "over 64 KB", id="long"),
+    ],
+)
+def test_a_broken_file_is_named(data, words):
+    with pytest.raises(Refused) as refused:
+        parse_role("qa", data, "qa.md")
+    assert words in refused.value.message and "qa.md" in refused.value.message
+
+
+def test_the_projects_come_before_the_users(tmp_path, monkeypatch):
+    monkeypatch.setattr("os.environ", {"HOME": str(tmp_path / "user")})
+    for path in (
+        "shop/.claude/agents/team/QA.md",
+        "user/.claude/agents/qa.md",
+        "user/.claude/agents/docs.md",
+        "shop/.agents/skills/tdd/SKILL.md",
+        "user/.claude/skills/tdd/SKILL.md",
+        "user/.codex/skills/lint/SKILL.md",
+        "user/.claude/commands/ship.md",
+        "user/.claude/plugins/cache/market/kit/1.0/skills/plan/SKILL.md",
+    ):
+        write_file(tmp_path / path, path.encode())
+    shop = [tmp_path / "shop"]
+    assert [find_role(name, shop).prompt[:4] for name in ("qa", "docs")] == ["shop", "user"]
+    found = [find_skill(name, shop).text.split("/")[1:3] for name in ("tdd", "lint", "ship", "kit:plan")]
+    assert found == [[".agents", "skills"], [".codex", "skills"], [".claude", "commands"], [".claude", "plugins"]]
+    assert find_role("nobody", shop) is None and find_skill("plan", shop) is None
+
+
+def test_a_model_goes_only_to_a_runtime_that_can_run_it():
+    sonnet = role("model: sonnet")
+    assert chosen_model("claude", "gpt-5.5", sonnet) == (
+        "sonnet",
+        ["claude cannot run the model gpt-5.5, so that is not used."],
+    )
+    assert chosen_model("codex", "our-own", sonnet) == ("our-own", [])
+    assert chosen_model("codex", role("model: newest"))[0] is None
+    assert chosen_model("gemini", role("model: gemini-2.5-pro"))[0] == "gemini-2.5-pro"
+
+
+def test_what_cannot_be_enforced_is_said():
+    tester = role("tools: Read, Glob, Grep, Bash(pytest:*), Write\ndisallowedTools: Write\nmaxTurns: 3")
+    assert withheld(tester) == ["Edit", "Write", "WebFetch", "WebSearch"]
+    patterns, unused = shortfalls(tester, "claude")
+    assert "Bash(pytest:*)" in patterns and "maxTurns" in unused
+    assert shortfalls(tester, "gemini") == [patterns, unused]
+    assert "has no Edit, Write. codex is told so" in shortfalls(tester, "codex")[0]
+    assert "Edit, Write, WebFetch, WebSearch. gemini" in shortfalls(tester, "gemini", interactive=True)[0]
+
+
+def test_an_interactive_codex_that_may_only_read_gets_that_sandbox():
+    argv = Interactive("codex", Choices()).argv("codex", "Go.", role("tools: Read"))
+    assert argv[1:5] == ["--sandbox", "read-only", "-c", 'web_search="disabled"']
+
+
+def test_instructions_are_the_vendors_own_or_else_claudes(tmp_path):
+    (tmp_path / "secret").write_text("swordfish")
+    (shop := tmp_path / "shop").mkdir()
+    (shop / "AGENTS.md").symlink_to(tmp_path / "secret")
+    assert instructions(shop, ["AGENTS.md"]) == ""
+    (shop / "CLAUDE.md").write_text("Use tabs.")
+    assert "Use tabs." in instructions(shop, ["AGENTS.md"])
+    (shop / "AGENTS.override.md").write_text("Be brief. " * 5000)
+    assert instructions(shop, ["AGENTS.override.md"]).startswith("First read AGENTS.override.md")
