@@ -2,6 +2,7 @@
 
 import os
 import pickle
+import time
 
 import pytest
 from nats.js import api
@@ -12,17 +13,19 @@ from nightcrew._core.team import TEAM
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import limits, subjects
 from nightcrew._store.streams import jetstream
-from tests.system.rig import call, eventually, refused, store
+from tests.system.rig import append, call, eventually, refused, store
 
 TEAMS = ("sound", "damaged", "garbled", "outdated", "foreign", "gap")
 
 
-def fill(machine, team):
+async def fill(machine, team):
     call(machine, c.CreateTeam(team))
     call(machine, c.AddTask("First"), team=team)
-    plan = machine.folder / f"{team}.md"
-    plan.write_text("".join(f"- [ ] Price item {number}\n" for number in range(limits.SNAPSHOT_EVENTS)))
-    machine.json("plan", "import", plan, "--team", team)
+    events = [{"type": "lead_set", "name": "pat"}] * limits.SNAPSHOT_EVENTS
+    record = {"id": "many", "actor": "pat", "host": "box", "op": "set_lead", "digest": "", "events": events}
+    entry = {"v": 1, "writer": team, "at": int(time.time() * 1000), "commands": [record]}
+    await append(machine, subjects.log(team, "roster"), entry)
+    call(machine, c.AddTask("Second"), team=team)
 
 
 async def saved(js, team):
@@ -37,7 +40,7 @@ async def test_a_start_reads_the_tail_alone_unless_the_snapshot_is_unfit(own):
         await connection.wait_until_up(30)
         js = jetstream(connection)
         for team in TEAMS:
-            fill(own, team)
+            await fill(own, team)
         found = {team: await eventually(lambda team=team: saved(js, team)) for team in TEAMS}
         for team in TEAMS:
             call(own, c.ClaimTask("T1"), team=team)

@@ -45,7 +45,8 @@ class Snapshots:
         before = (await js.stream_info(stream)).state.last_seq
         options = api.ObjectMetaOptions(max_chunk_size=_CHUNK_BYTES)
         await store.put(_NAME, snapshot.data, api.ObjectMeta(_NAME, await self._label(snapshot.seq), options=options))
-        await js.purge_stream(stream, seq=before + 1)  # A save that was cut short leaves chunks behind.
+        if before:  # A save that was cut short leaves chunks behind. Up to number 1, a purge would take everything.
+            await js.purge_stream(stream, seq=before + 1)
 
     async def load(self) -> Snapshot | None:
         try:
