@@ -6,34 +6,35 @@ import json
 import subprocess
 import sys
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import AsyncExitStack
 from functools import partial
 from pathlib import Path
-from time import perf_counter
 
 from nightcrew._home import Home
 from nightcrew._hub import joining
 from nightcrew._hub.invitation import Invitation
 from nightcrew.client import connect
+from nightcrew_agents._bench.cluster import cluster_send_rate
 from nightcrew_agents._bench.dashboard import dashboard_first_page, dashboard_search
+from nightcrew_agents._bench.delivery import delivery_latency
+from nightcrew_agents._bench.idle import idle_cost
 from nightcrew_agents._bench.morning import morning_brief
+from nightcrew_agents._bench.peers import against_peers
 from nightcrew_agents._bench.plans import plan_import
-from nightcrew_agents._bench.rig import RAW, Rig, timed
-from nightcrew_agents._bench.rows import Row, latency_row, rate_row
+from nightcrew_agents._bench.rates import send_rate
+from nightcrew_agents._bench.rig import BODY, RAW, Rig, timed
+from nightcrew_agents._bench.rows import NotRun, Row, latency_row
 from nightcrew_agents._bench.workers import parallel_workers
 from nightcrew_agents._demo.throwaway import NIGHTCREW, output_of
 from nightcrew_agents._hooks.launcher import hook_line, write_launcher
 
-_BODY = "The cart is ready for review, and its tests pass. Please look at how the total is rounded."
 _CALLS_A_ROUND = 50
 _PROCESSES_A_ROUND = 2
-_CLIENTS = 20
 
 
 async def send_latency(rig: Rig) -> Row:
     async with rig.connect(rig.new_team()) as team:
         ada, bob = await team.join("ada"), await team.join("bob")
-        sends = partial(timed, partial(ada.send, bob.name, _BODY), _CALLS_A_ROUND)
+        sends = partial(timed, partial(ada.send, bob.name, BODY), _CALLS_A_ROUND)
         seconds = await rig.compare(sends, partial(timed, rig.raw_append, _CALLS_A_ROUND))
     return latency_row("one client's send, p50", RAW, seconds, at_most=2.5)
 
@@ -45,8 +46,8 @@ async def joined_send_latency(rig: Rig) -> Row:
     async with rig.connect(name) as here, connect(name, home=home.root, cwd=rig.hub.folder) as there:
         ada, bob = await here.join("ada"), await there.join("bob")
         seconds = await rig.compare(
-            partial(timed, partial(bob.send, ada.name, _BODY), _CALLS_A_ROUND),
-            partial(timed, partial(ada.send, bob.name, _BODY), _CALLS_A_ROUND),
+            partial(timed, partial(bob.send, ada.name, BODY), _CALLS_A_ROUND),
+            partial(timed, partial(ada.send, bob.name, BODY), _CALLS_A_ROUND),
         )
     return latency_row("a joined host's send, p50", "one from the hub's host", seconds, at_most=1.5)
 
@@ -56,7 +57,7 @@ async def claim_latency(rig: Rig) -> Row:
         ada = await team.join("ada")
 
         async def claims() -> list[float]:
-            tasks = [await ada.add_task("Review the cart", body=_BODY) for _ in range(_CALLS_A_ROUND)]
+            tasks = [await ada.add_task("Review the cart", body=BODY) for _ in range(_CALLS_A_ROUND)]
             seconds = await timed(ada.claim, len(tasks))
             for task in tasks:
                 await ada.done(task.id)
@@ -66,27 +67,11 @@ async def claim_latency(rig: Rig) -> Row:
     return latency_row("one client's claim, p50", RAW, seconds, at_most=2.5)
 
 
-async def send_rate(rig: Rig) -> Row:
-    name = rig.new_team()
-    async with AsyncExitStack() as stack:
-        teams = [await stack.enter_async_context(rig.connect(name)) for _ in range(_CLIENTS)]
-        agents = [await team.join(f"agent-{number}") for number, team in enumerate(teams)]
-        senders = [partial(agent.send, agents[at - 1].name, _BODY) for at, agent in enumerate(agents)]
-        rates = await rig.compare(partial(_rate, senders, 25), partial(_rate, [rig.raw_append], 250))
-    return rate_row(f"{_CLIENTS} clients' sends", RAW, rates, at_least=2)
-
-
-async def _rate(clients: Sequence[Callable[[], Awaitable[object]]], calls_each: int) -> list[float]:
-    began = perf_counter()
-    await asyncio.gather(*(timed(client, calls_each) for client in clients))
-    return [len(clients) * calls_each / (perf_counter() - began)]
-
-
 async def cold_send(rig: Rig) -> Row:
     team = rig.new_team()
     rig.hub.run(*NIGHTCREW, "agent", "join", "bob", "--team", team)
     seconds = await rig.compare(
-        partial(_processes, rig, *NIGHTCREW, "send", "bob", _BODY, "--team", team),
+        partial(_processes, rig, *NIGHTCREW, "send", "bob", BODY, "--team", team),
         partial(_processes, rig, sys.executable, "-c", "pass"),
     )
     return latency_row("cold `nightcrew send`, p50", "`python -c pass`", seconds, at_most=8)
@@ -127,17 +112,21 @@ async def _hook_row(rig: Rig, measure: str, cwd: Path) -> Row:
     return latency_row(measure, "`python -c pass`", await rig.compare(hooks, passes), at_most=1.5)
 
 
-Measure = Callable[[Rig], Awaitable[Row | list[Row]]]
+Measure = Callable[[Rig], Awaitable[Row | Sequence[Row | NotRun]]]
 
 MEASURES: list[Measure] = [
     send_latency,
     joined_send_latency,
     claim_latency,
     send_rate,
+    cluster_send_rate,
+    delivery_latency,
     cold_send,
     morning_brief,
     edit_hook,
     hook_outside_a_team,
+    against_peers,
+    idle_cost,
     parallel_workers,
     plan_import,
     dashboard_first_page,

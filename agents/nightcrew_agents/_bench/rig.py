@@ -4,17 +4,20 @@ import itertools
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from pathlib import Path
 from time import perf_counter
 
 import nats
 from nats.js import JetStreamContext, api
 
+from nightcrew._hub.access import Access
 from nightcrew._hub.settings import load_settings
 from nightcrew._protocol.subjects import CERTIFICATE_NAME
 from nightcrew.client import Team, connect
 from nightcrew_agents._bench.rows import Samples
 from nightcrew_agents._demo.throwaway import NIGHTCREW, Throwaway
 
+BODY = "The cart is ready for review, and its tests pass. Please look at how the total is rounded."
 RAW = "a raw fenced append"
 _RAW_STREAM, _RAW_SUBJECT, _RAW_ENTRY = "BENCH_RAW", "bench.raw", b"x" * 300
 _ROUNDS, _ROUNDS_QUICK = 20, 2
@@ -23,8 +26,8 @@ Round = Callable[[], Awaitable[list[float]]]
 
 
 class Rig:
-    def __init__(self, hub: Throwaway, js: JetStreamContext, rounds: int) -> None:
-        self.hub, self._js, self._rounds = hub, js, rounds
+    def __init__(self, hub: Throwaway, js: JetStreamContext, rounds: int, peers: Path | None) -> None:
+        self.hub, self._js, self._rounds, self.peers = hub, js, rounds, peers
         self.quick = rounds == _ROUNDS_QUICK
         self._teams = itertools.count(1)
         self._raw_seq = 0
@@ -66,7 +69,7 @@ async def timed(action: Callable[[], Awaitable[object]], count: int) -> list[flo
 
 
 @asynccontextmanager
-async def open_rig(hub: Throwaway, quick: bool) -> AsyncIterator[Rig]:
+async def open_rig(hub: Throwaway, quick: bool, peers: Path | None = None) -> AsyncIterator[Rig]:
     settings = load_settings(hub.home)
     assert settings, "The hub is up."
     client = await nats.connect(
@@ -79,7 +82,8 @@ async def open_rig(hub: Throwaway, quick: bool) -> AsyncIterator[Rig]:
     )
     try:
         js = client.jetstream()
-        await js.add_stream(name=_RAW_STREAM, subjects=[_RAW_SUBJECT], storage=api.StorageType.FILE)
-        yield Rig(hub, js, _ROUNDS_QUICK if quick else _ROUNDS)
+        config = api.StreamConfig(_RAW_STREAM, subjects=[_RAW_SUBJECT], storage=api.StorageType.FILE)
+        await js.add_stream(config, num_replicas=Access.of(settings).replicas)
+        yield Rig(hub, js, _ROUNDS_QUICK if quick else _ROUNDS, peers)
     finally:
         await client.close()

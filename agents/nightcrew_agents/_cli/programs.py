@@ -1,6 +1,7 @@
 """Commands that hand over to a program of their own."""
 
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Annotated
 
 from typer import Option
@@ -32,11 +33,14 @@ def bench(
         list[str] | None,
         Option("--only", metavar="WORD", help="Run the measures with this in their names. Repeatable."),
     ] = None,
+    peers: Annotated[
+        Path | None, Option(metavar="DIR", help="A virtual environment with hcom and clawteam, to compare with.")
+    ] = None,
 ) -> None:
     """Measure nightcrew against its broker, on a throwaway hub."""
     from nightcrew_agents._bench import run_bench
 
-    rows = run_bench(quick, only or [], say)
+    rows = run_bench(quick, only or [], peers, say)
     if run.out.as_json:
         return run.out.json(rows)
     from nightcrew_agents._cli import tables

@@ -11,7 +11,7 @@ from nightcrew_agents._cli.canvas import Canvas, dotted, fitted, plain, state
 from nightcrew_agents._text import agent_state, lease_end, several, task_state
 
 if TYPE_CHECKING:
-    from nightcrew_agents._bench import Row
+    from nightcrew_agents._bench import NotRun, Row
 
 
 def teams(canvas: Canvas, items: Sequence[views.TeamListing], current: str) -> None:
@@ -124,9 +124,16 @@ def hits(canvas: Canvas, items: Sequence[views.Hit]) -> None:
         canvas.wrapped(Text("  "), plain(hit.snippet), most=3)
 
 
-def measures(canvas: Canvas, rows: Sequence["Row"]) -> None:
+def measures(canvas: Canvas, rows: Sequence["Row | NotRun"]) -> None:
+    from nightcrew_agents._bench import NotRun
+
     for row in rows:
+        if isinstance(row, NotRun):
+            canvas.spread(plain(row.measure, "bold"), plain("not run"))
+            canvas.wrapped(Text("  "), plain(f"against {row.baseline}; {row.not_run}", "dim"))
+            continue
         verdict = Text("met", "green") if row.met else Text("MISSED", "bold red")
-        canvas.spread(plain(row.measure, "bold"), dotted(f"{row.ratio:.2f}x", f"target {row.target}", verdict))
+        judged = ["no target"] if row.met is None else [f"target {row.target}", verdict]
+        canvas.spread(plain(row.measure, "bold"), dotted(f"{row.ratio:.2f}x", *judged))
         against = f"against {row.baseline_value:,.2f} {row.unit} for {row.baseline}"
         canvas.wrapped(Text("  "), Text.assemble(f"{row.value:,.2f} {row.unit} ", plain(against, "dim")))

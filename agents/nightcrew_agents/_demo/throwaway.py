@@ -50,14 +50,23 @@ def output_of(*argv: str, cwd: Path | None = None, env: dict[str, str] | None = 
 
 
 @contextmanager
+def throwaway_home(folder: Path) -> Iterator[Home]:
+    """Whatever runs in it is stopped at the end."""
+    home = Home(folder)
+    try:
+        yield home
+    finally:
+        control.down(home)
+        home.adapter_socket.unlink(missing_ok=True)  # It may lie outside a long path.
+
+
+@contextmanager
 def throwaway_hub(say: Callable[[str], None]) -> Iterator[Throwaway]:
     find_broker(say)  # A download may be long, so it comes while Ctrl-C still acts at once.
     with ExitStack() as cleanup:
         stop = _Stop(cleanup)
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="nightcrew-"))).resolve()
-        home = Home(folder / "home")
-        cleanup.callback(lambda: home.adapter_socket.unlink(missing_ok=True))  # It may lie outside a long path.
-        cleanup.callback(control.down, home)
+        home = cleanup.enter_context(throwaway_home(folder / "home"))
         options = control.UpOptions(listen="127.0.0.1:0", metrics="127.0.0.1:0", person="you", host="throwaway")
         url = control.up(home, options, say).url
         with closing(connect(home)), stop.allowed():

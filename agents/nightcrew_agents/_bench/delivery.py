@@ -1,0 +1,60 @@
+"""From a send on one host until an agent that is waiting on another has the message."""
+
+import asyncio
+import json
+import os
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+
+from nightcrew._home import Home
+from nightcrew._hub import joining
+from nightcrew._hub.invitation import Invitation
+from nightcrew._protocol import commands as c
+from nightcrew_agents._adapter.door import Door
+from nightcrew_agents._adapter.wire import Who
+from nightcrew_agents._bench.rig import BODY, RAW, Rig, timed
+from nightcrew_agents._bench.rows import Row, latency_row
+from nightcrew_agents._demo.throwaway import NIGHTCREW, throwaway_home
+
+_SENDS_A_ROUND = 25
+_SETTLE_S = 0.02  # for the recipient to find its inbox empty, and start to wait
+_WAIT_MS = 30_000
+
+
+async def delivery_latency(rig: Rig) -> Row:
+    team, token = rig.new_team(), json.loads(rig.hub.run(*NIGHTCREW, "invite", "far", "--json"))["token"]
+    with throwaway_home(rig.hub.folder / "far") as far:
+        await asyncio.to_thread(joining.join, far, Invitation.parse(token))
+        with closing(_agent(rig.hub.home, team, "ada")) as ada, closing(_agent(far, team, "bob")) as bob:
+            deliveries = partial(asyncio.to_thread, _deliveries, ada, bob)
+            seconds = await rig.compare(deliveries, partial(timed, rig.raw_append, _SENDS_A_ROUND))
+    return latency_row("a send reaching a waiting agent, p50", RAW, seconds, at_most=8)
+
+
+def _agent(home: Home, team: str, name: str) -> Door:
+    with closing(Door(home, team, Who(os.getpid(), str(home.root)))) as person:
+        person.join(c.Join(name))
+    return Door(home, team, Who(os.getpid(), str(home.root), acting_as=name))
+
+
+def _deliveries(ada: Door, bob: Door) -> list[float]:
+    seconds = []
+    with ThreadPoolExecutor(1) as pool:
+        for _ in range(_SENDS_A_ROUND):
+            receiving = pool.submit(_receive, bob)
+            time.sleep(_SETTLE_S)
+            began = time.perf_counter()
+            sent = ada.call(c.Send(("bob",), BODY))
+            had_at, ids = receiving.result()
+            assert ids == (sent.id,), "That message arrived, and no other."
+            seconds.append(had_at - began)
+    return seconds
+
+
+def _receive(bob: Door) -> tuple[float, tuple[str, ...]]:
+    with bob.reading(c.PeekInbox(), wait_ms=_WAIT_MS) as page:
+        had_at, ids = time.perf_counter(), tuple(message.id for message in page.items)
+        bob.call(c.MarkRead(ids))
+    return had_at, ids

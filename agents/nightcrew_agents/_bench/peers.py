@@ -1,0 +1,111 @@
+"""nightcrew beside hcom and clawteam, from an environment that the user made for them.
+
+They run with a scratch HOME and an environment built from nothing, in a namespace that has no network.
+"""
+
+import asyncio
+import itertools
+import json
+import os
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+from subprocess import PIPE
+from typing import Any
+
+from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._bench import stopwatch
+from nightcrew_agents._bench.rig import BODY, Rig, Round, timed
+from nightcrew_agents._bench.rows import NotRun, Row, latency_row
+from nightcrew_agents._demo.throwaway import NIGHTCREW, output_of
+from nightcrew_agents._hooks.launcher import hook_line, write_launcher
+
+_PEERS = ("hcom", "clawteam")
+_OFFLINE = ("unshare", "--map-root-user", "--net")
+_CALLS_A_ROUND, _PROCESSES_A_ROUND = 10, 3
+_MCP, _COLD = "MCP `send` in a running server, p50", "cold `nightcrew send`, p50"
+_HOOK = "hook outside any team, p50"
+_HCOM, _CLAWTEAM, _HCOM_HOOK = "a cold `hcom send`", "a cold `clawteam inbox send`", "hcom's hook outside its sessions"
+_ROWS = ((_MCP, _HCOM, 1), (_COLD, _CLAWTEAM, 0.5), (_COLD, _HCOM, None), (_HOOK, _HCOM_HOOK, None))
+
+
+def check_peers(folder: Path) -> None:
+    if missing := [name for name in _PEERS if not os.access(folder / "bin" / name, os.X_OK)]:
+        hint = f"Make an environment for them: python3 -m venv DIR && DIR/bin/pip install {' '.join(_PEERS)}"
+        raise Refused("bad_usage", f"There is no {' or '.join(missing)} in {folder / 'bin'}.", hint)
+    try:
+        output_of(*_OFFLINE, "true")
+    except Refused as refusal:
+        message = f"The peers cannot be shut off from the network here. {refusal.message}"
+        raise Refused("program_failed", message, "That needs Linux and user namespaces. Leave out --peers.") from None
+
+
+async def against_peers(rig: Rig) -> list[Row] | list[NotRun]:
+    if rig.peers is None:
+        return [NotRun(ours, theirs, "it needs --peers") for ours, theirs, _ in _ROWS]
+    scratch, team = rig.hub.folder / "peers", rig.new_team()
+    scratch.mkdir()
+    env = {"HOME": str(scratch), "PATH": f"{rig.peers / 'bin'}:{os.defpath}"}
+    peer, own = partial(output_of, *_OFFLINE, cwd=scratch, env=env), rig.hub.run
+    for name in ("ada", "bob"):
+        peer("hcom", "start", "--as", name)
+    peer("clawteam", "team", "spawn-team", team, "--agent-name", "bob")
+    own(*NIGHTCREW, "agent", "join", "bob", "--team", team)
+    write_launcher(rig.hub.home)
+    edit = {"tool_name": "Write", "tool_input": {"file_path": str(scratch / "cart.py")}}
+    hook = json.dumps({"hook_event_name": "PreToolUse", "session_id": "outside", "cwd": str(scratch), **edit})
+    async with _mcp_server(rig, team) as call_tool:
+        rounds: dict[str, Round] = {
+            _MCP: partial(timed, partial(call_tool, "send", {"to": "bob", "body": BODY}), _CALLS_A_ROUND),
+            _COLD: _cold(own, *NIGHTCREW, "send", "bob", BODY, "--team", team),
+            _HOOK: _cold(own, "sh", "-c", hook_line(rig.hub.home, "claude"), given=hook),
+            _HCOM: _cold(peer, "hcom", "send", "@bob", "--name", "ada", "--", BODY),
+            _CLAWTEAM: _cold(peer, "clawteam", "inbox", "send", team, "bob", BODY, "--from", "ada"),
+            _HCOM_HOOK: _cold(peer, "sh", "-c", "exec hcom pre", given=hook),
+        }
+        rows = [
+            latency_row(ours, theirs, await rig.compare(rounds[ours], rounds[theirs]), at_most=limit)
+            for ours, theirs, limit in _ROWS
+        ]
+    assert BODY in peer("hcom", "events", "--type", "message", "--full"), "hcom stored the mail."
+    assert BODY in peer("clawteam", "--json", "inbox", "peek", team, "--agent", "bob"), "So did clawteam."
+    return rows
+
+
+def _cold(run: Callable[..., str], *argv: str, given: str = "") -> Round:
+    def take_round() -> list[float]:
+        printed = run(sys.executable, "-IS", stopwatch.__file__, str(_PROCESSES_A_ROUND), given, *argv)
+        return [float(line) for line in printed.split()]
+
+    return partial(asyncio.to_thread, take_round)
+
+
+@asynccontextmanager
+async def _mcp_server(rig: Rig, team: str) -> AsyncIterator[Callable[[str, dict[str, str]], Awaitable[None]]]:
+    """The client writes bare lines, so that the time is the server's."""
+    argv, ids = (*NIGHTCREW, "mcp", "--team", team), itertools.count(1)
+    server = await asyncio.create_subprocess_exec(*argv, cwd=rig.hub.folder, env=rig.hub.env, stdin=PIPE, stdout=PIPE)
+    to_it, from_it = server.stdin, server.stdout
+    assert to_it and from_it
+
+    def write(method: str, **fields: object) -> None:
+        to_it.write(json.dumps({"jsonrpc": "2.0", "method": method, **fields}).encode() + b"\n")
+
+    async def request(method: str, **params: object) -> Any:
+        write(method, id=next(ids), params=params)
+        return json.loads(await from_it.readline())["result"]
+
+    async def call_tool(name: str, arguments: dict[str, str]) -> None:
+        result = await request("tools/call", name=name, arguments=arguments)
+        assert not result.get("isError"), result
+
+    try:
+        client = {"name": "bench", "version": "1"}
+        await request("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo=client)
+        write("notifications/initialized")
+        yield call_tool
+    finally:
+        to_it.close()
+        await server.wait()

@@ -1,0 +1,31 @@
+"""How many sends a hub takes from many clients at once."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack
+from functools import partial
+from time import perf_counter
+
+from nightcrew_agents._bench.rig import BODY, RAW, Rig, timed
+from nightcrew_agents._bench.rows import Row, Samples, rate_row
+
+CLIENTS = 20
+
+
+async def send_rate(rig: Rig) -> Row:
+    return rate_row(f"{CLIENTS} clients' sends", RAW, await sends_and_appends(rig), at_least=2)
+
+
+async def sends_and_appends(rig: Rig) -> Samples:
+    name = rig.new_team()
+    async with AsyncExitStack() as stack:
+        teams = [await stack.enter_async_context(rig.connect(name)) for _ in range(CLIENTS)]
+        agents = [await team.join(f"agent-{number}") for number, team in enumerate(teams)]
+        senders = [partial(agent.send, agents[at - 1].name, BODY) for at, agent in enumerate(agents)]
+        return await rig.compare(partial(_rate, senders, 25), partial(_rate, [rig.raw_append], 250))
+
+
+async def _rate(clients: Sequence[Callable[[], Awaitable[object]]], calls_each: int) -> list[float]:
+    began = perf_counter()
+    await asyncio.gather(*(timed(client, calls_each) for client in clients))
+    return [len(clients) * calls_each / (perf_counter() - began)]
