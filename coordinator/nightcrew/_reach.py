@@ -14,11 +14,25 @@ from nightcrew._tasks import stop
 T = TypeVar("T")
 
 _HANDSHAKE_S, _HEAD_START_S = 3.5, 0.3
+_LATE_HELLOS_MAX = 4
 _OUT_OF_DATE = (9, 10)  # OpenSSL's codes for a certificate that is not yet valid, or no longer
 
 
 async def certificate_at(url: str, context: ssl.SSLContext) -> bytes:
-    """Shake hands and hang up, having sent nothing."""
+    """Shake hands and hang up, having sent nothing.
+
+    A server with `handshake_first: auto` greets in plain text after 50 ms, which a busy machine can miss.
+    """
+    for _ in range(_LATE_HELLOS_MAX):
+        try:
+            return await _shake_hands(url, context)
+        except ssl.SSLError as error:
+            if error.reason != "WRONG_VERSION_NUMBER":
+                raise
+    return await _shake_hands(url, context)
+
+
+async def _shake_hands(url: str, context: ssl.SSLContext) -> bytes:
     parts = urlsplit(url)
     async with asyncio.timeout(_HANDSHAKE_S):
         _, writer = await asyncio.open_connection(

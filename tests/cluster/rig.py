@@ -9,6 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from nightcrew._connection import Connection, Login
+from nightcrew._protocol import subjects
+from nightcrew._reach import turned_away
 from tests.brokers import free_ports
 from tests.support import NIGHTCREW, Machine, until
 
@@ -36,6 +39,16 @@ def gauge(address, name):
     """The values of one metric, whatever their labels."""
     families = text_string_to_metric_families(fetch(address, "/metrics")[1])
     return [sample.value for family in families for sample in family.samples if sample.name == name]
+
+
+async def admitted(node, member):
+    """Whether that one node lets the member's key in. None if it cannot be asked."""
+    login = Login([f"tls://{node.address}"], member.ca, member.seed, subjects.inbox(member.host))
+    connection = Connection(lambda: login)
+    try:
+        return await connection.wait_until_up(0.5) or (False if turned_away(connection.trouble) else None)
+    finally:
+        await connection.close()
 
 
 class Served:

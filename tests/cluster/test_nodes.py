@@ -6,11 +6,9 @@ import shutil
 import pytest
 
 from nightcrew import Unreachable
-from nightcrew._connection import Connection, Login
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import subjects
-from nightcrew._reach import turned_away
-from tests.cluster.rig import Cluster, gauge
+from tests.cluster.rig import Cluster, admitted, gauge
 from tests.operations.doctor import finding
 from tests.support import Machine, until
 from tests.system.rig import call, eventually, link, refused
@@ -44,16 +42,6 @@ def cluster(tmp_path_factory, request):
 
 def titles(machine):
     return [task.title for task in call(machine, c.ListTasks()).items]
-
-
-async def admitted(node, member):
-    """Whether that one node lets the member's key in. None if it cannot be asked."""
-    login = Login([f"tls://{node.address}"], member.ca, member.seed, subjects.inbox(member.host))
-    connection = Connection(lambda: login)
-    try:
-        return await connection.wait_until_up(0.5) or (False if turned_away(connection.trouble) else None)
-    finally:
-        await connection.close()
 
 
 async def until_all(nodes, member, wanted):

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import socket
 import ssl
 
 import nats
@@ -13,7 +14,9 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from nightcrew._hub import keys
 from nightcrew._protocol import commands as c
-from tests.cluster.rig import Served
+from nightcrew._reach import certificate_at
+from tests.brokers import Native, free_ports
+from tests.cluster.rig import Served, admitted
 from tests.operations.doctor import finding
 from tests.support import until
 from tests.system.rig import call
@@ -31,6 +34,7 @@ def their_config(broker, printed, certificate=None, sync="sync_interval: always"
     """Their own configuration, with what nightcrew printed put where it says."""
     pems = filter(None, (certificate, printed["certificate_file"]))
     certs = ", ".join(f'{{ cert_file: "{pem}", key_file: "{pem}" }}' for pem in pems)
+    (broker.folder / "nightcrew-accounts.conf").unlink(missing_ok=True)
     (broker.folder / "nightcrew-accounts.conf").symlink_to(printed["accounts_file"])
     return f"""
         jetstream {{ store_dir: "{broker.folder}/store", {sync} }}
@@ -90,6 +94,54 @@ async def test_a_server_that_does_not_sync_each_write_is_named_and_can_be_allowe
     assert call(managed, c.AddTask("At their own risk")).id == "T1"
     assert finding(managed, "broker_sync").startswith("fail")
     await (await nats.connect(f"nats://shop:theirs@{broker.address}", allow_reconnect=False)).close()
+
+
+def test_on_their_cluster_one_unfit_server_is_named_and_then_everything_has_three_copies(
+    machine, tmp_path, request, spawn, second
+):
+    servers, first_route = {name: Native(tmp_path / name) for name in ("east", "north", "west")}, free_ports(3)
+    routes = {name: f"127.0.0.1:{first_route + step}" for step, name in enumerate(servers)}
+    printed = machine.json("serve", "--nats", ",".join(each.address for each in servers.values()), "--print-config")
+
+    def start(name, **options):
+        server, urls = servers[name], [f"nats-route://{route}" for route in routes.values()]
+        server.folder.mkdir(exist_ok=True)
+        request.addfinalizer(server.stop)
+        cluster = f'server_name: {name}, cluster {{ name: theirs, listen: "{routes[name]}", routes: {urls} }}'
+        server.start(their_config(server, printed, **options) + cluster)
+
+    def await_a_leader():
+        until(lambda: all("metadata leader" in server.log() for server in servers.values()))
+
+    start("east"), start("north"), start("west", sync="")
+    await_a_leader()
+    refusal = machine.refused("serve")
+    assert (refusal["code"], "server west " in refusal["message"]) == ("broker_unsynced", True)
+
+    servers["west"].stop()
+    start("west")
+    await_a_leader()
+    Served(spawn, machine, "--reload", " && ".join(server.reload_command for server in servers.values()))
+    laptop = second(machine)
+    status = until(lambda: (status := laptop.json("cluster", "status"))["healthy"] and status)
+    assert {stream["copies"] for stream in status["streams"]} == {3}
+    for server in servers.values():
+        until(lambda at=server: asyncio.run(admitted(at, laptop.home.credentials())))
+    assert call(laptop, c.AddTask("On their three")).id == "T1"
+
+
+async def test_a_hello_that_comes_too_late_for_their_server_is_said_again(machine, broker, printed, monkeypatch):
+    broker.start(their_config(broker, printed))
+    context, open_connection = ssl.create_default_context(cadata=machine.home.credentials().ca), asyncio.open_connection
+
+    async def after_the_greeting(host, port, **tls):
+        monkeypatch.undo()
+        connected = socket.create_connection((host, port))
+        assert connected.recv(4, socket.MSG_PEEK) == b"INFO"
+        return await open_connection(sock=connected, **tls)
+
+    monkeypatch.setattr(asyncio, "open_connection", after_the_greeting)
+    assert await certificate_at(f"tls://{broker.address}", context)
 
 
 def test_a_server_that_is_too_old_is_named(machine, broker, printed):

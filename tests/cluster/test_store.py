@@ -1,4 +1,4 @@
-"""What the store relies on a server for: the fence and the term."""
+"""What the store relies on a server for: the fence, reads and the term."""
 
 import asyncio
 
@@ -8,6 +8,7 @@ from nightcrew._connection import Connection, Login
 from nightcrew._hub import config, keys
 from nightcrew._protocol import subjects
 from nightcrew._protocol.events import Entry, UnreadableLog
+from nightcrew._reach import nearest
 from nightcrew._store import log as log_module
 from nightcrew._store import streams
 from nightcrew._store.log import FenceLost, Log
@@ -108,3 +109,27 @@ async def test_the_term_has_one_holder_and_passes_on_when_it_lapses_or_is_resign
     assert not second.held()
     await eventually(lambda: taken_by(first))
     assert first.generation == 2
+
+
+async def test_a_long_wait_sends_again_in_case_the_first_went_to_one_who_is_gone(rivals, monkeypatch):
+    (asker, other), heard = rivals, []
+
+    def answer_the_second(subject, reply, data, headers):
+        heard.append(data)
+        if len(heard) == 2:
+            other.publish(reply.decode(), b"here")
+
+    await other.client.listen("anyone", answer_the_second)
+    await other.client.flush()
+    monkeypatch.setattr("nightcrew._connection._SEND_AGAIN_S", 0.05)
+    assert await asker.request("anyone", b"there?", 30) == b"here"
+    assert heard == [b"there?"] * 2
+
+
+async def test_a_client_that_keeps_moving_tries_every_node_before_it_goes_back(monkeypatch):
+    async def answers_at_once(url, context):
+        return b""
+
+    monkeypatch.setattr("nightcrew._reach.certificate_at", answers_at_once)
+    assert await nearest(["a", "b", "c"], None, ["a", "b"]) == "c"
+    assert await nearest(["a", "b", "c"], None, ["b", "c", "a"]) == "b"
