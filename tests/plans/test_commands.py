@@ -49,3 +49,18 @@ def test_ten_thousand_tasks_are_all_or_nothing(box, repo):
     box.json("agent", "join", "ada")
     assert "(T1 to T10000)" in box.run("plan", "import", "plan.toml", cwd=repo).stdout
     assert box.json("task", "show", "T10000")["after"] == ["T9999"]
+
+
+def test_a_task_that_fails_the_task_created_gate_stops_a_whole_plan_or_pipeline(box, repo):
+    with (repo / ".nightcrew.toml").open("a") as file:
+        file.write('[gates]\nshort = "! grep -q Review"\n[on]\ntask_created = ["short"]\n')
+    (repo / "plan.md").write_text("- [ ] Bake\n- [ ] Review it\n")
+    error = box.refused("plan", "import", "plan.md", cwd=repo)
+    assert error["code"] == "gate_failed" and error["message"].startswith("plan.md:2: ")
+    copy = repo / ".nightcrew/pipelines/cross-vendor-review.toml"
+    copy.parent.mkdir(parents=True)
+    copy.touch()  # as a shell's `>` does
+    copy.write_text(box.run("plan", "show", "cross-vendor-review", cwd=repo).stdout)
+    error = box.refused("plan", "run", "cross-vendor-review", "--set", "task=Bake", cwd=repo)
+    assert error["code"] == "gate_failed" and error["message"].startswith(f"{copy}, stage 'review': ")
+    assert box.json("task", "list") == []

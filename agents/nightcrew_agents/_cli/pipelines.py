@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 Name = Annotated[str, Argument(metavar="NAME", help="One that `plan pipelines` lists, or a file's path.")]
 Settings = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Set a parameter. Repeatable.")]
 
-_ENDED = ("completed", "cancelled")
 _START = "start.run"  # the key of the container that a held or delayed run waits for
 
 
@@ -45,6 +44,7 @@ def run_(
     ] = None,
 ) -> None:
     """Add a pipeline's tasks to the board, once or on a schedule."""
+    from nightcrew_agents._plans import gating
     from nightcrew_agents._plans.pipelines.expansion import Expansion
 
     if hold and every is not None:
@@ -72,6 +72,8 @@ def run_(
 
     schedule, ids = None, {}
     try:
+        if not dry_run:
+            gating.before_adding(run.door, run.project, planned, say)
         plan = stage(run.door, run.repo, planned, check_only=dry_run, request_id=run.request_id)
         if every_ms is not None and not dry_run:
             schedule = run.write(plans.SchedulePlan(plan, len(planned), label, every_ms, first_at, delay))
@@ -210,7 +212,7 @@ def stop(
         raise Refused("unknown_run", f"This repository has no run {names.shown(name)}.", hint)
     cancelled, kept = [], {}
     for task in reversed(tasks):  # The last first, so that none is left waiting for a cancelled one.
-        if task.status not in _ENDED:
+        if not task.is_finished:
             try:
                 cancelled.append(run.door.call(c.CancelTask(task.id, f"{name} was stopped")).id)
             except Refused as refusal:  # One that is landing, or has just finished, must not keep the rest going.
@@ -224,7 +226,7 @@ def stop(
 def _refuse_if_only_runs(run: Run, name: str) -> None:
     if all(each.name != name for each in run.door.call(plans.ListSchedules())):
         tasks = run.door.every(plans.ListSourced(run.repo, f"{name}@"))
-        if runs := sorted({task.source.partition("#")[0] for task in tasks if task.status not in _ENDED}):
+        if runs := sorted({task.source.partition("#")[0] for task in tasks if not task.is_finished}):
             hint = f"To cancel a run, give its name: {several(runs, 10)}."
             raise Refused("unknown_schedule", f"There is no schedule called {name}.", hint, runs=runs)
 

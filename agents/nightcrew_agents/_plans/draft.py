@@ -64,7 +64,7 @@ class Draft:
         ends = [end for end in ends if end.key in self.board]
         ends += [Planned(task.source, "", state="dropped") for task in self.gone]
         if len(self.tasks) + len(ends) > limits.PLAN_ITEMS_MAX:
-            ends = [end for end in ends if not is_finished(self.board[end.key])]
+            ends = [end for end in ends if not self.board[end.key].is_finished]
         return [*self.tasks, *ends]
 
     def names(self) -> dict[str, str]:
@@ -82,7 +82,7 @@ class Draft:
 
     def report(self, names: Mapping[str, str]) -> Report:
         """On the work that is left."""
-        left = [task for task in self.tasks if not (task.key in self.board and is_finished(self.board[task.key]))]
+        left = [task for task in self.tasks if not (task.key in self.board and self.board[task.key].is_finished)]
         return Report(left, names=names, inferred=self.inferred, warnings=self.warnings)
 
     @contextmanager
@@ -146,15 +146,11 @@ class Draft:
         still_open = [self.board[task.key] for task in self.tasks if task.key in self.board and task.is_work]
         if ids := [task.id for task in still_open if task.status == "completed"]:
             self.warnings.append(f"Open in the plan, but already completed on the board: {several(ids, 12)}.")
-        unfinished = [task for task in self.gone if not is_finished(task)]
+        unfinished = [task for task in self.gone if not task.is_finished]
         if ids := [task.id for task in unfinished if not task.started]:
             self.warnings.append(f"No longer in the plan, so an import cancels: {several(ids, 12)}.")
         if ids := [task.id for task in unfinished if task.started]:
             self.warnings.append(f"No longer in the plan, but begun and so left alone: {several(ids, 12)}.")
-
-
-def is_finished(task: Sourced) -> bool:
-    return task.status in ("completed", "cancelled")
 
 
 def _labels(sheets: Sequence[Sheet]) -> list[str]:

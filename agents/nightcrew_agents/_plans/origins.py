@@ -63,9 +63,7 @@ def follow_moves(sheets: Sequence[Sheet], board: Mapping[str, Sourced], root: Pa
         tag = sheet.listing.tag and f":{sheet.listing.tag}"
         file = old.removesuffix(tag).replace("%23", "#")
         is_gone = not os.path.lexists(Path.home() / file[2:] if file.startswith("~/") else root / file)
-        unfinished = any(
-            task.status not in ("completed", "cancelled") for key, task in board.items() if origin_of(key) == old
-        )
+        unfinished = any(not task.is_finished for key, task in board.items() if origin_of(key) == old)
         if ending and old.endswith(ending + tag) and is_gone:
             yield f"{sheet.file} is taken to be {old}, moved, since it has the same tasks."
             sheet.moved_from = old

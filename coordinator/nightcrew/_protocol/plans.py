@@ -67,6 +67,10 @@ class Sourced(Struct):
     status: str
     started: bool
 
+    @property
+    def is_finished(self) -> bool:
+        return self.status in ("completed", "cancelled")
+
 
 class Schedule(Struct, kw_only=True):
     name: str

@@ -12,9 +12,10 @@ SHIPPED = Path(__file__).with_name("shipped")
 
 
 def known(project: Project | None) -> dict[str, Path]:
-    """By name. A project's own takes the place of a shipped one."""
+    """By name. A project's own replaces a shipped one, unless it is empty, as during `plan show NAME > FILE`."""
     folders = [SHIPPED, project.root / FOLDER] if project else [SHIPPED]
-    return {file.stem: file for folder in folders for file in sorted(folder.glob("[!.]*.toml"))}
+    files = (file for folder in folders for file in sorted(folder.glob("[!.]*.toml")))
+    return {file.stem: file for file in files if file.is_file() and file.stat().st_size}
 
 
 def locate(typed: str, project: Project | None) -> Path:
