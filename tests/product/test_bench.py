@@ -20,7 +20,7 @@ def test_the_quick_bench_gives_every_row(machine):
         "cold `nightcrew send`, p50",
     }
     for row in rows:
-        assert row["value"] > 0 or row["unit"] == "% of a core"
+        assert row["value"] > 0 or row["unit"] in ("% of a core", "agents")
         assert row["ratio"] == pytest.approx(row["value"] / row["baseline_value"])
     assert not machine.home.root.exists()
 

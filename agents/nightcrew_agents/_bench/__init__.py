@@ -26,7 +26,7 @@ def _chosen(words: Sequence[str]) -> list[Measure]:
     by_name = {measure.__name__.replace("_", "-"): measure for measure in MEASURES}
     for word in words:
         if not any(word in name for name in by_name):
-            raise Refused("invalid", f"No measure has {word!r} in its name.", f"They are: {', '.join(by_name)}.")
+            raise Refused("bad_usage", f"No measure is named like {word!r}.", f"They are: {', '.join(by_name)}.")
     return [measure for name, measure in by_name.items() if not words or any(word in name for word in words)]
 
 

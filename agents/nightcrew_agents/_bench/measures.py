@@ -23,6 +23,8 @@ from nightcrew_agents._bench.plans import plan_import
 from nightcrew_agents._bench.rates import send_rate
 from nightcrew_agents._bench.rig import BODY, RAW, Rig, timed
 from nightcrew_agents._bench.rows import NotRun, Row, latency_row
+from nightcrew_agents._bench.scale import long_history
+from nightcrew_agents._bench.thousand import thousand_agents
 from nightcrew_agents._bench.workers import parallel_workers
 from nightcrew_agents._demo.throwaway import NIGHTCREW, output_of
 from nightcrew_agents._hooks.launcher import hook_line, write_launcher
@@ -131,4 +133,6 @@ MEASURES: list[Measure] = [
     plan_import,
     dashboard_first_page,
     dashboard_search,
+    long_history,
+    thousand_agents,
 ]

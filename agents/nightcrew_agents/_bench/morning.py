@@ -4,7 +4,6 @@ import asyncio
 from functools import partial
 from pathlib import Path
 
-from nightcrew._link import Link
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import views, work
 from nightcrew._protocol.wire import Actor
@@ -19,8 +18,7 @@ _SUMMARY = "Rounded the total once, at the end, and added a test for each curren
 
 async def _log_a_night(rig: Rig, team: str) -> None:
     """All that a worker tells the hub, without the runs and pushes that the brief never reads."""
-    link = Link(rig.hub.home)
-    try:
+    async with rig.link() as link:
         joined = await link.call(team, c.Join("ada", "exec", works_in=(_REPO,)))
         ada, run = (Actor("ada", joined.incarnation, attached) for attached in (False, True))
         for number in range(_TASKS):
@@ -34,8 +32,6 @@ async def _log_a_night(rig: Rig, team: str) -> None:
             await link.call(team, work.TakeLandingTurn(id, _REPO, "main"), ada)
             await link.call(team, work.LogLanding(id, landing), ada)
             await link.call(team, work.SettleLanding(id, commit, True), ada)
-    finally:
-        await link.close()
 
 
 async def morning_brief(rig: Rig) -> Row:

@@ -12,6 +12,7 @@ from nats.js import JetStreamContext, api
 
 from nightcrew._hub.access import Access
 from nightcrew._hub.settings import load_settings
+from nightcrew._link import Link
 from nightcrew._protocol.subjects import CERTIFICATE_NAME
 from nightcrew.client import Team, connect
 from nightcrew_agents._bench.rows import Samples
@@ -27,7 +28,7 @@ Round = Callable[[], Awaitable[list[float]]]
 
 class Rig:
     def __init__(self, hub: Throwaway, js: JetStreamContext, rounds: int, peers: Path | None) -> None:
-        self.hub, self._js, self._rounds, self.peers = hub, js, rounds, peers
+        self.hub, self.js, self._rounds, self.peers = hub, js, rounds, peers
         self.quick = rounds == _ROUNDS_QUICK
         self._teams = itertools.count(1)
         self._raw_seq = 0
@@ -41,9 +42,17 @@ class Rig:
     def connect(self, team: str) -> AbstractAsyncContextManager[Team]:
         return connect(team, home=self.hub.home.root, cwd=self.hub.folder)
 
+    @asynccontextmanager
+    async def link(self) -> AsyncIterator[Link]:
+        link = Link(self.hub.home)
+        try:
+            yield link
+        finally:
+            await link.close()
+
     async def raw_append(self) -> None:
         fence = {api.Header.EXPECTED_LAST_SEQUENCE.value: str(self._raw_seq)}
-        self._raw_seq = (await self._js.publish(_RAW_SUBJECT, _RAW_ENTRY, headers=fence)).seq
+        self._raw_seq = (await self.js.publish(_RAW_SUBJECT, _RAW_ENTRY, headers=fence)).seq
 
     async def compare(self, subject: Round, baseline: Round) -> Samples:
         """The two alternate, and so does who goes first, so that a busy machine slows both. One round warms up."""
