@@ -7,6 +7,7 @@ import json
 import os
 import plistlib
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -16,6 +17,16 @@ from pathlib import Path
 import psutil
 
 HOME = Path.home()
+
+
+def put_on_path(machine):
+    folder = machine.folder / "stand-ins"
+    folder.mkdir()
+    for name in ("systemctl", "loginctl", "launchctl"):
+        (folder / name).write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, __file__])} {name} "$@"\n')
+        (folder / name).chmod(0o755)
+    machine.env["PATH"] = f"{folder}:{machine.env['PATH']}"
+    return folder
 
 
 def words(value):

@@ -162,4 +162,5 @@ def _as_service(run: Run, options: "Options", *, remove: bool) -> None:
     )
     for warning in installed.warnings:
         say(warning)
-    return run.out.answer(installed, f"The worker runs as {installed.name}. `--remove-service` removes it.")
+    started = f"The worker runs as {installed.name}, and `nightcrew status` lists it in a few seconds."
+    return run.out.answer(installed, f"{started} `--remove-service` removes it.")

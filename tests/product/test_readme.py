@@ -1,0 +1,113 @@
+"""The README's commands, read from it and run in its order. test_install.py does its `pip install` and its demo."""
+
+import re
+import subprocess
+import sys
+import textwrap
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+from tests.morning.forge import GH
+from tests.operations.stand_in import put_on_path
+from tests.support import Machine, git, make_repo, until
+from tests.vendors.rig import Say, Write
+
+ROOT = Path(__file__).parents[2]
+README = (ROOT / "README.md").read_text()
+BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", README, re.MULTILINE | re.DOTALL)
+LINES = [line for kind, text in BLOCKS if kind == "sh" for line in text.splitlines()]
+
+
+def shell(machine, line, cwd):
+    done = subprocess.run(["sh", "-c", line], cwd=cwd, env=machine.env, capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, f"{line}\n{done.stdout}\n{done.stderr}"
+    return done.stdout
+
+
+def machine_with(rig, folder):
+    machine = Machine(folder)
+    machine.env |= rig.env | {"TZ": "UTC"}
+    config = rig.home / ".codex/config.toml"  # A service has none of the shell's variables, and so no key.
+    config.write_text(re.sub("env_key.*", "", config.read_text()))
+    (gh := put_on_path(machine) / "gh").write_text(GH)
+    gh.chmod(0o755)
+    shell(machine, "git config --global user.name Pat && git config --global user.email pat@example.invalid", folder)
+    return machine
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="systemd is Linux's")
+def test_from_setting_up_to_the_morning(make_rig, tmp_path):
+    steps = [step for n in range(6) for step in (Write(f"run_{n}.py", "pass\n"), Say("Done."))]
+    box, laptop = (
+        machine_with(make_rig("codex", steps), tmp_path / "box"),
+        machine_with(make_rig("codex"), tmp_path / "pc"),
+    )
+    plan = {"specs/004-loans/tasks.md": "## Phase 1: Setup\n- [ ] T001 Create the model in src/loans.py\n"}
+    git(tmp_path, "clone", "-q", "--bare", str(make_repo(tmp_path / "start", files=plan)), "remote.git")
+    for machine in (box, laptop):
+        git(machine.folder, "clone", "-q", str(tmp_path / "remote.git"), "my-project")
+    here, there, now = laptop.folder / "my-project", box.folder / "my-project", datetime.now(UTC)
+    lines = iter(line for line in LINES if re.match(r"(cd \S+ && )?nightcrew ", line))
+
+    def run(machine, cwd, command, *instead):
+        """The next line. Only what a test cannot have is replaced: an open port, the token and the time of day."""
+        line = next(lines)
+        assert f"nightcrew {command}" in line
+        return shell(machine, line.replace(*instead) if instead else line, cwd)
+
+    def statuses():
+        return [task["status"] for task in laptop.json("task", "list", cwd=here)]
+
+    with ExitStack() as cleanup:
+        cleanup.callback(laptop.down)
+        cleanup.callback(box.run, "down")
+        run(box, box.folder, "up", "0.0.0.0", "127.0.0.1:0 --metrics 127.0.0.1:0")
+        token = re.search(r"nightcrew join (\S+)", run(box, box.folder, "invite"))[1]
+        run(laptop, laptop.folder, "join", "TOKEN", token)
+        assert "codex" in run(laptop, laptop.folder, "install").lower()
+        run(laptop, laptop.folder, "init")
+        shell(laptop, "git add -A && git commit -qm 'Add nightcrew' && git push -q && echo half >> README.md", here)
+        git(there, "pull", "-q")
+
+        run(laptop, here, "task add")
+        run(laptop, here, "plan import")
+        run(laptop, here, "task handoff")
+        cleanup.callback(box.run, "work", "--runtime", "codex", "--remove-service", cwd=there)
+        run(box, there, "work", "19:00-08:00", f"{now - timedelta(hours=1):%H:%M}-{now + timedelta(hours=9):%H:%M}")
+        until(lambda: any(agent["worker"] for agent in box.json("agent", "list", cwd=there)), 60)
+        run(laptop, here, "tonight")
+        until(lambda: statuses() == ["completed"] * 3, 120)
+        box.json("team", "pause", cwd=there)
+
+        assert "3 tasks landed" in run(laptop, here, "brief")
+        run(laptop, here, "task reopen")
+        assert statuses().count("pending") == 1
+        assert "https://forge.invalid/pull/7" in run(laptop, here, "review")
+        assert next(lines, None) is None
+
+
+def test_the_python_example(box):
+    (example,) = (text for kind, text in BLOCKS if kind == "python")
+    box.json("task", "add", "Look around")
+    program = f"import asyncio\nasync def main():\n{textwrap.indent(example, '  ')}\nasyncio.run(main())"
+    subprocess.run([sys.executable, "-c", program.replace("shop", box.team)], env=box.env, cwd=box.folder, check=True)
+    assert box.json("task", "show", "T1")["summary"] == "Nothing needed changing."
+    assert "I have T1." in box.run("inbox").stdout
+
+
+def test_every_link_in_the_manual_leads_somewhere():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    pages, broken = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")], []
+    for page in pages:
+        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
+    assert [page.name for page in pages[1:] if f"docs/{page.name}" not in README] == []
