@@ -162,7 +162,7 @@ class Auditor:
 
     def _fold_mail(self, kind, event, notices):
         name = event.get("name")
-        if kind == "message_sent":
+        if kind == "message_sent" and event.get("kind") != "native":
             for to in event["to"] + event.get("cc", []):
                 assert event["id"] not in self.unread[to], "two messages have one id"
                 self.unread[to].add(event["id"])

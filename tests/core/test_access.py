@@ -8,7 +8,7 @@ from nightcrew._core.team import TEAM
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import morning as m
-from nightcrew._protocol import plans, steering
+from nightcrew._protocol import native, plans, steering
 from nightcrew._protocol import work as w
 from nightcrew._protocol.views import Checkpoint
 from nightcrew._protocol.wire import Actor, Command
@@ -34,6 +34,7 @@ GUARDED = {
         c.EndRally(),
         c.ReportIdleGate("no"),
         w.WantFiles(REPO, ("b.py",)),
+        *(native.MirrorTask("list#1", REPO, "Own", "pending"), native.RecordMessage("other", "hi")),
     ],
     For.HOLDER: [
         *(c.CompleteTask("T1"), c.ReleaseTask("T1"), c.FailTask("T1", "no"), w.ProposePlan("T1", "So")),

@@ -21,7 +21,7 @@ from nightcrew._core.team import TEAM
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import morning as m
-from nightcrew._protocol import names, plans, steering
+from nightcrew._protocol import names, native, plans, steering
 from nightcrew._protocol import work as w
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.views import Checkpoint, Repair
@@ -120,6 +120,13 @@ class Simulation:
         ]
         # fmt: on
 
+    def mirroring(self, caller):
+        pick, chance = self.random.choice, self.chance
+        source, other = (f"list#{len(self.sent) // 200 + pick(range(2))}" for _ in "ab")
+        status, keeper = pick(["pending", "in_progress"] * 3 + ["completed", "deleted"]), pick([caller.name, *NAMES])
+        report = native.MirrorTask(source, REPO, "Own", status, "", (other,) * chance(0.3), keeper, chance(0.7))
+        return [(0.5 if self.night else 6, report), (0.3, native.RecordMessage(pick(NAMES), "hi"))]
+
     def command(self, caller):
         pick, chance, state = self.random.choice, self.chance, self.world.state
         name, id = pick(NAMES), f"T{self.random.randint(1, len(state.board.tasks) + 1)}"
@@ -160,7 +167,7 @@ class Simulation:
         ]
         # fmt: on
         weighted += self.unattended(member, mine, id) if self.night else []
-        weighted += self.morning(id) + self.planning(caller, id)
+        weighted += self.morning(id) + self.planning(caller, id) + self.mirroring(caller)
         weights, commands = zip(*weighted, strict=True)
         return self.random.choices(commands, weights)[0]
 

@@ -145,6 +145,16 @@ class Claude(StandIn):
         self._closing.append(server)
         return lines
 
+    def own_task(self, id, subject="Own", status="pending", fields=None, **hook):
+        """As TaskUpdate leaves it."""
+        file = self.folder / "tasks" / f"session-{self.session_id[:8]}" / f"{id}.json"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps({"id": id, "subject": subject, "status": status, **(fields or {})}))
+        if status == "deleted":
+            file.unlink()
+        call = {"tool_input": {"taskId": id, "status": status}, "tool_response": {"success": True, "taskId": id}}
+        return self.fire("after", tool_name="TaskUpdate", **call, **hook)
+
     def set_teammates(self, *names):
         file = self.folder / "teams/session-1/config.json"
         file.parent.mkdir(parents=True, exist_ok=True)

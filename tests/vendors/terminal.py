@@ -48,6 +48,11 @@ class Terminal:
         self.press("End")
         self.press("Enter")
 
+    def kill(self):
+        """The CLI alone. Panes that it opened live on."""
+        self._descendants += self._server.children(recursive=True)
+        psutil.Process(int(self._tmux("display-message", "-p", "-t", self._pane, "#{pane_pid}"))).kill()
+
     def close(self):
         with suppress(psutil.NoSuchProcess):
             self._descendants += [*self._server.children(recursive=True), self._server]

@@ -3,34 +3,15 @@
 import shutil
 from collections import deque
 from html import unescape
-from types import SimpleNamespace
 
 import pytest
 
-from nightcrew_agents._hooks.launcher import launcher_path
 from nightcrew_agents._runtimes import WAKE_LINE
-from tests.sessions.person import Person
-from tests.sessions.stand_ins import write_patient_launcher
-from tests.support import make_repo, until
+from tests.support import until
 from tests.vendors.rig import Pause, Raw, Say, Shell, Tool, Write
 from tests.vendors.terminal import Terminal
 
 needs_tmux = pytest.mark.skipif(not shutil.which("tmux"), reason="Interactive sessions need tmux.")
-
-
-@pytest.fixture
-def crew(machine, make_rig, tmp_path):
-    machine.up()
-    repo = make_repo(tmp_path / "shop")
-    machine.json("init", cwd=repo)
-
-    def install(vendor, *steps, env=None, flags=(), **options):
-        rig = make_rig(vendor, steps, env={"NIGHTCREW_HOME": machine.home.root, **(env or {})}, **options)
-        machine.json("install", vendor, "--yes", *flags, env=rig.env)
-        write_patient_launcher(machine.home, launcher_path(machine.home))
-        return rig
-
-    return SimpleNamespace(repo=repo, pat=Person(machine, repo), install=install)
 
 
 def test_a_session_joins_gets_its_mail_keeps_off_a_leased_file_and_is_seen_to_die(crew, vendor):

@@ -78,6 +78,8 @@ class Hooks:
             hook.carries_context &= not hook.context_only_at_first
             self._sessions.observe(seat, hook, attached=firing.attached_to is not None)
         try:
+            if seats and not firing.attached_to:  # Its list stays with its first team, wherever it goes.
+                self._sessions.mirror.note(seats[0], hook)
             here = firing.team(project) if len(seats) > 1 and (project := find_project(Path(hook.cwd))) else None
             session = min(seats, key=lambda seat: seat.team != here, default=None)
             if not _needs_hub(firing, hook, session):
@@ -105,6 +107,8 @@ class Hooks:
         return await self._act(firing, hook, await self._joined(firing, hook, session), turn)
 
     async def _act(self, firing: Firing, hook: Hook, session: Session | None, turn: Turn) -> HookAnswer:
+        if hook.native_list:
+            await self._sessions.mirror.catch_up()
         if hook.edits:
             others = self._sessions.behind_hook(key_of(hook.origin), firing.attached_to)
             seats = {seat.team: seat for seat in (*others, session) if seat}
@@ -125,6 +129,7 @@ class Hooks:
             who.agent, prefer = None, names.suggested(hook.own_name, "teammate")
         session = await self._identities.session(team, who, hook.origin, prefer=prefer)
         self._sessions.observe(session, hook, attached=False)
+        self._sessions.mirror.note(session, hook)
         return session
 
     def _tell_once(self, hook: Hook, turn: Turn, trouble: str, cause: str = "") -> HookAnswer:

@@ -19,6 +19,7 @@ from nightcrew._protocol import views
 from nightcrew._protocol.refusals import Refused, Unreachable
 from nightcrew._protocol.wire import Actor
 from nightcrew_agents._adapter.beats import Beats
+from nightcrew_agents._adapter.mirror import Mirror, Owed
 from nightcrew_agents._adapter.session import Session
 from nightcrew_agents._adapter.waker import Waker
 from nightcrew_agents._processes import Watched
@@ -33,6 +34,7 @@ _log = logging.getLogger(__name__)
 class Stored(Struct):
     sessions: list[Session] = []
     names: dict[str, str] = {}  # by team and vendor's session id: the name to take again when it is resumed
+    owed: list[Owed] = []
 
 
 def read_stored(home_root: Path) -> Stored:
@@ -46,6 +48,7 @@ class Sessions:
         self._unsaved, self._pace = False, Pace()
         self._reaping = asyncio.Lock()
         self.waker = Waker()
+        self.mirror = Mirror(link, self, stored.owed, self.changed)
         self.joining = asyncio.Lock()  # A session's hook and its MCP call may both be its first.
         self.mail_locks: defaultdict[tuple[str, str], asyncio.Lock] = defaultdict(asyncio.Lock)
         beats = Beats(link, self, self.waker, lambda session: self.mail_locks[session.team, session.name].locked())
@@ -78,7 +81,9 @@ class Sessions:
         self._pace.stir()
 
     def save(self) -> None:
-        write_json(self._link.home.root / "sessions.json", Stored(list(self._all.values()), self._names))
+        write_json(
+            self._link.home.root / "sessions.json", Stored(list(self._all.values()), self._names, self.mirror.owed)
+        )
         self._unsaved = False
 
     async def join(
@@ -148,6 +153,7 @@ class Sessions:
         self.changed()
 
     async def watch(self) -> None:
+        self.mirror.start()
         for session in self:
             self.beat_now(session.team)
         while True:
@@ -180,6 +186,7 @@ class Sessions:
         if not any(session.vanished for session in self):
             return
         async with self._reaping:
+            await self.mirror.flush()
             for session in [session for session in self if session.vanished]:
                 with contextlib.suppress(Refused):
                     await self._link.call(

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import views
-from nightcrew._protocol.names import shown
+from nightcrew._protocol.names import shown, task_id
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._cli import approvals, handoff, task_log
 from nightcrew_agents._cli.inputs import duration, text_or_stdin, time_or_duration, words
@@ -326,10 +326,26 @@ def hold(run: Write, id: Id, reason: Reason = "") -> None:
     _report(run, "Put a hold on", run.write(c.HoldTask(id, reason)))
 
 
-def unhold(run: Write, id: Id) -> None:
-    """Lift a task's hold."""
-    task = run.write(c.UnholdTask(id))
-    _report(run, "A hold remains on" if task.holds else "No hold on", task)
+def unhold(run: Write, id: Annotated[list[str], Argument(metavar="ID...", help="One or more tasks.")]) -> None:
+    """Lift the holds on tasks, which releases a session's own tasks to other agents."""
+    ids, tasks = tuple(dict.fromkeys(map(task_id, words(id) or id))), list[views.Task]()
+    before = list(run.door.every(c.ListTasks(ids=ids, clip=True)))  # A wrong id is refused before any change.
+    for each in ids:
+        request_id = run.request_id if len(ids) == 1 else run.request_id and f"{run.request_id}.{each}"
+        try:
+            tasks.append(run.door.call(c.UnholdTask(each), request_id=request_id))
+        except Refused:
+            if tasks:
+                say(f"Done for {several([task.id for task in tasks], 20)}, and not for {each} or those after it.")
+            raise
+    lines = [f"{'A hold remains on' if task.holds else 'No hold on'} {task_line(task)}." for task in tasks]
+    run.out.answer(tasks if len(words(id)) > 1 else tasks[0], "\n".join(lines))
+    mirrored = next((task for task in before if any(hold.kind == "native" for hold in task.holds)), None)
+    if mirrored and run.project:
+        from nightcrew_agents._handoff.warning import unseen_work
+
+        if warning := unseen_work(run.project.root, run.team, mirrored):
+            say(warning)
 
 
 GROUP = Group(

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from msgspec import Struct, convert
 
 from nightcrew._home import Home
+from nightcrew._protocol.native import Status
 from nightcrew_agents._adapter.wire import Origin
 
 Moment = Literal["start", "prompt", "before_tool", "after_tool", "permission", "stop", "halt", "end"]
@@ -24,6 +25,29 @@ class HookSpec(NamedTuple):
 
     event: str
     matcher: str | None = None
+
+
+class NativeTask(NamedTuple):
+    id: str
+    title: str
+    status: Status
+    body: str = ""
+    owner: str = ""  # a teammate, by the CLI's name for it
+    after: tuple[str, ...] = ()
+
+
+class NativeList(Struct):
+    """The CLI's own task list, as it stands."""
+
+    name: str
+    tasks: list[NativeTask]
+    acted_on: str = ""  # the task that this tool call made, or whose status it set
+
+
+class NativeMessage(NamedTuple):
+    to: str  # empty for the lead
+    text: str
+    subject: str
 
 
 class Hook(Struct, kw_only=True):
@@ -46,6 +70,8 @@ class Hook(Struct, kw_only=True):
     limited: bool = False
     wake: dict[str, str] = {}  # all that `Runtime.wake` needs, if this session can be woken
     listing: dict[str, str] = {}  # all that `Runtime.has_gone` needs, if it can end with no hook and no process ending
+    native_list: NativeList | None = None
+    native_message: NativeMessage | None = None
 
 
 class HookAnswer(NamedTuple):

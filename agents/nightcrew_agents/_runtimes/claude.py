@@ -11,7 +11,7 @@ import psutil
 
 from nightcrew_agents._adapter.wire import Origin
 from nightcrew_agents._processes import command_line
-from nightcrew_agents._runtimes import WAKE_LINE
+from nightcrew_agents._runtimes import WAKE_LINE, claude_native
 from nightcrew_agents._runtimes.base import Hook, HookSpec, Moment, Runtime, read_payload
 
 _EDIT_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
@@ -43,6 +43,7 @@ class _Input(msgspec.Struct):
     agent_id: str | None = None
     tool_name: str = ""
     tool_input: dict[str, Any] = {}
+    tool_response: Any = None
     tool_use_id: str = ""
     prompt: str = ""
     reason: str = ""
@@ -82,10 +83,25 @@ def _teammate_listing(given: _Input, cli_pid: int) -> dict[str, str]:
     return {}
 
 
-def _name_in_tmux(cli_pid: int) -> str | None:
-    """A teammate in a tmux pane is a process of its own, and an ordinary session in all but its name."""
+def _given_in_tmux(cli_pid: int, option: str) -> str | None:
+    """A teammate in a tmux pane is a process of its own, and an ordinary session but for its name and team."""
     words = command_line(psutil.Process(cli_pid))
-    return words[words.index("--agent-name") + 1] if "--agent-name" in words[:-1] else None
+    return words[words.index(option) + 1] if option in words[:-1] else None
+
+
+def _add_native(hook: Hook, given: _Input, variables: Mapping[str, str]) -> None:
+    """The list is also read as turns begin and end, which makes up for a hook that was missed."""
+    called = given.hook_event_name == "PostToolUse"
+    if called:
+        hook.native_message = claude_native.message_of(given.tool_name, given.tool_input, given.tool_response)
+    changed = called and given.tool_name in claude_native.TASK_TOOLS
+    turning = hook.moment in ("start", "prompt", "stop") and not hook.origin.subagent
+    folders = Path(given.transcript_path).parents
+    if (changed or turning) and given.session_id and len(folders) > 2:
+        team = _given_in_tmux(hook.origin.pids[0], "--team-name")
+        hook.native_list = claude_native.read_list(folders[2], given.session_id, team, variables)
+        if changed:
+            claude_native.note_call(hook.native_list, given.tool_input, given.tool_response)
 
 
 def _how_to_wake(variables: Mapping[str, str]) -> dict[str, str]:
@@ -98,7 +114,7 @@ class Claude(Runtime):
     name = "claude"
     mcp_client = "claude-code"
     hooks = tuple(HookSpec(event, _MATCHERS.get(event)) for event in _MOMENTS)
-    hook_variables = (_SOCKET, _TOKEN, _ENTRYPOINT)
+    hook_variables = (_SOCKET, _TOKEN, _ENTRYPOINT, claude_native.LIST_VARIABLE)
     wakes_when_busy = True  # which matters because no hook fires when a person presses Esc
 
     def origin_of_call(self, cli_pid: int, meta: Mapping[str, Any]) -> Origin:
@@ -135,8 +151,9 @@ class Claude(Runtime):
             origin.subagent, hook.carries_context = True, False
         else:
             hook.session_id, hook.wake = given.session_id, _how_to_wake(variables)
-            hook.own_name = _name_in_tmux(origin.pids[0])
+            hook.own_name = _given_in_tmux(origin.pids[0], "--agent-name")
             hook.by_person = WAKE_LINE not in given.prompt and not given.prompt.startswith("<task-notification>")
+        _add_native(hook, given, variables)
         return hook
 
     def has_gone(self, listing: Mapping[str, str]) -> bool:

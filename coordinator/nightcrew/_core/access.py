@@ -8,7 +8,7 @@ from nightcrew._core.lookup import find_task, in_charge, is_a_run, me
 from nightcrew._core.state import Member, State, TeamDecision
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import morning as m
-from nightcrew._protocol import plans, steering
+from nightcrew._protocol import native, plans, steering
 from nightcrew._protocol import work as w
 from nightcrew._protocol.brokers import ShowBrokers
 from nightcrew._protocol.refusals import Refused
@@ -73,7 +73,10 @@ _COMMANDS: dict[For, tuple[type[Command[Any]], ...]] = {
             w.ClearTrouble,
         ),
     ),
-    For.AGENT: (c.Leave, c.AnswerShutdown, c.Rename, c.GuardEdit, c.EndTurn, c.EndRally, c.ReportIdleGate, w.WantFiles),
+    For.AGENT: (
+        *(c.Leave, c.AnswerShutdown, c.Rename, c.GuardEdit, c.EndTurn, c.EndRally, c.ReportIdleGate, w.WantFiles),
+        *(native.MirrorTask, native.RecordMessage),
+    ),
     For.HOLDER: (c.CompleteTask, c.ReleaseTask, c.FailTask, w.ProposePlan, w.AskQuestion, w.HandOffTask, *_LANDING),
     For.WORKER: (
         *(w.LookForWork, w.ClaimWork, w.SaveCheckpoint, w.RecordRun, w.SettleLanding, w.ReportTrouble),

@@ -7,7 +7,7 @@ from nightcrew._core.apply_work import end_landing_turn, needs_another_run
 from nightcrew._core.state import Claim, Envelope, Member, State, fold
 from nightcrew._core.task import Task
 from nightcrew._protocol import events as ev
-from nightcrew._protocol import names
+from nightcrew._protocol import names, native
 from nightcrew._protocol.times import instant
 from nightcrew._protocol.views import Note
 
@@ -171,6 +171,8 @@ def _brief_acked(state: State, event: ev.BriefAcked, at: int) -> None:
 
 @fold(ev.MessageSent)
 def _message_sent(state: State, event: ev.MessageSent, at: int) -> None:
+    if event.kind == native.MESSAGE_KIND:
+        return
     sender, wakes = state.members.get(event.sender), not (event.quiet or event.braked)
     if sender and event.rally:
         sender.rally, sender.rallied_at, sender.answering = event.rally, at, False

@@ -26,6 +26,7 @@ from nightcrew._protocol.views import Concern
 
 # The eight lists of a brief travel in one reply.
 _LIST_BYTES_MAX = limits.PAGE_BYTES_MAX // 8
+_RESUME = "Resume that session, or release the work to other agents: nightcrew task unhold"
 _RELEASE = "nightcrew plan release"
 
 
@@ -53,9 +54,9 @@ def _agent_concerns(state: State, member: Member, now: int) -> Iterator[Concern]
 
 
 def _needs_a_word(state: State, task: Task, hold: views.Hold, now: int) -> bool:
-    if hold.kind == NATIVE:  # While the session that made it is there, it is that session's affair.
-        maker = state.members.get(task.created_by)
-        return not task.holder and (maker is None or presence(state, maker, now) == "offline")
+    if hold.kind == NATIVE:  # While the session that keeps it is there, it is that session's affair.
+        keeper = next((m for m in state.members.values() if m.incarnation == task.keeper), None)
+        return not task.holder and (keeper is None or presence(state, keeper, now) == "offline")
     return hold.kind != APPROVAL or not state.board.awaited(task)
 
 
@@ -67,10 +68,7 @@ def _hold_concerns(state: State, task: Task, now: int) -> Iterator[Concern]:
             "plan": (f"has a plan waiting for approval: {clip(task.plan, 300)}", decide),
             "config": ("changes .nightcrew.toml, which needs a person's approval.", decide),
             APPROVAL: ("waits for your approval, before what follows it can start.", decide),
-            NATIVE: (
-                f"was on the list of {task.created_by}, who is gone.",
-                f"Resume that session, or release it to other agents: nightcrew task unhold {id}",
-            ),
+            NATIVE: (f"was {detail}, whose session is gone.", f"{_RESUME} {id}"),
             "question": (f"asks: {detail}", f"nightcrew task answer {id} TEXT"),
             "stranded": (
                 f"is stranded: {detail}.",
@@ -152,13 +150,21 @@ def concerns(state: State, reader: Member, now: int) -> Iterator[Concern]:
 
 
 def _gathered(found: Iterator[Concern]) -> Iterator[Concern]:
-    """What was imported with --hold is one concern, however many tasks it has."""
+    """What was imported with --hold is one concern, however many tasks it has. So is what sessions left behind."""
     held: list[Concern] = []
+    left: list[Concern] = []
     for concern in found:
         if concern.hint == _RELEASE:
             held.append(concern)
+        elif concern.kind == f"hold_{NATIVE}":
+            left.append(concern)
         else:
             yield concern
+    if len(left) > 1:
+        ids = [concern.task or "" for concern in left]
+        text = f"{len(ids)} tasks were on the lists of sessions that are gone: {some(ids, 10)}."
+        left = [Concern(kind=left[0].kind, text=text, hint=f"{_RESUME} {' '.join(ids[:100])}", key=left[-1].key)]
+    yield from left
     if held:
         text = f"Imported with --hold, and not yet released: {some([concern.task or '' for concern in held])}."
         yield Concern(kind="held_import", text=text, hint=_RELEASE, by=held[0].by)

@@ -16,7 +16,7 @@ from nightcrew._core.pattern_index import Budget, PatternIndex
 from nightcrew._core.state import Member, TeamDecision, rule
 from nightcrew._core.task import FINISHED, Task
 from nightcrew._core.task_fields import checked_assignee
-from nightcrew._core.tasks import STRANDED, TAKEN, announce, shown
+from nightcrew._core.tasks import NATIVE, STRANDED, TAKEN, announce, is_native, shown
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, views, work
 from nightcrew._protocol.refusals import Refused
@@ -99,7 +99,10 @@ def hand_off(d: TeamDecision, command: work.HandOffTask) -> Answer[views.Task]:
     parting_note(d, task, command.note)
     d.emit(ev.TaskReleased(task.id, name, task.attempts, f"handed off by {name}"))
     end_task_leases(d, task)
-    if not task.holds:
+    released = is_native(task) and me(d).is_person
+    if released:
+        d.emit(ev.HoldLifted(task.id, NATIVE))
+    if len(task.holds) == released:
         announce(d, task.id, task.title, to)
     return shown(d, task.id)
 

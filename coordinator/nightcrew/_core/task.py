@@ -86,6 +86,7 @@ class Task(msgspec.Struct, array_like=True, gc=False):
     repair: Repair | None = None
     reopened_epoch: int = 0
     spend: Spend = msgspec.field(default_factory=Spend)
+    keeper: str = ""  # the incarnation whose own list it mirrors
     stub: bool = False  # its body, notes, plan and summary are in the history index alone
 
     @property

@@ -30,6 +30,10 @@ def shown(d: TeamDecision, id: str) -> Answer[views.Task]:
     return lambda: Readiness(d.state, d.now).show(d.state.board.tasks[id])
 
 
+def is_native(task: Task) -> bool:
+    return any(hold.kind == NATIVE for hold in task.holds)
+
+
 def check_move(task: Task, event: type[ev.Event], verb: str) -> None:
     if event not in NEXT_STATUS[task.status]:
         raise wrong_status(task, verb)
@@ -42,7 +46,7 @@ def _checked_fields(d: TeamDecision, command: c.AddTask | c.EditTask) -> dict[st
     return fields
 
 
-def _refuse_cycle(state: State, id: str, after: tuple[str, ...], children: tuple[str, ...], parent: str | None) -> None:
+def refuse_cycle(state: State, id: str, after: tuple[str, ...], children: tuple[str, ...], parent: str | None) -> None:
     """With these edges, would the task come to wait for itself? A parent waits for its subtasks."""
     came_from = dict.fromkeys((*after, *children), id)
     frontier = list(came_from)
@@ -84,7 +88,7 @@ def add_task(d: TeamDecision, command: c.AddTask) -> Answer[views.Task]:
     fields = _checked_fields(d, command)
     id = f"T{len(d.state.board.tasks) + 1}"
     if fields["parent"]:  # Nothing else can be waiting for a new task.
-        _refuse_cycle(d.state, id, fields["after"], (), fields["parent"])
+        refuse_cycle(d.state, id, fields["after"], (), fields["parent"])
     holds = (views.Hold(MANUAL),) if command.hold else ()
     d.emit(ev.TaskAdded(id, d.nonce, d.caller.name, repo=command.repo, holds=holds, **fields))
     if not holds:
@@ -113,7 +117,7 @@ def edit_task(d: TeamDecision, command: c.EditTask) -> Answer[views.Task]:
         )
     if changes.keys() & {"after", "parent"}:
         after, parent = changes.get("after", task.after), changes.get("parent", task.parent)
-        _refuse_cycle(d.state, task.id, after, task.children, parent)
+        refuse_cycle(d.state, task.id, after, task.children, parent)
     if changes:
         d.emit(ev.TaskEdited(task.id, **changes))
     if command.hold:
@@ -182,7 +186,7 @@ def hold_task(d: TeamDecision, command: c.HoldTask) -> Answer[views.Task]:
 def unhold_task(d: TeamDecision, command: c.UnholdTask) -> Answer[views.Task]:
     task = find_task(d.state, command.id)
     lifted = [hold for hold in task.holds if hold.kind in (MANUAL, STRANDED, TAKEN, NATIVE)]
-    if any(hold.kind == NATIVE for hold in lifted) and not me(d).is_person:
+    if is_native(task) and not me(d).is_person:
         message = f"{task.id} is on a session's own list, and only a person may release it to others."
         raise Refused("forbidden", message, "Ask by mail to @person.")
     if task.holds and not lifted:

@@ -13,6 +13,7 @@ from nightcrew._core import (  # noqa: F401 - Importing a module registers its r
     landing,
     leases,
     mail,
+    native,
     output,
     plans,
     reopening,

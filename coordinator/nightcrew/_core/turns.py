@@ -12,6 +12,7 @@ from nightcrew._core.pattern_index import Budget
 from nightcrew._core.reviews import overlaps
 from nightcrew._core.shelves import onwards
 from nightcrew._core.state import Member, TeamDecision, rule
+from nightcrew._core.tasks import is_native
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits, views
@@ -88,8 +89,9 @@ def report_idle_gate(d: TeamDecision, command: c.ReportIdleGate) -> Answer[None]
 
 
 def _remind_holder(d: TeamDecision, member: Member) -> str:
-    """Once for each claim."""
-    open_tasks = tuple(id for id, claim in member.claims.items() if not claim.reminded)
+    """Once for each claim. What is on its own list is its CLI's to remind it of."""
+    tasks = d.state.board.tasks
+    open_tasks = tuple(id for id, claim in member.claims.items() if not (claim.reminded or is_native(tasks[id])))
     if not open_tasks:
         return ""
     d.emit(ev.Reminded(member.name, open_tasks))

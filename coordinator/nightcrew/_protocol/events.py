@@ -325,6 +325,11 @@ class HoldLifted(Event, tag="hold_lifted"):
     kind: str
 
 
+class TaskMirrored(Event, tag="task_mirrored"):
+    task: str
+    name: str
+
+
 # Unattended work
 
 

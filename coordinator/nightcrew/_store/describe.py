@@ -101,6 +101,7 @@ WORDS: dict[type[ev.Event], Callable[[Any], str]] = {
     ev.ScheduleSet: lambda e: f"{e.schedule} is to run every {format_duration(e.every_ms)}",
     ev.ScheduleFired: lambda e: f"run {e.run} of {e.schedule} began",
     ev.ScheduleEnded: lambda e: f"{e.schedule} is to run no more",
+    ev.TaskMirrored: lambda e: f"{e.task} is kept by {e.name}, on its CLI's own list",
     ev.HoldPlaced: lambda e: f"{e.task} is on hold ({e.hold.kind}){_and(e.hold.detail)}",
     ev.HoldLifted: lambda e: f"the hold on {e.task} ({e.kind}) was lifted",
 }

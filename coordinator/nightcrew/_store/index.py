@@ -52,7 +52,7 @@ _EVENT_KINDS = dict(map(_with_topic, ev.Event.__subclasses__()))
 def _searchable(event: ev.Event, actor: str) -> tuple[str, str, str, str] | None:
     """Kind, id, author and text."""
     match event:
-        case ev.MessageSent(kind="mail"):
+        case ev.MessageSent(kind="mail" | "native"):
             return "message", event.id, event.sender, f"{event.subject}\n{event.body}"
         case ev.TaskAdded() | ev.TaskEdited() if event.title or event.body:
             return "task", event.task, actor, f"{event.title or ''}\n{event.body or ''}"
