@@ -182,7 +182,7 @@ def _message_sent(state: State, event: ev.MessageSent, at: int) -> None:
             member.rally, member.rallied_at = event.rally, at
         if sender and event.kind == "mail" and not sender.is_person:
             member.answering = True
-        told = event.kind != "mail" or name in event.known_dead
+        told = event.kind != "mail" or name == event.sender or name in event.known_dead
         member.receive(
             Envelope(event.id, event.sender, event.kind, event.urgent, event.quiet, at, event.task, told, wakes)
         )

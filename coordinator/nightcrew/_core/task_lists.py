@@ -75,4 +75,6 @@ class TaskLists:
 
 @rule(c.ListTasks)
 def list_tasks(d: TeamDecision, command: c.ListTasks) -> Answer[views.Page[views.Task]]:
+    for id in command.ids:  # Only a rule may refuse, and not its answer.
+        find_task(d.state, id)
     return lambda: TaskLists(d.state, d.now).page(command)
