@@ -38,6 +38,7 @@ def test_help_version_and_completion(cli):
     listed = set(re.findall(r"^│ ([a-z]+) ", cli.text("--help"), re.MULTILINE))
     assert listed == {name.split()[0] for name, _ in commands()}
     assert cli.text("--version") == f"nightcrew {__version__}\n"
+    assert "<bool>" not in cli.text("task", "add", "--help")
     assert "unhold" in cli.run("task", status=2).stdout
     asking = {"_NIGHTCREW_COMPLETE": "complete_bash", "COMP_WORDS": "nightcrew task c", "COMP_CWORD": "2"}
     assert cli.text(env=asking).split() == ["claim", "cancel"]

@@ -94,16 +94,24 @@ def _without_pydantic(parameters: list[Any]) -> list[Any]:
     return parameters
 
 
+def _with_bare_flags(parameters: list[Any]) -> list[Any]:
+    """Typer's help puts `<bool>` after a flag, as if it took a value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.display_type_rich = lambda ctx: None
+    return parameters
+
+
 class _Command(TyperCommand):
     def get_params(self, ctx: Any) -> list[Any]:
-        return _without_pydantic(super().get_params(ctx))
+        return _with_bare_flags(_without_pydantic(super().get_params(ctx)))
 
 
 class _LazyGroup(TyperGroup):
     entries: Mapping[str, tuple[str | Callable[..., None], str | None]]
 
     def get_params(self, ctx: Any) -> list[Any]:
-        return _without_pydantic(super().get_params(ctx))
+        return _with_bare_flags(_without_pydantic(super().get_params(ctx)))
 
     def list_commands(self, ctx: Any) -> list[str]:
         return list(self.entries)

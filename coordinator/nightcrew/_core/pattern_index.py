@@ -51,6 +51,7 @@ class PatternIndex:
 
     def __init__(self) -> None:
         self._slots_of: dict[str, list[int]] = {}
+        self._unindexed: dict[str, Sequence[str]] = {}  # until somebody asks, which in a replay nobody does
         self._held: dict[int, _Held] = {}
         self._free: list[int] = []  # A heap, so that the sets stay narrow.
         self._used = 0
@@ -59,11 +60,14 @@ class PatternIndex:
         self._beneath: dict[int, int] = {}  # Fixed prefixes of at least this many folders.
 
     def __len__(self) -> int:
-        return len(self._slots_of)
+        return len(self._slots_of) + len(self._unindexed)
 
     def add(self, key: str, patterns: Sequence[str]) -> None:
         """Hold `patterns` under `key`, in place of any that it had."""
         self.remove(key)
+        self._unindexed[key] = patterns
+
+    def _index(self, key: str, patterns: Sequence[str]) -> None:
         slots = self._slots_of[key] = []
         for pattern in dict.fromkeys(patterns):
             for glob in parse(pattern):
@@ -73,6 +77,7 @@ class PatternIndex:
                 self._toggle(slot, glob)
 
     def remove(self, key: str) -> None:
+        self._unindexed.pop(key, None)
         for slot in self._slots_of.pop(key, ()):
             self._toggle(slot, self._held.pop(slot).glob)
             heapq.heappush(self._free, slot)
@@ -82,6 +87,8 @@ class PatternIndex:
 
         Work is charged as the iterator is read, so read no more than is needed. Do not change the index meanwhile.
         """
+        while self._unindexed:
+            self._index(*self._unindexed.popitem())
         slots = self._used
         width = 1 + slots.bit_length() // _SLOTS_PER_STEP
         asked: set[str] = set()
