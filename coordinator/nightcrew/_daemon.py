@@ -16,8 +16,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from nightcrew._home import Home, private_folder
+from nightcrew._logs import rotate
 
-_LOG_BYTES_MAX = 5_000_000
 _PASSED_ON = ("PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR", "USER", "LOGNAME", "PYTHONPATH", "XDG_")
 
 
@@ -85,8 +85,7 @@ class Daemon(NamedTuple):
         log = self.home.log_file(self.name)
         try:
             private_folder(log.parent)
-            if self.log_size() > _LOG_BYTES_MAX:
-                log.replace(log.with_suffix(".log.1"))
+            rotate(log)
             with log.open("ab") as output:
                 process = subprocess.Popen(
                     argv,

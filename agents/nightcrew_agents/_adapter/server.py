@@ -22,6 +22,7 @@ from nightcrew_agents._adapter.sessions import Sessions
 from nightcrew_agents._adapter.visit import Visit
 from nightcrew_agents._adapter.wire import Ask, Outage, Told
 from nightcrew_agents._hooks.launcher import silence_marker
+from nightcrew_agents._tidying import keep_tidy
 
 _IDLE_S_MAX = 1800.0
 _log = logging.getLogger(__name__)
@@ -44,12 +45,14 @@ class Adapter:
         path.unlink(missing_ok=True)
         server = await asyncio.start_unix_server(self._serve, path, limit=2 * limits.WIRE_BYTES_MAX, backlog=1024)
         watching = asyncio.create_task(self._sessions.watch())
+        tidying = asyncio.create_task(keep_tidy(self._home))
         while not self.stop.is_set() and not watching.done() and self._wanted():
             self._notifier.look_around()
             silence_marker(self._home).unlink(missing_ok=True)  # A hook gave up on an adapter that is now answering.
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(until_next_second()):
                     await self.stop.wait()
+        tidying.cancel()
         server.close()
         path.unlink(missing_ok=True)
         if self._home.credentials_file.exists():

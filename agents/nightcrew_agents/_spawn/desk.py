@@ -9,12 +9,16 @@ from nightcrew._project import FILE_NAME
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._git.program import GitFailed, git
 from nightcrew_agents._git.repository import Repository
-from nightcrew_agents._spawn.order import Desk
+from nightcrew_agents._spawn.order import Desk, keeper_of
+
+
+def _branch(team: str, name: str) -> str:
+    return f"teammate/{team}/{name}"
 
 
 async def _open(home: Home, folder: Path, team: str, name: str) -> Desk:
     repository = await Repository.open(folder)
-    path, branch = home.root / "teammates" / team / repository.id / name, f"teammate/{team}/{name}"
+    path, branch = home.root / "teammates" / team / repository.id / name, _branch(team, name)
     if not await repository.blob("HEAD", FILE_NAME):
         raise Refused("outside_repo", f"{FILE_NAME} is not committed, so a worktree would lack it.", "Commit it.")
     if not path.exists():
@@ -48,3 +52,13 @@ def clear_desk(desk: Desk) -> bool:
         return asyncio.run(_clear(desk))
     except (GitFailed, OSError):
         return False
+
+
+def clear_forgotten_desk(home: Home, path: Path, after_s: float) -> None:
+    """One that was kept for work that has since been saved, or whose keeper was killed."""
+    team, name = path.parts[-3], path.name
+    keeper = keeper_of(home, team, name, worker=False)
+    if (path / ".git").is_file() and not keeper.running() and keeper.age_s() > after_s:
+        with contextlib.suppress(GitFailed):
+            clone = asyncio.run(git(path, "rev-parse", "--path-format=absolute", "--git-common-dir"))
+            clear_desk(Desk(clone, str(path), _branch(team, name)))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from nightcrew._daemon import wait_until
 from nightcrew._home import private_folder, read_json
+from nightcrew._logs import rotate
 from nightcrew._protocol import commands as c
 from nightcrew._protocol.refusals import Refused, Unreachable
 from nightcrew_agents._adapter.door import Door
@@ -22,7 +23,6 @@ from nightcrew_agents._spawn.order import Order
 _ON_PURPOSE = (0, 128 + signal.SIGINT, -signal.SIGINT, 128 + signal.SIGTERM, -signal.SIGTERM)
 _REFUSED = (1, 2)  # as for a bad login, which would only be refused again
 _FIRST_PAUSE_S, _PAUSE_S_MAX = 1.0, 60.0
-_LOG_BYTES_MAX = 5_000_000
 
 
 class Keeper:
@@ -91,8 +91,7 @@ class Keeper:
         """In the log too, since the window closes."""
         with contextlib.suppress(OSError):
             private_folder(self._log.parent)
-            if self._order.keeper.log_size() > _LOG_BYTES_MAX:
-                self._log.replace(self._log.with_suffix(".log.1"))
+            rotate(self._log)
             with self._log.open("ab") as log:
                 log.write(line)
         with contextlib.suppress(OSError):

@@ -23,6 +23,7 @@ from nightcrew_agents._hooks.launcher import write_launcher
 from nightcrew_agents._runtimes.headless.base import Headless
 from nightcrew_agents._runtimes.headless.known import HEADLESS
 from nightcrew_agents._runtimes.headless.login import ask_login
+from nightcrew_agents._tidying import keep_tidy
 from nightcrew_agents._worker.casting import describe_roles
 from nightcrew_agents._worker.claim import Claim
 from nightcrew_agents._worker.job import Ending, Job
@@ -30,7 +31,6 @@ from nightcrew_agents._worker.options import Options
 from nightcrew_agents._worker.post import Post
 from nightcrew_agents._worker.site import Site
 from nightcrew_agents._worker.soundness import Soundness
-from nightcrew_agents._worker.transcript import forget_old_transcripts
 
 _FIRST_PAUSE_S = {"limited": 60.0, "fault": 5.0}  # Each in a row is twice as long.
 _PAUSE_S_MAX = 1800.0
@@ -101,6 +101,7 @@ class Shift:
         post, options = self._post, self._options
         self._joining = c.Join(options.name, options.runtime, options.roles, works_in=tuple(r.id for r in repositories))
         clock = asyncio.create_task(self._watch_the_clock())
+        tidying = asyncio.create_task(keep_tidy(post.home))
         try:
             write_launcher(post.home)
             until = None if options.until is None else int(options.until * 1000)
@@ -111,7 +112,6 @@ class Shift:
             await unless(post.quitting, self._check_login())
             for repository in repositories:
                 await unless(post.quitting, self._open(repository))
-            forget_old_transcripts(post)
             with self._bell:
                 while not post.quitting.is_set():
                     await self._step()
@@ -120,6 +120,7 @@ class Shift:
                 raise
         finally:
             await stop(clock)
+            await stop(tidying)
             await post.leave()
         return self._summary
 

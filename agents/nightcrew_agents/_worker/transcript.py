@@ -1,7 +1,6 @@
 """What a claim's runs and gates print, kept on the worker's machine and sent on to the hub."""
 
 import contextlib
-import time
 from pathlib import Path
 
 from nightcrew._home import private_folder
@@ -11,18 +10,10 @@ from nightcrew_agents._worker.post import Post
 from nightcrew_agents._worker.relay import Relay
 
 _BYTES_MAX = 20 << 20
-_KEPT_S = 30 * 24 * 3600
 
 
 def _folder(post: Post) -> Path:
     return post.home.root / "logs" / "runs" / post.team
-
-
-def forget_old_transcripts(post: Post) -> None:
-    for path in _folder(post).glob("*.log"):
-        with contextlib.suppress(OSError):
-            if time.time() - path.stat().st_mtime > _KEPT_S:
-                path.unlink()
 
 
 class Transcript:

@@ -42,6 +42,10 @@ class Journal(Struct, kw_only=True):
     left_by_setup: dict[str, str] = {}  # with size and time: not work, unless the agent changes them
     kept_local: list[str] = []
 
+    @property
+    def saved_elsewhere(self) -> bool:
+        return not self.task or self.head in (self.start, self.pushed)
+
 
 class Worktree:
     """Whoever has one of these has the folder's lock, until `release`."""
@@ -94,11 +98,9 @@ class Worktree:
         (self.folder / "journal.json").unlink(missing_ok=True)
 
     async def remove(self) -> None:
-        """Only this worktree's own record goes: `git worktree prune` would also drop the person's."""
         try:
             self.disown()
-            for folder in filter(None, (self.journal.git_dir, str(self.folder))):
-                await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+            await asyncio.to_thread(_delete, self.folder, self.journal)
         finally:
             self.release()
 
@@ -240,6 +242,24 @@ def read_journal(folder: Path) -> Journal | None:
         return read_json(folder / "journal.json", Journal)
     except (Refused, OSError):  # What cannot be understood is left alone.
         return None
+
+
+def _delete(folder: Path, journal: Journal) -> None:
+    """Only this worktree's own record goes: `git worktree prune` would also drop the person's."""
+    for each in filter(None, (journal.git_dir, str(folder))):
+        shutil.rmtree(each, ignore_errors=True)
+
+
+def remove_if_spent(folder: Path) -> None:
+    """It needs neither the hub nor the clone. One that might hold work is left for a worker to salvage."""
+    if not read_journal(folder) or (lock := _lock(folder)) is None:  # One that is being made has no journal yet.
+        return
+    try:
+        journal = read_journal(folder)
+        if journal and not (journal.recording or journal.kept_local) and journal.saved_elsewhere:
+            _delete(folder, journal)
+    finally:
+        os.close(lock)
 
 
 def journals(root: Path, repository: Repository) -> Iterator[tuple[Path, Journal]]:

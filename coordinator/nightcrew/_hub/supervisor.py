@@ -15,6 +15,7 @@ from nightcrew._hub.archives import ARCHIVER, archives_file
 from nightcrew._hub.binary import find_broker
 from nightcrew._hub.reloader import Reloader
 from nightcrew._hub.settings import HubSettings, load_settings, save_settings
+from nightcrew._logs import TIDY_EVERY_S, tidy_logs
 from nightcrew._protocol.refusals import Refused
 from nightcrew._release import announce
 
@@ -81,6 +82,7 @@ def supervise(home: Home, stop: threading.Event) -> None:
     coordinator = _Child(Daemon(home, "coordinator"), lambda: python_module("nightcrew._service"), news)
     archiver = _Child(Daemon(home, "archiver"), lambda: python_module(ARCHIVER), news)
     checked_at, reloader = time.time(), Reloader(home, external) if (external := _settings(home).external) else None
+    tidied_at = 0.0
     # The marker stops a supervisor that some command was starting while `down` ran.
     while not stop.is_set() and (home.hub / "hub.json").exists() and not home.stopped_marker.exists():
         try:
@@ -88,6 +90,9 @@ def supervise(home: Home, stop: threading.Event) -> None:
             coordinator.keep_running()
             if archives_file(home).exists():
                 archiver.keep_running()
+            if abs(time.time() - tidied_at) > TIDY_EVERY_S:
+                tidied_at = time.time()
+                tidy_logs(home)
             if abs(time.time() - checked_at) > _CERTIFICATE_EVERY_S:
                 checked_at = time.time()
                 if config.renew_certificate(home, _settings(home)):
