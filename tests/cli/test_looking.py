@@ -88,6 +88,19 @@ def test_a_followed_log_prints_each_event_once(cli):
     assert titles == ["Before", "During", "After"]
 
 
+def test_a_followed_log_goes_on_when_the_hub_is_back(cli, machine):
+    machine.up()
+    cli.env = machine.env
+    machine.json("task", "add", "Before")
+    with cli.started("log", "--follow", "--json", "--kind", "task") as follower:
+        assert json.loads(follower.stdout.readline())["event"]["title"] == "Before"
+        machine.down()
+        assert "Still following" in follower.stderr.readline()
+        machine.up()
+        machine.json("task", "add", "After")
+        assert json.loads(follower.stdout.readline())["event"]["title"] == "After"
+
+
 def test_search_finds_mail_tasks_and_notes(night):
     sent = night.call(c.Send(("ada",), "Is the invoice table ready?"), "bob")
     hits = night.json("search", "invoice", "table")

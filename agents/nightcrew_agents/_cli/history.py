@@ -8,10 +8,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 from nightcrew._protocol import commands as c
-from nightcrew._protocol import limits, names, views
+from nightcrew._protocol import names, views
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.times import millis
+from nightcrew_agents._cli.following import Outage, look_for_ever
 from nightcrew_agents._cli.inputs import time_or_duration
+from nightcrew_agents._cli.output import say
 from nightcrew_agents._cli.run import TABLE_ROWS, Run
 
 _PAGE_MAX = 1000
@@ -67,14 +69,26 @@ def log(
             canvas.more(earlier, "before these; --limit N shows more")
             if not lines and not follow:
                 canvas.remark("No events match.")
-    cursor = None
-    while True:
-        _print_lines(run, lines)
-        if not follow:
-            return None
-        cursor = lines[-1].id if lines else cursor
-        run.door.await_change(round(limits.LOOK_AGAIN_S * 1000))
+    _print_lines(run, lines)
+    return _follow(run, where, lines[-1].id if lines else None) if follow else None
+
+
+def _follow(run: Run, where: c.HistoryFilter, cursor: str | None) -> None:
+    said = ""
+
+    def look() -> None:
+        nonlocal cursor, said
         lines = list(run.door.every(c.ReadLog(where, cursor=cursor)))
+        _print_lines(run, lines)
+        cursor, said = lines[-1].id if lines else cursor, ""
+
+    def on_outage(error: Outage) -> None:
+        nonlocal said
+        if said != error.code:
+            say(f"{error.message} {error.hint} Still following.")
+        said = error.code
+
+    look_for_ever(run, look, on_outage)
 
 
 def _latest(run: Run, where: c.HistoryFilter, limit: int | None) -> tuple[list[views.LogLine], int]:

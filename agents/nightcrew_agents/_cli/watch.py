@@ -3,7 +3,6 @@
 import contextlib
 import io
 import sys
-import time
 from collections.abc import Callable, Iterator
 
 from rich.console import Console
@@ -13,17 +12,11 @@ from typer import Exit
 
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import views
-from nightcrew._protocol.refusals import Refused, Unreachable
+from nightcrew_agents._cli.following import Outage, look_for_ever
 from nightcrew_agents._cli.output import say
 from nightcrew_agents._cli.run import Run
 from nightcrew_agents._cli.screens import print_status
 from nightcrew_agents._text import one_line
-
-_REFRESH_MS = 1000
-_GATHER_S = 0.2  # A busy team sends a notice for every commit, and one look does for many.
-_PASSING = ("busy", "storage_full", "log_unreadable")
-
-Outage = Refused | Unreachable
 
 
 def watch_status(run: Run, query: c.GetBrief, in_full: Callable[[views.Brief], object]) -> None:
@@ -34,20 +27,6 @@ def watch_status(run: Run, query: c.GetBrief, in_full: Callable[[views.Brief], o
             _print_changes(run, query, in_full)
     except KeyboardInterrupt:
         raise Exit(130) from None  # This is how watching ends.
-
-
-def _look_for_ever(run: Run, look: Callable[[], None], on_outage: Callable[[Outage], None]) -> None:
-    while True:
-        try:
-            run.door.await_change(_REFRESH_MS)  # The first time, it returns at once.
-            look()
-        except (Refused, Unreachable) as error:
-            if isinstance(error, Refused) and error.code not in _PASSING:
-                raise
-            run.door.close()
-            on_outage(error)
-            time.sleep(_REFRESH_MS / 1000)
-        time.sleep(_GATHER_S)
 
 
 def _print_changes(run: Run, query: c.GetBrief, in_full: Callable[[views.Brief], object]) -> None:
@@ -74,7 +53,7 @@ def _print_changes(run: Run, query: c.GetBrief, in_full: Callable[[views.Brief],
             say(f"{error.message} {error.hint} Still watching.")
         shown = error.code
 
-    _look_for_ever(run, look, on_outage)
+    look_for_ever(run, look, on_outage)
 
 
 def _redraw(run: Run, query: c.GetBrief) -> None:
@@ -90,7 +69,7 @@ def _redraw(run: Run, query: c.GetBrief) -> None:
             stale = [Text(line.plain, "dim") for line in lines]
             draw([*(Text(one_line(words, 400), "bold red") for words in notice), Text(), *stale])
 
-        _look_for_ever(run, look, on_outage)
+        look_for_ever(run, look, on_outage)
 
 
 @contextlib.contextmanager
