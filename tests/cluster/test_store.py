@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from nightcrew._connection import Connection, Login
+from nightcrew._connection import Connection, Login, NoAnswer
 from nightcrew._hub import config, keys
 from nightcrew._protocol import subjects
 from nightcrew._protocol.events import Entry, UnreadableLog
@@ -54,6 +54,24 @@ async def test_of_two_rival_writers_one_gets_each_place_and_both_know_which(riva
     assert await wins(told[-1][1][0], 40) == told[-1:], "A repeat is recognised as the writer's own."
     assert await wins("a", 42) == [], "No gap can be made."
     assert await logs["a"].last_seq() == 40
+
+
+async def test_a_deposed_writer_leaves_its_place_to_the_successor_and_learns_that_it_did(rivals, monkeypatch):
+    deposed, successor = (Log(connection, "shop", "uid") for connection in rivals)
+    await deposed.create()
+    tries, watched = [], asyncio.Event()
+
+    async def lost_on_its_way(*request):
+        tries.append(request)
+        raise NoAnswer
+
+    monkeypatch.setattr(rivals[0], "request", lost_on_its_way)
+    appending = asyncio.create_task(deposed.append(1, "tasks", Entry(v=1, writer="a", at=1, commands=[]), watched.set))
+    await watched.wait()
+    await successor.append(1, "tasks", Entry(v=1, writer="b", at=1, commands=[]))
+    with pytest.raises(FenceLost):
+        await appending
+    assert len(tries) == 1
 
 
 async def filled(connection, entries):
@@ -109,6 +127,17 @@ async def test_the_term_has_one_holder_and_passes_on_when_it_lapses_or_is_resign
     assert not second.held()
     await eventually(lambda: taken_by(first))
     assert first.generation == 2
+
+
+async def test_one_who_is_still_reading_the_logs_lets_one_who_is_ready_take_the_term(rivals, monkeypatch):
+    dead, cold, warm = (Term(rivals[0], seat) for seat in ("dead", "cold", "warm"))
+    assert await dead.seek()
+    monkeypatch.setattr("nightcrew._store.term._LASTS_S", 0)
+    monkeypatch.setattr("nightcrew._store.term._COLD_S", 600)
+    assert not await cold.seek(warm=False)
+    assert await warm.seek()
+    monkeypatch.setattr("nightcrew._store.term._COLD_S", 0)
+    assert await cold.seek(warm=False)
 
 
 async def test_a_long_wait_sends_again_in_case_the_first_went_to_one_who_is_gone(rivals, monkeypatch):

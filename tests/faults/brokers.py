@@ -19,7 +19,7 @@ _PORT, _METRICS_PORT = 4747, 9747
 _ALWAYS_ACTIVE = """
 import time
 from nightcrew._store.term import Term
-async def seek(self):
+async def seek(self, **_):
     self.generation, self._renewed = 1, (time.monotonic(), time.time())
 Term.seek = seek
 from nightcrew_agents._cli.main import main

@@ -55,7 +55,7 @@ async def test_a_rival_entry_wins_its_place_and_the_command_is_decided_again(box
 
 
 async def test_two_coordinators_that_both_think_they_are_active_double_nothing(own, monkeypatch):
-    async def always_mine(self):
+    async def always_mine(self, **_):
         self.generation, self._renewed = 1, (time.monotonic(), time.time())
 
     monkeypatch.setattr(Term, "seek", always_mine)

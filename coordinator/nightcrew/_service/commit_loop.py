@@ -76,6 +76,7 @@ class CommitLoop(Generic[S]):
         self.ledger = new_ledger()
         self.logged = 0  # the time of the newest entry that is known to be in the log
         self.broken: Refused | None = None
+        self.warm = False  # The ledger has been brought up to date, and has only a tail to read.
         self._generation = 0  # of the term in which the ledger was last brought up to date
         self._queue: deque[_Job] = deque()
         self._work = asyncio.Event()
@@ -179,6 +180,7 @@ class CommitLoop(Generic[S]):
                 await asyncio.sleep(0)
         self.logged = self.ledger.at
         await self.followed()
+        self.warm = True
 
     async def _commit(self) -> None:
         batch, decided = Batch(self.ledger, self.clock.now(self.ledger.at)), list[tuple[_Job, Outcome]]()
@@ -187,7 +189,7 @@ class CommitLoop(Generic[S]):
             self._fill(batch, decided)
             if batch.topic:
                 entry = batch.entry(os.urandom(8).hex())
-                await self.log.append(batch.seq, batch.topic, entry)
+                await self.log.append(batch.seq, batch.topic, entry, self.term.held)
                 batch.committed()
                 self.logged = batch.at
         except (FenceLost, CorruptState, UnreadableLog):
@@ -269,7 +271,7 @@ class CommitLoop(Generic[S]):
         _abandon([self._queue.popleft() for _ in range(count)])
 
     def _start_over(self) -> None:
-        self.ledger, self._generation = self._new_ledger(), 0
+        self.ledger, self._generation, self.warm = self._new_ledger(), 0, False
 
     async def _refuse_for(self, seconds: float, refusal: Refused) -> None:
         """The log is read again afterwards, in case somebody has put it right."""

@@ -82,7 +82,8 @@ class Coordinator:
             if around.front.url != around.store.url:
                 around.front.move_on()
             around.lack_of_room()  # Looking is what gives up the ballast, which the term may need.
-            renewed = await around.term.seek()
+            loops: list[HubLoop | TeamLoop] = [self.hub, *self.hub.teams.values()]
+            renewed = await around.term.seek(warm=all(loop.warm or loop.broken for loop in loops))
             standing = around.term.generation if around.term.held() else 0
             if standing != was:
                 was = standing

@@ -11,7 +11,7 @@ last. This is all that keeps two coordinators from both deciding, so the rules a
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 import msgspec
 from nats.js import JetStreamContext, api
@@ -34,6 +34,7 @@ from nightcrew._store.streams import (
 )
 
 _WRONG_LAST_SEQUENCE = (10071, 10164)
+_WATCH_EVERY_S = 0.2
 _OUT_OF_ROOM = (10002, 10023, 10047, 10077)
 
 
@@ -79,12 +80,21 @@ class Log:
         if await persistently(self._connection, lambda js: stream_description(js, self._stream)) != self._uid:
             raise StreamTaken(f"The stream {self._stream} belongs to another team of this name.")
 
-    async def append(self, seq: int, topic: str, entry: Entry) -> None:
-        """Store `entry` as number `seq`. This keeps trying until it knows what happened."""
+    async def append(self, seq: int, topic: str, entry: Entry, may_resend: Callable[[], bool] = lambda: True) -> None:
+        """Store `entry` as number `seq`. This keeps trying until it knows what happened.
+
+        While it may not resend, it only watches that place. Winning it then would cost a successor its whole state.
+        """
         subject, data = subjects.log(self._team, topic), msgspec.json.encode(entry)
-        fence, unanswered = {"Nats-Expected-Last-Sequence": str(seq - 1)}, False
+        fence, tried, unanswered = {"Nats-Expected-Last-Sequence": str(seq - 1)}, False, False
         while True:
             try:
+                if tried and not may_resend():
+                    if await self._is_stored(seq, entry):
+                        return
+                    await asyncio.sleep(_WATCH_EVERY_S)
+                    continue
+                tried = True
                 ack = _acks.decode(await self._connection.request(subject, data, API_TIMEOUT_S, fence))
                 if ack.error is None and ack.seq == seq:
                     return
@@ -92,15 +102,20 @@ class Log:
                     raise NotStored(ack.error.description)
                 unanswered = True
                 if ack.error and ack.error.err_code in _WRONG_LAST_SEQUENCE + _OUT_OF_ROOM:
-                    stored = await self.get(seq)
-                    if stored and stored.writer == entry.writer:
+                    if await self._is_stored(seq, entry):
                         return
-                    if stored or await self.last_seq() < seq - 1:
+                    if await self.last_seq() < seq - 1:
                         raise FenceLost
             except BROKER_TROUBLE as error:
                 unanswered = unanswered or isinstance(error, NoAnswer)
             await self._connection.wait_until_up(1)
             await asyncio.sleep(RETRY_PAUSE_S)
+
+    async def _is_stored(self, seq: int, entry: Entry) -> bool:
+        stored = await self.get(seq)
+        if stored and stored.writer != entry.writer:
+            raise FenceLost
+        return stored is not None
 
     async def get(self, seq: int) -> Entry | None:
         stored = await ask_for(jetstream(self._connection), self._stream, seq)
@@ -144,8 +159,6 @@ class Log:
 
     async def _why_absent(self, seq: int) -> Exception:
         """A leader that has been deposed goes on answering for some seconds, and lacks the newest entries."""
-        if self._connection.replicas > 1:
-            state = (await jetstream(self._connection).stream_info(self._stream)).state
-            if state.messages == state.last_seq:
-                return NoAnswer("The node that answered is behind.")
+        if self._connection.replicas > 1 and await self.is_whole():
+            return NoAnswer("The node that answered is behind.")
         return UnreadableLog(f"Entry {seq} is missing from the stream {self._stream}.")

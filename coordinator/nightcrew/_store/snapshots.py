@@ -1,8 +1,10 @@
 """A team's latest snapshot, in an object store of its own. It is a cache: the log can always replace it."""
 
 import asyncio
+import contextlib
 from typing import NamedTuple
 
+import nats.errors
 from nats.js import JetStreamContext, api
 from nats.js.errors import BucketNotFoundError, NotFoundError
 
@@ -61,8 +63,11 @@ class Snapshots:
             raise Unfit("it was made from another log")
         if not await self._log.is_whole():
             raise Unfit("the log has a gap")
+        found = None
         async with asyncio.timeout(_LOAD_S_MAX):
-            found = await store.get(_NAME)  # This checks its digest.
+            while found is None:
+                with contextlib.suppress(nats.errors.TimeoutError):  # Its consumer may be put on a node that has died.
+                    found = await store.get(_NAME)  # This checks its digest.
         if found.info.description != label:
             return await self.load()
         return Snapshot(int(seq), found.data or b"")

@@ -18,6 +18,7 @@ from nightcrew._store.streams import ensure_bucket
 _KEY = "active"
 _LASTS_S = 3.0
 _TRUSTED_S = 2.5  # A coordinator stops answering a little before its term could have run out.
+_COLD_S = 2.0  # that one who is still reading the logs waits longer, so that one who is ready gets there first
 RENEW_EVERY_S = 0.5
 
 
@@ -47,12 +48,12 @@ class Term:
         monotonic, wall = self._renewed
         return time.monotonic() - monotonic < _TRUSTED_S and abs(time.time() - wall) < _TRUSTED_S
 
-    async def seek(self) -> bool:
+    async def seek(self, *, warm: bool = True) -> bool:
         """Renew the term, or take it if it is free. Says whether it did."""
         asked_at, revision, self._revision = (time.monotonic(), time.time()), self._revision, None
         try:
             bucket = await self._open()
-            revision = revision if revision and self.held() else await self._vacancy(bucket)
+            revision = revision if revision and self.held() else await self._vacancy(bucket, warm)
             if revision is not None:
                 self._revision = await bucket.update(_KEY, self._seat, last=revision)
                 self.generation += not self.held()
@@ -69,7 +70,7 @@ class Term:
             with contextlib.suppress(*BROKER_TROUBLE):
                 await self._bucket.update(_KEY, b"", last=self._revision)
 
-    async def _vacancy(self, bucket: KeyValue) -> int | None:
+    async def _vacancy(self, bucket: KeyValue, warm: bool) -> int | None:
         """The revision to write over, unless another seat has the term."""
         try:
             entry = await bucket.get(_KEY)
@@ -77,7 +78,7 @@ class Term:
             return 0
         if entry.revision != self._watched[0]:
             self._watched = (entry.revision, time.monotonic())
-        lapsed = time.monotonic() - self._watched[1] >= _LASTS_S
+        lapsed = time.monotonic() - self._watched[1] >= _LASTS_S + (0 if warm else _COLD_S)
         return entry.revision if lapsed or not entry.value or entry.value == self._seat else None
 
     async def _open(self) -> KeyValue:
