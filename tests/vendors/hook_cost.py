@@ -79,7 +79,7 @@ def troubles(machine, repo, vendor, way):
         return Write(files["killed"], "x")
 
     edit = {"claude": ("Write", str(repo / "forged.txt")), "codex": ("apply_patch", "*** Add File: forged.txt")}[vendor]
-    forged = Tool("hook", session_id="another", tool_name=edit[0], tool_input={_EDITED[vendor]: edit[1]})
+    forged = Tool("hook", session_id=vendor, tool_name=edit[0], tool_input={_EDITED[vendor]: edit[1]})
     leased = Pause()
     with wired(machine, vendor, way, [Write(files["running"], "x"), forged, leased, kill_the_server]) as rig:
         rig.start(repo, args=_OPTIONS[vendor])
