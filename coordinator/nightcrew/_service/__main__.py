@@ -4,12 +4,14 @@ import logging
 
 import uvloop
 
+from nightcrew._daemon import Daemon
 from nightcrew._home import Home
 from nightcrew._hub import config
 from nightcrew._hub.access import Access
 from nightcrew._hub.addresses import advertised
 from nightcrew._hub.settings import load_settings
 from nightcrew._hub.upgrade import adopt_data
+from nightcrew._hub.watchdog import Watchdog
 from nightcrew._protocol import commands as c
 from nightcrew._protocol.refusals import Refused
 from nightcrew._release import announce
@@ -36,6 +38,7 @@ async def main(home: Home) -> None:
         home.hub / "history",
         hub.metrics,
         lambda: advertised(load_settings(home) or hub),
+        watchdog=Watchdog(Daemon(home, "broker"), f"node{hub.cluster.me}") if hub.cluster else None,
         lack_of_room=(lambda: None) if hub.external else Room(home.hub / "store").lack,  # That disk is not here.
         founding=None if hub.cluster and hub.cluster.awaits_restore else founding,
         admit=lambda logins: config.admit(home, hub, logins),

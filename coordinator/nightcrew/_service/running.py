@@ -13,6 +13,7 @@ from typing import Any
 from nightcrew._connection import Connection
 from nightcrew._hub.access import Access
 from nightcrew._hub.settings import Address
+from nightcrew._hub.watchdog import Watchdog
 from nightcrew._protocol import views
 from nightcrew._service.coordinator import Coordinator
 from nightcrew._store.lookout import Lookout
@@ -32,6 +33,7 @@ async def serve(
     addresses: Callable[[], views.Addresses],
     *,
     started: Callable[[], None] = lambda: None,
+    watchdog: Watchdog | None = None,
     **options: Any,
 ) -> None:
     """`options` are the coordinator's. One that may not found the hub waits until there is one."""
@@ -55,7 +57,9 @@ async def serve(
                 **options,
             )
             gc.freeze()
-            await run_together(_serve_metrics(coordinator, metrics), _keep_looking(lookout), coordinator.run())
+            await run_together(
+                _serve_metrics(coordinator, metrics), _keep_looking(lookout, watchdog), coordinator.run()
+            )
 
     running = asyncio.create_task(run())
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -77,12 +81,14 @@ async def _await_hub(access: Access) -> None:
         await connection.close()
 
 
-async def _keep_looking(lookout: Lookout) -> None:
+async def _keep_looking(lookout: Lookout, watchdog: Watchdog | None) -> None:
     said: list[str] = []
     while True:
         calm = lookout.latest.healthy and lookout.latest.nodes_wanted == 1 and not lookout.skew_s
         await asyncio.sleep(_LOOK_AT_ONE_EVERY_S if calm else _LOOK_EVERY_S)
         brokers = await lookout.look()
+        if watchdog:
+            watchdog.hear(lookout.unheard())
         troubles = brokers.troubles() + [fault.message for node in brokers.nodes if (fault := node.fault())]
         if troubles != said:
             _log.warning("%s", " ".join(said := troubles) or "The broker is healthy again.")

@@ -18,12 +18,14 @@ from nightcrew._protocol import subjects
 from nightcrew._protocol.brokers import Brokers, Node, Stream
 
 _PATIENCE_S = 1.0
+_UNHEARD_NS = 10 * 10**9
 _SKEW_S_MIN = 2 * _PATIENCE_S  # Less than this may be the time that an answer took.
 
 
 class _Replica(Struct):
     name: str
     current: bool = False
+    active: int = 0  # nanoseconds since it was last heard, or 0 if it never was
 
 
 class _Group(Struct):
@@ -88,6 +90,20 @@ class Lookout:
                 self._compare_clocks(asked_at)
             self.latest = self._brokers()
             return self.latest
+
+    def unheard(self) -> set[str]:
+        """Nodes that answered the latest look, as all did, and yet do not answer the leader of some stream."""
+        if len(self._reports) < self._wanted():
+            return set()
+        return {
+            replica.name
+            for name, report in self._reports.items()
+            for account in report.data.account_details
+            for stream in account.stream_detail
+            if stream.cluster.leader == name
+            for replica in stream.cluster.replicas
+            if not replica.current and not 0 < replica.active < _UNHEARD_NS
+        }
 
     def _wanted(self) -> int:
         return max([self.connection.replicas, *(r.data.meta_cluster.cluster_size for r in self._reports.values())])
