@@ -68,6 +68,7 @@ class Connection:
         self._failing_since: float | None = None
         self._choices = 1  # addresses
         self.url = ""  # the address in use
+        self.moving = False  # It has left a node by choice, and its attempt at another is not over.
         self.generation = 0  # how many times it has connected
         self.trouble: Exception | None = None  # why the latest attempt failed
         self._task = asyncio.create_task(self._keep_up())
@@ -96,7 +97,7 @@ class Connection:
     def move_on(self) -> None:
         """Connect afresh, and to another address if one answers."""
         if self.connected:
-            self._left_at[self.url] = time.monotonic()
+            self._left_at[self.url], self.moving = time.monotonic(), True
             self.client.lost.set()
 
     def subscribe(self, subject: str, handler: Handler) -> None:
@@ -180,8 +181,11 @@ class Connection:
         while True:
             client = DirectClient()
             try:
-                async with asyncio.timeout(_DIAL_TIMEOUT_S):
-                    await self._dial(client)
+                try:
+                    async with asyncio.timeout(_DIAL_TIMEOUT_S):
+                        await self._dial(client)
+                finally:
+                    self.moving = False
                 self._client, self.trouble, pause = client, None, _PAUSE_S_MIN
                 self._failing_since = None
                 self.generation += 1

@@ -82,6 +82,7 @@ class Link:
             while (left_s := deadline - time.monotonic()) > 0:
                 if not self.connection.connected:
                     await self._await_connection(command, left_s)
+                request.tried_at = time.monotonic_ns() // 1000
                 try:
                     reply = _replies.decode(await self.connection.request(subject, encode(request), min(try_s, left_s)))
                 except (NotDelivered, NoAnswer) as error:
@@ -108,7 +109,7 @@ class Link:
         self._bring_back(command)
         started = time.monotonic()
         deadline = min(started + left_s, max(started + limits.CONNECT_PATIENCE_S, self._booting_until))
-        while time.monotonic() < deadline:
+        while (now := time.monotonic()) < deadline or (self.connection.moving and now < started + left_s):
             if await self.connection.wait_until_up(min(0.1, left_s)):
                 return
             check_standing(self.home)

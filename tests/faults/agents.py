@@ -7,6 +7,7 @@ import asyncio
 import itertools
 import os
 import random
+import re
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -45,7 +46,9 @@ class Agent:
                 try:
                     answer = await self._ask(command, id)
                 except Unreachable as error:
-                    call.errors.append((time.monotonic(), error.message))
+                    call.errors.append(
+                        (time.monotonic(), re.sub(r" at tls://.*(?= cannot)| \(.*\)", "", error.message))
+                    )
                     await asyncio.sleep(0.2)
                 except Refused as refusal:
                     call.told = refusal.code

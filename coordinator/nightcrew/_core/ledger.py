@@ -46,6 +46,7 @@ class Submission(NamedTuple):
     command: Command[Any]
     nonce: str
     referred: ev.MessageSent | None = None
+    tried_at: int = 0
 
     @property
     def digest(self) -> str:

@@ -60,6 +60,7 @@ class Request(Struct, forbid_unknown_fields=True, omit_defaults=True):
     op: Token
     args: Raw
     actor: Actor | None = None
+    tried_at: int = 0  # by the host's monotonic clock, which only puts the tries of one id in order
 
 
 class Failure(Struct, omit_defaults=True):

@@ -19,6 +19,7 @@ from nightcrew._protocol.events import Entry, UnreadableLog
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.wire import Command
 from nightcrew._service.clock import Clock
+from nightcrew._service.stragglers import Stragglers
 from nightcrew._store.log import FenceLost, Log, NotStored
 from nightcrew._store.term import Term
 
@@ -79,6 +80,7 @@ class CommitLoop(Generic[S]):
         self.warm = False  # The ledger has been brought up to date, and has only a tail to read.
         self._generation = 0  # of the term in which the ledger was last brought up to date
         self._queue: deque[_Job] = deque()
+        self._stragglers = Stragglers()
         self._work = asyncio.Event()
         self._ended = False
         self._follow_up_at = 0.0
@@ -224,7 +226,8 @@ class CommitLoop(Generic[S]):
             if not self._queue:
                 return
             job = self._queue[0]
-            if started - job.queued_at > _STALE_S or not self.may_decide(job.submission):
+            outdated = started - job.queued_at > _STALE_S or job.submission in self._stragglers
+            if outdated or not self.may_decide(job.submission):
                 self._drop(1)
                 continue
             try:
@@ -237,6 +240,8 @@ class CommitLoop(Generic[S]):
                 outcome = internal_error()
             if outcome is None:
                 return
+            if isinstance(outcome, Refused):
+                self._stragglers.note_refusal(job.submission)
             decided.append((self._queue.popleft(), outcome))
 
     def _owed(self) -> Command[Any] | None:

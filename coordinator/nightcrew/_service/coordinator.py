@@ -159,7 +159,9 @@ class Coordinator:
         self.hub.heard[host] = time.time()
         loop = self.hub if scope == subjects.HUB else self.hub.teams[hub.team_for(host, scope).name]
         command = decode_args(request.op, request.args, loop.ledger.machine.commands)
-        return loop, Submission(request.id, request.seen, caller, command, os.urandom(16).hex())
+        return loop, Submission(
+            request.id, request.seen, caller, command, os.urandom(16).hex(), tried_at=request.tried_at
+        )
 
     async def _carry_out(self, loop: HubLoop | TeamLoop, submission: Submission) -> bytes:
         command = submission.command
