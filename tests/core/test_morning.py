@@ -106,3 +106,13 @@ def test_a_revert_task_that_cannot_finish_the_reopening_asks_for_it(world, pat):
     landed(world, one, after=("T1",))
     land(one, one(c.ClaimTask("T2")).id)
     assert [(it.kind, it.hint) for it in world.concerns()] == [("reverted", "nightcrew task reopen T1 REASON")]
+
+
+def test_a_reopened_task_follows_a_rename_made_while_it_was_completed(world, pat, ada):
+    ada(c.AddTask("Mine", to="ada"))
+    ada(c.ClaimTask("T1"))
+    ada(c.CompleteTask("T1"))
+    ada(c.Rename("grace"))
+    pat(m.ReopenTask("T1", "Wrong"))
+    task = world.session("grace")(c.ClaimTask())
+    assert (task.id, task.to, task.created_by) == ("T1", "grace", "grace")

@@ -1,5 +1,6 @@
 import pytest
 
+from nightcrew._core.task import Tasks
 from nightcrew._core.team import TEAM
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import limits, plans, steering
@@ -185,3 +186,48 @@ def test_a_schedule_neither_overlaps_nor_piles_up(world, pat):
     world.advance("2h")
     pat.refused("unknown_schedule", plans.EndSchedule("nightly"))
     assert len(board(world)) == 4 and schedule().runs == 3 and len(board(world)) == 6
+
+
+def test_a_containers_start_time_is_moved_for_the_work_that_it_leads_to(world, pat):
+    hour, now = 3_600_000, world.now
+    imported(
+        pat,
+        item("epic", container=True),
+        item("inner", container=True, parent="epic"),
+        item("part", parent="inner"),
+        item("next", after=("epic",)),
+        item("late", parent="epic", not_before=now + 9 * hour),
+        item("apart"),
+    )
+
+    def starts():
+        return [task.not_before and (task.not_before - now) // hour for task in world.state.board.tasks.values()]
+
+    pat(c.EditTask("T1", start_in_ms=2 * hour))
+    assert starts() == [2, 2, 2, 2, 9, None] and not world.task("T3").ready
+    pat(c.EditTask("T1", not_before=now + hour))
+    assert starts() == [1, 1, 1, 1, 9, None]
+    pat(c.EditTask("T1", not_before=None))
+    assert starts() == [None, None, None, None, 9, None] and world.task("T3").ready
+
+
+def test_a_wide_stage_reads_the_one_before_it_once(world, pat, monkeypatch):
+    worker, wide = world.worker("w"), 40
+    first = [item(f"a{n}") for n in range(wide)]
+    gather = item("gather", container=True, after=tuple(task.key for task in first))
+    imported(pat, *first, gather, *(item(f"b{n}", after=("gather",)) for n in range(wide)))
+    for n in range(wide):
+        finish(worker, f"T{n + 1}")
+    reads, read = [], Tasks.__getitem__
+    monkeypatch.setattr(Tasks, "__getitem__", lambda tasks, id: reads.append(id) or read(tasks, id))
+    for command in (c.ListConcerns(), steering.GetForecast()):
+        pat(c.NoteTask("T41", "Something happens"))
+        reads.clear()
+        pat(command)
+        assert reads.count("T1") == 1
+
+
+def test_editing_a_subtask_keeps_its_place(world, pat):
+    imported(pat, item("epic", container=True), item("a", parent="epic"), item("b", parent="epic"))
+    pat(c.EditTask("T2", title="Renamed"))
+    assert world.task("T1").children == ["T2", "T3"]

@@ -253,12 +253,14 @@ def _task_added(state: State, event: ev.TaskAdded, at: int) -> None:
 
 @fold(ev.TaskEdited)
 def _task_edited(state: State, event: ev.TaskEdited, at: int) -> None:
-    task = state.board.tasks[event.task]
-    state.board.unlink(task)
+    task, redrawn = state.board.tasks[event.task], event.after is not UNSET or event.parent is not UNSET
+    if redrawn:
+        state.board.unlink(task)
     for key, value in asdict(event).items():
         if key != "task" and value is not UNSET:
             setattr(task, key, value)
-    state.board.link(task)
+    if redrawn:
+        state.board.link(task)
     if event.files is not UNSET and not task.holder:  # Under a claim, only a lease in the way changes them.
         task.declared = event.files
     if event.title is not UNSET or event.body is not UNSET:

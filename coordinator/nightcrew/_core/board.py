@@ -69,6 +69,8 @@ class Board:
     kept_whole: deque[str] = field(default_factory=deque)
     by_source: dict[tuple[str | None, str], str] = field(default_factory=dict)  # by repository and source
     _sources: dict[str | None, list[str]] = field(default_factory=dict)  # the same, in order
+    # By task: the unlanded one that it is or rests on, if any. It is filled by reads, and holds until the next fold.
+    rests_on: dict[str, str | None] = field(default_factory=dict, compare=False)
 
     def at(self, place: int) -> Task:
         return self.tasks[f"T{number_at(place)}"]
@@ -141,6 +143,7 @@ class Board:
 
     def tidy(self) -> None:
         """A fold has ended."""
+        self.rests_on.clear()
         for task in self.tasks.take_back():
             if task.stub:
                 self.shelves.leave_be(task.number)

@@ -173,15 +173,26 @@ def clipped(view: views.Task) -> views.Task:
 
 def unlanded_before(state: State, task: Task) -> Task | None:
     """A task that this one builds on, and whose code is only in the checkout where it was done."""
-    earlier = [*task.after, *task.children]
-    seen = set(earlier)
-    for other in (state.board.tasks[id] for id in earlier):  # It grows, since work done by hand may rest on more.
-        if other.unlanded:
-            return other
-        finisher = state.members.get(other.finished_by or "")
-        if other.status == "completed" and not (finisher and finisher.worker):
-            earlier += [id for id in (*other.after, *other.children) if id not in seen]
-            seen.update(other.after, other.children)
+    found = next(filter(None, (_rests_on(state, id) for id in (*task.after, *task.children))), None)
+    return state.board.tasks[found] if found else None
+
+
+def _rests_on(state: State, first: str) -> str | None:
+    """Many tasks may share a long past, so what is learnt of it is kept."""
+    known, earlier, seen = state.board.rests_on, [first], {first}
+    for id in earlier:  # It grows, since work done by hand may rest on more.
+        if id in known:
+            found = known[id]
+        else:
+            other = state.board.tasks[id]
+            found, finisher = id if other.unlanded else None, state.members.get(other.finished_by or "")
+            if other.status == "completed" and not (finisher and finisher.worker):
+                earlier += [id for id in (*other.after, *other.children) if id not in seen]
+                seen.update(other.after, other.children)
+        if found:
+            known[first] = found
+            return found
+    known.update(dict.fromkeys(seen))
     return None
 
 

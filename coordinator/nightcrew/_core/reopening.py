@@ -147,6 +147,7 @@ def _task_reopened(state: State, event: ev.TaskReopened, at: int) -> None:
     _work_discarded(state, event, at)
     task.landed = task.merged_at = task.finished_at = task.finished_by = task.claimed_at = None
     task.attempts, task.touched, task.review, task.frozen, task.approved_config = 0, (), None, "", ""
+    task.to, task.created_by = task.to and state.current_name(task.to), state.current_name(task.created_by)
     state.unmerged.remove(task.id)
     state.board.kept_whole.remove(task.id)
     state.board.move(task, event)

@@ -96,6 +96,20 @@ def add_task(d: TeamDecision, command: c.AddTask) -> Answer[views.Task]:
     return shown(d, id)
 
 
+def _pass_time_on(d: TeamDecision, container: Task, start: int | None) -> None:
+    """Its parts and what waits for it keep its start time for it, unless they have a later one of their own."""
+    behind, seen = [container], {container.id}
+    for task in behind:  # It grows.
+        for id in (*task.children, *task.dependents):
+            if id in seen or d.state.board.tasks.status(id) in FINISHED:
+                continue
+            seen.add(id)
+            other = d.state.board.tasks[id]
+            if other.not_before == container.not_before or (other.not_before or 0) < (start or 0):
+                d.emit(ev.TaskEdited(id, not_before=start))
+                behind += [other] * other.container
+
+
 @rule(c.EditTask)
 def edit_task(d: TeamDecision, command: c.EditTask) -> Answer[views.Task]:
     task = find_task(d.state, command.id)
@@ -120,6 +134,8 @@ def edit_task(d: TeamDecision, command: c.EditTask) -> Answer[views.Task]:
         refuse_cycle(d.state, task.id, after, task.children, parent)
     if changes:
         d.emit(ev.TaskEdited(task.id, **changes))
+    if task.container and "not_before" in changes:
+        _pass_time_on(d, task, changes["not_before"])
     if command.hold:
         d.emit(ev.HoldPlaced(task.id, views.Hold(MANUAL), d.caller.name))
     if "to" in changes or command.hold:
