@@ -81,4 +81,5 @@ def release(run: Run, paths: Sequence[str]) -> None:
     ids: list[str] = []
     for start in range(0, len(wanted), limits.PLAN_PAGE_TASKS_MAX):
         ids += run.door.call(ReleaseImported(tuple(wanted[start : start + limits.PLAN_PAGE_TASKS_MAX]), HELD))
-    run.out.answer({"released": ids}, f"Released {counted(len(ids), 'task')}.")
+    none = "No task is held by `plan import --hold`. Other holds are lifted by `nightcrew task unhold ID`."
+    run.out.answer({"released": ids}, f"Released {counted(len(ids), 'task')}." if ids else none)

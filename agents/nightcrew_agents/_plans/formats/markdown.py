@@ -291,12 +291,15 @@ class _Builder:
 
     def _children(self, parts: list[_Part], around: _Around) -> list[Node]:
         """A list whose entries are all written `1.` counts up, as it does when it is shown."""
-        nodes, previous, count = [], "", 0
+        nodes, previous, count, above = [], "", 0, ""
         for part in parts:
             written = part.block.number
             count = count + 1 if written and written == previous and not part.block.first else int(written or 0)
             previous = written
-            nodes.append(self.node(part, around, str(count) if written else ""))
+            node = self.node(part, around, str(count) if written else "")
+            node.beside = bool(above) and remarks.beside(part.title.text) == above
+            above = part.title.key or part.title.number or (str(count) if written else "")
+            nodes.append(node)
         return nodes
 
     def _standing(self, part: _Part, prose: str, around: _Around) -> tuple[State, str | None]:
@@ -305,6 +308,9 @@ class _Builder:
         if block.mark is not None and block.mark not in _TICKS | _BEGUN:
             hold = f"marked [{block.mark}] in the plan"
             self.document.warnings.append(f"{self.document.where(block)}: [{block.mark}] is unknown, so it is held.")
+        if block.mark == "-" and self.format == "Markdown" and title.state == "open":
+            advice = "[-] is read as under way, and so as a task. If it is cancelled, strike it out."
+            self.document.warnings.append(f"{self.document.where(block)}: {advice}")
         said, held = remarks.status_of(prose) if block.level != -1 else ("open", None)
         hold = hold or held
         if block.mark in _TICKS or said == "done":

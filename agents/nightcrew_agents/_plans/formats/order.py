@@ -23,6 +23,7 @@ class Node:
     children: list["Node"] = field(default_factory=list)
     in_order: bool = False  # It starts after the siblings before it, and before those after it.
     free: bool = False  # It lists all that it waits for, so the siblings before it do not count.
+    beside: bool = False  # It says that it runs together with the sibling before it.
     leads: bool = False  # Its own work comes before that of its children.
 
     def items(self) -> Iterator[Item]:
@@ -88,15 +89,16 @@ class Order:
 def _stages(nodes: list[Node]) -> Iterator[list[Node]]:
     together: list[Node] = []
     for node in nodes:
-        if node.in_order or node.free:
-            if together:
-                yield together
-            yield [node]
+        if together and not _joins(node, together[0]):
+            yield together
             together = []
-        else:
-            together.append(node)
+        together.append(node)
     if together:
         yield together
+
+
+def _joins(node: Node, first: Node) -> bool:
+    return not (node.free or first.free) and (node.beside or not (node.in_order or first.in_order))
 
 
 def _first_tasks(node: Node) -> int:

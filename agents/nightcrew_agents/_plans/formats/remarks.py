@@ -42,13 +42,17 @@ _LATER = r"optional|deferred|later|someday|backlog|nice[- ]to[- ]haves?|stretch(
 _HELD = re.compile(rf"[(\[]({_LATER})([,:;][^()\[\]]*)?[)\]]|^(optional|deferred|stretch|later):", re.I)
 _TICK = r"(?:[✅✔✓☑]\ufe0f? ?)"
 _FINISHED = r"(?:done|completed?|finished|shipped)(?:,? (?:on )?\d[\d/.-]{3,9})?"
-_DROPPED = r"cancell?ed|dropped|abandoned|won.?t (?:do|fix)"
+_DROPPED = r"cancell?ed|dropped|abandoned|won.?t ?(?:do|fix)"
 _DONE = re.compile(
     rf"^(?:{_TICK}(?:{_FINISHED}:)?|[(\[]{_FINISHED}[)\]]|(?-i:DONE):)"
     rf"|(?: ?[(\[]{_TICK}?{_FINISHED}[)\]]| [\u2013—-] {_TICK}?{_FINISHED}|(?: [\u2013—-])? ?{_TICK}(?:{_FINISHED})?)"
     rf" ?{_TICK}?$",
     re.I,
 )
+_CALLED_OFF = re.compile(
+    rf"[(\[](?:{_DROPPED})[)\]]|^(?-i:(?=[A-Z' ]+:))(?:{_DROPPED}):| [\u2013—-] (?:{_DROPPED})\.?$", re.I
+)
+_BESIDE = re.compile(rf"\bparallel (?:with|to) (?:(?:{_KINDS}) ?)?#?({_KEY}|{_NUMBER})\b", re.I)
 _STATUS = re.compile(
     rf"^[^\w\n]*status[^\w\n]+(?:({_FINISHED})|({_DROPPED})|(deferred|on hold))[^\w\n]*?(?:$|\(| [\u2013—-] )",
     re.I | re.M,
@@ -61,9 +65,10 @@ _REFERENCE = (
 _RANGE = r" ?(?:[\u2013—-]|\.\.|\bto\b|\bthrough\b) ?"
 _CUE = re.compile(
     r"\b(?:(depends? (?:up)?on|dependent on|blocked by|dependenc(?:y|ies)(?= ?:)|deps(?= ?:)|depends(?= ?:))"
-    r"|after|requires?|needs|waits? for|prerequisites?(?= ?:))( ?:)?[ \t]*(?:both |completion of )?",
+    r"|after|once|requires?|needs|waits? for|prerequisites?(?= ?:))( ?:)?[ \t]*(?:both |completion of )?",
     re.I,
 )
+_IN_BRACKETS = re.compile(r"\((?:after|once|depends on|blocked by):? ([^()\n]{1,200})\)", re.I)
 _NEXT = re.compile(rf"({_REFERENCE})(?:{_RANGE}({_REFERENCE}))?", re.I)
 _JOIN = re.compile(r"(?: \([^()\n]{0,200}\))?(?: ?[,&+/] ?(?:and )?| and | (?=T\d))", re.I)
 _NOT_OURS = re.compile(rf"(\bnot|n.t|\bno longer|\bnever|\bno|\b{_KEY}|\b(?:{_KINDS}) {_NUMBER}),? (which )?$", re.I)
@@ -143,13 +148,19 @@ def title_of(text: str, *, heading: bool, boxed: bool = False) -> Title:
         title.hold = f"marked {(held[1] or held[5]).lower()} in the plan"
     elif heading and re.fullmatch(rf"({_LATER})( .*)?" if title.kind in PHASES else _LATER, title.topics[0]):
         title.hold = f"under {title.topics[0]!r} in the plan"
-    elif re.search(rf"[(\[]({_DROPPED})[)\]]", text, re.I) or (heading and re.fullmatch(_DROPPED, title.topics[0])):
+    elif _CALLED_OFF.search(text) or (heading and re.fullmatch(_DROPPED, title.topics[0])):
         title.state = "dropped"
     elif heading and not title.kind and title.topics[0] in ("done", "completed", "finished"):
         title.state = "done"
     elif heading and title.state == "done" and title.is_work:
         title.state = "open"  # The tick in `✅ Checklist` is an ornament.
     return title
+
+
+def beside(text: str) -> str:
+    """The number or id in `in parallel with step 2`, unless that is denied."""
+    found = _BESIDE.search(text)
+    return found[1] if found and not re.search(r"not\b|n.t\b|never", text[: found.start()][-30:], re.I) else ""
 
 
 def status_of(text: str) -> tuple[State, str | None]:
@@ -194,6 +205,12 @@ def waits_of(text: str) -> Waits:
             waits.complete |= bool(found) or nothing
             if phrase and not (found or nothing) and not cue[1].lower().startswith(("dependenc", "deps")):
                 waits.phrases.append(phrase)
+        elif (
+            not found
+            and (aside := _IN_BRACKETS.match(text, max(cue.start() - 1, 0)))
+            and "\n" not in text[: cue.start()]
+        ):
+            waits.phrases.append(aside[1])
     return waits
 
 
