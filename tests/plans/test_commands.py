@@ -64,3 +64,12 @@ def test_a_task_that_fails_the_task_created_gate_stops_a_whole_plan_or_pipeline(
     error = box.refused("plan", "run", "cross-vendor-review", "--set", "task=Bake", cwd=repo)
     assert error["code"] == "gate_failed" and error["message"].startswith(f"{copy}, stage 'review': ")
     assert box.json("task", "list") == []
+
+
+def test_a_role_that_nobody_has_written_is_told_of_once(box, repo):
+    (repo / "plan.toml").write_text('[defaults]\nrole = "reviewr"\n[[task]]\ntitle = "A"\n[[task]]\ntitle = "B"\n')
+    (repo / "pipe.toml").write_text('[[stage]]\nid = "look"\ncopies = 2\nrole = "reviewr"\n')
+    for command in (("import", "plan.toml"), ("run", "pipe.toml", "--hold")):
+        (warning,) = box.json("plan", *command, cwd=repo)["warnings"]
+        assert "The role reviewr is not defined" in warning
+    assert "task unhold ID" in box.run("plan", "release", cwd=repo).stdout

@@ -46,6 +46,7 @@ def run_(
     """Add a pipeline's tasks to the board, once or on a schedule."""
     from nightcrew_agents._plans import gating
     from nightcrew_agents._plans.pipelines.expansion import Expansion
+    from nightcrew_agents._roles.sessions import plan_warnings
 
     if hold and every is not None:
         raise Refused("bad_usage", "A schedule cannot be held.", "Give its first time with --at, or leave --every out.")
@@ -68,6 +69,7 @@ def run_(
         timing: dict[str, Any] = {"not_before": first_at, "start_in_ms": delay}
         start = plans.Planned(prefix + _START, f"Start {label}", hold=reason, container=True, **timing)
     planned = expansion.planned(start)
+    expansion.warnings += plan_warnings(planned, run.project.root)
     replaces = every_ms is not None and _check_schedule(run, label, expansion, planned)
 
     schedule, ids = None, {}

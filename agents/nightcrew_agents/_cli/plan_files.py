@@ -23,6 +23,7 @@ from nightcrew_agents._plans.links import Sheet
 from nightcrew_agents._plans.origins import located, read_sheets
 from nightcrew_agents._plans.sending import stage
 from nightcrew_agents._plans.tree import list_files, uncommitted
+from nightcrew_agents._roles.sessions import plan_warnings
 from nightcrew_agents._text import counted, several
 
 _IDS_AT_ONCE = 1000
@@ -96,7 +97,9 @@ def _draft(run: Run, sheets: list[Sheet], board: Mapping[str, plans.Sourced] | N
 
     place = place_of(run)
     tree = Tree(list_files(place.root), str(place.root)) if infers else None
-    return Draft(sheets, place, tree, board or {}, has_task)
+    draft = Draft(sheets, place, tree, board or {}, has_task)
+    draft.warnings += plan_warnings(draft.tasks, place.root)
+    return draft
 
 
 def _send(run: Write, draft: Draft, *, hold: bool) -> plans.Imported:

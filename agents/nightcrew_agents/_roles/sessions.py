@@ -1,8 +1,10 @@
 """What a person or a session is told of a task's role, model and skill, by what this machine has."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from nightcrew._protocol import views
+from nightcrew._protocol.plans import Planned
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._roles.finding import find_role, find_skill, no_role, no_skill
 from nightcrew_agents._roles.fitting import vendor_of
@@ -10,7 +12,7 @@ from nightcrew_agents._roles.fitting import vendor_of
 _HERE = "on this machine"
 
 
-def _look_up(task: views.Task, checkout: Path) -> tuple[list[str], list[Refused]]:
+def _look_up(task: views.Task | Planned, checkout: Path) -> tuple[list[str], list[Refused]]:
     """The files to follow, and what is wrong with the others."""
     found, faults = [], []
     try:
@@ -34,6 +36,13 @@ def warnings(task: views.Task, checkout: Path) -> list[str]:
     if (vendor := task.model and vendor_of(task.model)) and tuple(task.needs.runtimes) != (vendor,):
         said.append(f"Only {vendor} runs {task.model}. To keep {task.id} from others, make it need that runtime.")
     return said
+
+
+def plan_warnings(planned: Iterable[Planned], checkout: Path) -> list[str]:
+    """The same for a plan or a pipeline, once for each role or skill."""
+    kinds = {(task.role, task.skill): task for task in planned if task.state == "open"}
+    faults = {fault.message: fault.hint for task in kinds.values() for fault in _look_up(task, checkout)[1]}
+    return [f"{message} A worker that cannot use it puts its tasks on hold. {hint}" for message, hint in faults.items()]
 
 
 def advice(task: views.Task, checkout: Path) -> list[str]:
