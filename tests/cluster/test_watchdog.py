@@ -13,6 +13,13 @@ from nightcrew._store.lookout import Lookout
 SECOND = 10**9
 
 
+@pytest.fixture
+async def lookout():
+    unconnected = Lookout(Login(["tls://127.0.0.1:0"], "", "", "inbox", replicas=3), "STORE")
+    await unconnected.connection.close()
+    return unconnected
+
+
 def report(node, leader, **heard):
     replicas = [{"name": name, "current": current, "active": active} for name, (current, active) in heard.items()]
     streams = [{"name": "log", "cluster": {"leader": leader, "replicas": replicas}}]
@@ -30,9 +37,7 @@ def report(node, leader, **heard):
         ((False, 118 * SECOND), 2, set()),  # A restart now would cost the quorum.
     ],
 )
-async def test_only_a_leaders_word_counts_and_only_with_every_node_there(node1, answering, unheard):
-    lookout = Lookout(Login(["tls://127.0.0.1:0"], "", "", "inbox", replicas=3), "STORE")
-    await lookout.connection.close()
+async def test_only_a_leaders_word_counts_and_only_with_every_node_there(lookout, node1, answering, unheard):
     reports = [
         report("node2", "node2", node1=node1, node3=(True, SECOND)),
         report("node1", "node2", node2=(True, SECOND), node3=(False, 0)),
@@ -40,6 +45,16 @@ async def test_only_a_leaders_word_counts_and_only_with_every_node_there(node1, 
     ]
     for data in reports[:answering]:
         lookout._take(b"", b"", data, None)
+    assert lookout.unheard() == unheard
+
+
+@pytest.mark.parametrize(
+    ("leaders", "unheard"), [(["node1", "", "node1"], {"node2"}), (["node1"] * 3, set()), (["", "", "node1"], set())]
+)
+async def test_a_node_that_alone_knows_of_no_leader_of_the_cluster(lookout, leaders, unheard):
+    for number, leader in enumerate(leaders, 1):
+        said = json.loads(report(f"node{number}", "")) | {"data": {"meta_cluster": {"leader": leader}}}
+        lookout._take(b"", b"", json.dumps(said).encode(), None)
     assert lookout.unheard() == unheard
 
 
@@ -51,8 +66,8 @@ def test_a_node_restarts_only_its_own_broker_and_only_after_unbroken_silence(mon
         monkeypatch.setattr("nightcrew._hub.watchdog.time", SimpleNamespace(monotonic=lambda: at_s))
         watchdog.hear(set(unheard))
 
-    for at_s, unheard in [(0, "node1"), (20, "node2"), (60, "node2"), (70, "node1"), (99, "node1")]:
+    for at_s, unheard in [(0, "node1"), (20, "node2"), (60, "node2"), (89, "node1"), (99, "node1")]:
         look(at_s, unheard)
     assert signals == []
-    look(100, "node1"), look(103, "node1"), look(106, "node1")
+    look(101, "node1"), look(103, "node1"), look(106, "node1")
     assert signals == [signal.SIGTERM]

@@ -1,7 +1,8 @@
 """Restarts a node's broker when it runs, and yet has stopped taking part.
 
-A broker can come back with routes on which its answers never reach the streams' leaders. Its copies then fall behind
-for good, and the next fault stops all writes. One that is only catching up does answer, and is left alone.
+nats-server 2.10.27 can start with routes that do not carry what the leaders and it say to each other. A new cluster
+then never serves. In an old one its copies fall behind for good, and the next fault stops all writes. A broker that is
+only catching up does answer, and is left alone.
 """
 
 import logging
@@ -10,7 +11,7 @@ import time
 
 from nightcrew._daemon import Daemon
 
-_PATIENCE_S = 30.0
+_PATIENCE_S = 12.0
 _log = logging.getLogger("nightcrew")
 
 
@@ -25,6 +26,6 @@ class Watchdog:
         elif self._unheard_since is None:
             self._unheard_since = time.monotonic()
         elif time.monotonic() - self._unheard_since >= _PATIENCE_S:
-            _log.warning("The other nodes do not hear from this one's copies. Restarting its broker.")
+            _log.warning("This node is out of touch with the cluster's leaders. Restarting its broker.")
             self._unheard_since = None
             self._broker.signal(signal.SIGTERM)  # The supervisor starts it again.

@@ -45,21 +45,22 @@ async def serve(
             if lookout.skew_s:
                 _log.warning("This machine's clock is %+.0f s off, so the broker's is used.", -lookout.skew_s)
             started()
-            if not options.get("founding"):
-                await _await_hub(access)
-            coordinator = Coordinator(
-                front=access.front,
-                store=access.store,
-                seat=seat,
-                folder=folder,
-                lookout=lookout,
-                addresses=addresses,
-                **options,
-            )
-            gc.freeze()
-            await run_together(
-                _serve_metrics(coordinator, metrics), _keep_looking(lookout, watchdog), coordinator.run()
-            )
+            await run_together(_keep_looking(lookout, watchdog), coordinate(lookout))
+
+    async def coordinate(lookout: Lookout) -> None:
+        if not options.get("founding"):
+            await _await_hub(access)
+        coordinator = Coordinator(
+            front=access.front,
+            store=access.store,
+            seat=seat,
+            folder=folder,
+            lookout=lookout,
+            addresses=addresses,
+            **options,
+        )
+        gc.freeze()
+        await run_together(_serve_metrics(coordinator, metrics), coordinator.run())
 
     running = asyncio.create_task(run())
     for number in (signal.SIGTERM, signal.SIGINT):

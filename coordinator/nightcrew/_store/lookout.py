@@ -92,18 +92,18 @@ class Lookout:
             return self.latest
 
     def unheard(self) -> set[str]:
-        """Nodes that answered the latest look, as all did, and yet do not answer the leader of some stream."""
+        """Nodes that answered the latest look, as all did, and yet are out of touch with one that leads something."""
         if len(self._reports) < self._wanted():
             return set()
-        return {
-            replica.name
-            for name, report in self._reports.items()
-            for account in report.data.account_details
-            for stream in account.stream_detail
-            if stream.cluster.leader == name
-            for replica in stream.cluster.replicas
-            if not replica.current and not 0 < replica.active < _UNHEARD_NS
-        }
+        out_of_touch: set[str] = set()
+        for name, report in self._reports.items():
+            streams = (stream for account in report.data.account_details for stream in account.stream_detail)
+            for group in (report.data.meta_cluster, *(stream.cluster for stream in streams)):
+                if group.leader == name:
+                    out_of_touch |= {r.name for r in group.replicas if not (r.current or 0 < r.active < _UNHEARD_NS)}
+            if report.data.meta_cluster.leader == name:
+                out_of_touch |= {other for other, its in self._reports.items() if not its.data.meta_cluster.leader}
+        return out_of_touch
 
     def _wanted(self) -> int:
         return max([self.connection.replicas, *(r.data.meta_cluster.cluster_size for r in self._reports.values())])
