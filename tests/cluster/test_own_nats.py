@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import socket
 import ssl
 
@@ -12,6 +13,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from nightcrew._daemon import wait_until
 from nightcrew._hub import keys
 from nightcrew._protocol import commands as c
 from nightcrew._reach import certificate_at
@@ -103,22 +105,30 @@ def test_on_their_cluster_one_unfit_server_is_named_and_then_everything_has_thre
     routes = {name: f"127.0.0.1:{first_route + step}" for step, name in enumerate(servers)}
     printed = machine.json("serve", "--nats", ",".join(each.address for each in servers.values()), "--print-config")
 
-    def start(name, **options):
+    options = {"east": {}, "north": {}, "west": {"sync": ""}}
+
+    def start(name):
         server, urls = servers[name], [f"nats-route://{route}" for route in routes.values()]
+        server.stop()
         server.folder.mkdir(exist_ok=True)
         request.addfinalizer(server.stop)
         cluster = f'server_name: {name}, cluster {{ name: theirs, listen: "{routes[name]}", routes: {urls} }}'
-        server.start(their_config(server, printed, **options) + cluster)
+        server.start(their_config(server, printed, **options[name]) + cluster)
+
+    def leaderless():
+        return [name for name, server in servers.items() if not re.search("new.* metadata leader", server.log())]
 
     def await_a_leader():
-        until(lambda: all("metadata leader" in server.log() for server in servers.values()))
+        """nats-server 2.10.27 sometimes starts out of touch, and nobody restarts these for it."""
+        while not wait_until(lambda: not leaderless(), 15):
+            start(leaderless()[0])
 
-    start("east"), start("north"), start("west", sync="")
+    start("east"), start("north"), start("west")
     await_a_leader()
     refusal = machine.refused("serve")
     assert (refusal["code"], "server west " in refusal["message"]) == ("broker_unsynced", True)
 
-    servers["west"].stop()
+    options["west"] = {}
     start("west")
     await_a_leader()
     Served(spawn, machine, "--reload", " && ".join(server.reload_command for server in servers.values()))

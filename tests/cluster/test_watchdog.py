@@ -49,11 +49,18 @@ async def test_only_a_leaders_word_counts_and_only_with_every_node_there(lookout
 
 
 @pytest.mark.parametrize(
-    ("leaders", "unheard"), [(["node1", "", "node1"], {"node2"}), (["node1"] * 3, set()), (["", "", "node1"], set())]
+    ("leaders", "known", "unheard"),
+    [
+        (["node1", "node1", "node1"], ["node2", "node3"], set()),
+        (["node1", "", "node1"], ["node2", "node3"], {"node2"}),
+        (["node1", "node1", "node1"], ["node2"], {"node3"}),
+        (["", "", "node1"], [], set()),  # An election is on.
+    ],
 )
-async def test_a_node_that_alone_knows_of_no_leader_of_the_cluster(lookout, leaders, unheard):
+async def test_a_node_and_the_clusters_leader_must_know_of_each_other(lookout, leaders, known, unheard):
     for number, leader in enumerate(leaders, 1):
-        said = json.loads(report(f"node{number}", "")) | {"data": {"meta_cluster": {"leader": leader}}}
+        group = {"leader": leader, "replicas": [{"name": name, "current": True} for name in known if number == 1]}
+        said = json.loads(report(f"node{number}", "")) | {"data": {"meta_cluster": group}}
         lookout._take(b"", b"", json.dumps(said).encode(), None)
     assert lookout.unheard() == unheard
 

@@ -103,6 +103,7 @@ class Lookout:
                     out_of_touch |= {r.name for r in group.replicas if not (r.current or 0 < r.active < _UNHEARD_NS)}
             if report.data.meta_cluster.leader == name:
                 out_of_touch |= {other for other, its in self._reports.items() if not its.data.meta_cluster.leader}
+                out_of_touch |= self._reports.keys() - {name, *(r.name for r in report.data.meta_cluster.replicas)}
         return out_of_touch
 
     def _wanted(self) -> int:

@@ -58,7 +58,9 @@ class Term:
                 self._revision = await bucket.update(_KEY, self._seat, last=revision)
                 self.generation += not self.held()
                 self._renewed = asked_at
-        except BROKER_TROUBLE:
+        except BROKER_TROUBLE as error:
+            if self._bucket is None:
+                self._connection.complain(error)
             self._connection.fared(False, asked_at[0])
         else:
             self._connection.fared(True)
