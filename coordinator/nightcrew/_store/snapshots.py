@@ -6,16 +6,17 @@ from typing import NamedTuple
 
 import nats.errors
 from nats.js import JetStreamContext, api
-from nats.js.errors import BucketNotFoundError, NotFoundError
+from nats.js.errors import BucketNotFoundError, NotFoundError, ServiceUnavailableError
 
-from nightcrew._connection import Connection
+from nightcrew._connection import Connection, NotDelivered
 from nightcrew._protocol import subjects
 from nightcrew._store.log import Log
-from nightcrew._store.streams import delete_stream, jetstream
+from nightcrew._store.streams import RETRY_PAUSE_S, delete_stream, jetstream
 
 _NAME = "state"
 _CHUNK_BYTES = 512 * 1024
 _LOAD_S_MAX = 20.0
+_PASSING = (NotDelivered, ServiceUnavailableError, nats.errors.TimeoutError, nats.errors.ConnectionClosedError)
 
 
 class Unfit(Exception):
@@ -51,6 +52,14 @@ class Snapshots:
             await js.purge_stream(stream, seq=before + 1)
 
     async def load(self) -> Snapshot | None:
+        """An election, or a consumer that was put on a dead node, is over sooner than a replay would be."""
+        async with asyncio.timeout(_LOAD_S_MAX):
+            while True:
+                with contextlib.suppress(*_PASSING):
+                    return await self._load()
+                await asyncio.sleep(RETRY_PAUSE_S)
+
+    async def _load(self) -> Snapshot | None:
         try:
             store = await jetstream(self._connection).object_store(self._bucket)
             label = (await store.get_info(_NAME)).description or ""
@@ -63,13 +72,9 @@ class Snapshots:
             raise Unfit("it was made from another log")
         if not await self._log.is_whole():
             raise Unfit("the log has a gap")
-        found = None
-        async with asyncio.timeout(_LOAD_S_MAX):
-            while found is None:
-                with contextlib.suppress(nats.errors.TimeoutError):  # Its consumer may be put on a node that has died.
-                    found = await store.get(_NAME)  # This checks its digest.
+        found = await store.get(_NAME)  # This checks its digest.
         if found.info.description != label:
-            return await self.load()
+            return await self._load()
         return Snapshot(int(seq), found.data or b"")
 
     @staticmethod
