@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 _IDLE_S = 1.0  # Entries are indexed in bulk at this interval, or at once when a query needs them.
 _CATCH_UP_S_MAX = 4.0
-_CHUNK = 500
+_CHUNK, _CHUNK_BYTES = 500, 1 << 20
 _FRESH_MAX = 20_000
 _OUT_OF_ROOM = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
 _log = logging.getLogger(__name__)
@@ -111,12 +111,14 @@ class History:
             while len(chunk) < _CHUNK and (seq := self._indexed + len(chunk) + 1) in self._fresh:
                 chunk.append((seq, self._fresh.pop(seq)))
             if not chunk:
+                size = 0
                 async for seq, entry in self._source.read(self._indexed, self._logged):
                     self._fresh.pop(seq, None)
                     chunk.append((seq, entry))
-                    if len(chunk) == _CHUNK:
+                    size += sum(len(record.events) for record in entry.commands)
+                    if len(chunk) == _CHUNK or size > _CHUNK_BYTES:
                         await self._add(index, chunk)
-                        chunk = []
+                        chunk, size = [], 0
             if chunk:
                 await self._add(index, chunk)
 

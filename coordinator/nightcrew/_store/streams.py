@@ -19,6 +19,7 @@ RETRY_PAUSE_S = 0.05
 # Up to so many messages are asked of the stream's leader, so that a takeover needs no consumer. Making one waits for
 # the cluster's own leader, and it may be put on a node that has just died or is behind.
 ASK_FOR_MAX, ASK_AT_ONCE = 1000, 16
+_PULLED_AT_ONCE, _CONSUMER_KEPT_S = 200, 10.0
 
 
 def jetstream(connection: Connection) -> JetStreamContext:
@@ -60,17 +61,27 @@ async def delete_stream(js: JetStreamContext, name: str) -> None:
 async def scan(
     js: JetStreamContext, stream: str, subject: str, start: int = 1
 ) -> AsyncGenerator[tuple[int, Msg], None]:
-    """Messages from `start` until none is pending. A consumer can skip some, so a log's reader counts them."""
-    config = api.ConsumerConfig(deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE, opt_start_seq=start)
-    subscription = await js.subscribe(subject, stream=stream, config=config, ordered_consumer=True, idle_heartbeat=0.5)
+    """Messages from `start` until none is pending. A consumer can skip some, so a log's reader counts them.
+
+    They are pulled, since a consumer that pushes fills a slow reader's memory with the whole stream.
+    """
+    config = api.ConsumerConfig(
+        deliver_policy=api.DeliverPolicy.BY_START_SEQUENCE,
+        opt_start_seq=start,
+        ack_policy=api.AckPolicy.NONE,
+        mem_storage=True,
+        num_replicas=1,
+        inactive_threshold=_CONSUMER_KEPT_S,
+    )
+    subscription = await js.pull_subscribe(subject, stream=stream, config=config)
     try:
         while True:
-            message = await subscription.next_msg(API_TIMEOUT_S)
-            # The reply subject ends: stream sequence, consumer sequence, time, pending. Msg.metadata is slow.
-            _, seq, _, _, pending = message.reply.rsplit(".", 4)
-            yield int(seq), message
-            if pending == "0":
-                return
+            for message in await subscription.fetch(_PULLED_AT_ONCE, API_TIMEOUT_S):
+                # The reply subject ends: stream sequence, consumer sequence, time, pending. Msg.metadata is slow.
+                _, seq, _, _, pending = message.reply.rsplit(".", 4)
+                yield int(seq), message
+                if pending == "0":
+                    return
     finally:
         with contextlib.suppress(*BROKER_TROUBLE):
             await subscription.unsubscribe()
