@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import io
 from typing import NamedTuple
 
 import nats.errors
@@ -72,10 +73,10 @@ class Snapshots:
             raise Unfit("it was made from another log")
         if not await self._log.is_whole():
             raise Unfit("the log has a gap")
-        found = await store.get(_NAME)  # This checks its digest.
+        found = await store.get(_NAME, data := io.BytesIO())  # This checks its digest.
         if found.info.description != label:
             return await self._load()
-        return Snapshot(int(seq), found.data or b"")
+        return Snapshot(int(seq), data.getvalue())
 
     @staticmethod
     async def delete(js: JetStreamContext, team: str) -> None:
