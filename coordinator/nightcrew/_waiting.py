@@ -77,9 +77,6 @@ async def await_claim(
     deadline, watching_until = time.monotonic() + wait_ms / 1000, 0.0
     with Bell(link, team, lambda notice: bool({"tasks", "leases", "roster"}.intersection(notice.topics))) as bell:
         while True:
-            if wait_ms and (bell.missed or time.monotonic() > watching_until):
-                bell.missed, watching_until = False, time.monotonic() + limits.LOOK_AGAIN_S
-                await link.call(team, c.Watch(), actor)
             try:
                 return await link.call(team, command, actor, request_id=request_id)
             except Refused as refusal:
@@ -88,4 +85,8 @@ async def await_claim(
                 if left_s <= 0 or not may_pass or refusal.details.get("status", "pending") != "pending":
                     raise
                 starts_in_s = (refusal.details.get("retry_in_ms") or wait_ms) / 1000
-            await bell.wait(min(left_s, starts_in_s, limits.LOOK_AGAIN_S))
+            if bell.missed or time.monotonic() > watching_until:  # Then it looks again, for what came meanwhile.
+                bell.missed, watching_until = False, time.monotonic() + limits.WATCH_MS / 2000
+                await link.call(team, c.Watch(), actor)
+            else:
+                await bell.wait(min(left_s, starts_in_s, limits.LOOK_AGAIN_S))

@@ -3,9 +3,6 @@
 import asyncio
 import contextlib
 import time
-from collections import defaultdict
-
-import msgspec
 
 from nightcrew._core.apply import apply_sign
 from nightcrew._core.forecast import sleep_warning
@@ -16,10 +13,10 @@ from nightcrew._core.team import TEAM
 from nightcrew._pace import RESTING_S
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import events as ev
-from nightcrew._protocol import limits, steering, subjects
+from nightcrew._protocol import steering
 from nightcrew._protocol.refusals import Refused
-from nightcrew._protocol.wire import MISSED, Notice
 from nightcrew._service.commit_loop import CommitLoop, Unanswerable, own_submission
+from nightcrew._service.notices import Notices
 from nightcrew._service.recall import Recall
 from nightcrew._service.snapshotter import Snapshotter
 from nightcrew._service.surroundings import Surroundings
@@ -44,7 +41,7 @@ class TeamLoop(CommitLoop[State]):
         self._output = Output(around.store, name)
         self.recall = Recall(log, History(around.index_file(uid), log))
         self._snapshotter = Snapshotter(around.store, name, log)
-        self._watchers: dict[str, float] = {}  # host: until when
+        self._notices = Notices(name, around)
         self._enrolled: object = None
         self._shut_out: object = None
         self._ticked, self._swept_at = asyncio.Event(), 0.0
@@ -77,7 +74,7 @@ class TeamLoop(CommitLoop[State]):
         for sign in await self.signs.load(state.leases):
             apply_sign(state, sign)
         self._listen_afresh()
-        self._send({host: Notice(topics=[MISSED]) for host in self._around.hosts_of(self.team)})
+        self._notices.after_a_gap()
 
     def _listen_afresh(self) -> None:
         state = self.ledger.state
@@ -141,7 +138,7 @@ class TeamLoop(CommitLoop[State]):
         outcome = await self.submit(submission._replace(referred=await self.recall.referred(command)))
         if isinstance(outcome, Done):
             if isinstance(command, c.Watch):
-                self._watchers[caller.host] = time.monotonic() + limits.WATCH_MS / 1000
+                self._notices.watch(caller.host)
             elif isinstance(command, c.Beat):
                 self._keep_beat(caller.host, command)
             elif isinstance(command, c.TakeLease | c.RenewLeases) and outcome.encoded is None:
@@ -178,30 +175,7 @@ class TeamLoop(CommitLoop[State]):
             self.recall.history.note(batch.seq, entry)
             self._around.on_commit(batch)
             self._around.pace.stir()
-            # After the answers, so that they share a write.
-            asyncio.get_running_loop().call_soon(self._send, self._notices(batch.events))
-
-    def _notices(self, events: list[ev.Event]) -> dict[str, Notice]:
-        notices: defaultdict[str, Notice] = defaultdict(Notice)
-        members = self.ledger.state.members
-        for name in dict.fromkeys(name for event in events for name in _concerned(event) if name in members):
-            host = members[name].host
-            for each in [host] if host else self._around.hosts_of(self.team, person=name):
-                notices[each].members.append(name)
-        if self._watchers:
-            now = time.monotonic()
-            self._watchers = {host: until for host, until in self._watchers.items() if until > now}
-            topics = sorted({_topic(event) for event in events})
-            for host in self._watchers:
-                notices[host].topics += topics
-        if any(isinstance(event, ev.SettingChanged | ev.PauseSet) for event in events):
-            for host in self._around.hosts_of(self.team):
-                notices[host].topics.append("settings")
-        return notices
-
-    def _send(self, notices: dict[str, Notice]) -> None:
-        for host, notice in notices.items():
-            self._around.front.publish(subjects.notice(self.team, host), msgspec.json.encode(notice))
+            self._notices.after(batch.events, self.ledger.state)
 
 
 def _leases_touched(batch: Batch[State]) -> list[str]:
@@ -214,22 +188,3 @@ def _leases_touched(batch: Batch[State]) -> list[str]:
         elif isinstance(event, ev.LeasesEnded):
             ids += event.ids
     return ids
-
-
-def _concerned(event: ev.Event) -> tuple[str, ...]:
-    """Whose host should look now."""
-    if isinstance(event, ev.MessageSent):
-        return event.to + event.cc
-    return (
-        (event.name,)
-        if isinstance(event, ev.AgentDied | ev.AgentRevived | ev.TaskReclaimed | ev.StoppedByLease)
-        else ()
-    )
-
-
-def _topic(event: ev.Event) -> str:
-    if isinstance(event, ev.MessageSent | ev.MailRead | ev.MailAcked | ev.MailWithdrawn | ev.SendersTold):
-        return "mail"
-    if isinstance(event, ev.LeaseTaken | ev.LeaseNarrowed | ev.LeasesEnded):
-        return "leases"
-    return "tasks" if hasattr(event, "task") else "roster"

@@ -36,6 +36,7 @@ class Signs:
         self._connection, self._team = connection, team
         self._bucket, self._beats = subjects.leases_bucket(team), subjects.presence(team, "*", "*")
         self._unwritten: dict[str, bytes | None] = {}  # by lease id; None removes it
+        self._written: set[str] = set()  # what the bucket has, or may have
         self._writing = asyncio.Lock()
 
     async def create(self) -> None:
@@ -65,6 +66,7 @@ class Signs:
         for subject, data in leases.items():
             id = subject.rpartition(".")[2]
             self._unwritten.setdefault(id, None)
+            self._written.add(id)
             with contextlib.suppress(msgspec.DecodeError):
                 stored = msgspec.json.decode(data, type=_Stored)
                 if id in book.live and stored.lease.holder == book.live[id].grant.holder:
@@ -78,12 +80,16 @@ class Signs:
         self._connection.publish(subjects.presence(self._team, host, beater), msgspec.json.encode(heard))
 
     def note_lease(self, id: str, lease: Lease | None) -> None:
-        self._unwritten[id] = _encode(lease) if lease else None
+        if lease or id in self._written:
+            self._unwritten[id] = _encode(lease) if lease else None
+        else:  # It came and went between two flushes.
+            self._unwritten.pop(id, None)
 
     async def flush(self) -> None:
         """Write what has been noted. What cannot be written now stays for the next flush."""
         async with self._writing:
             while changes := list(islice(self._unwritten.items(), _WRITES_AT_ONCE)):
+                self._written.update(id for id, _ in changes)
                 if not all(await asyncio.gather(*(self._write(id, value) for id, value in changes))):
                     return
 
@@ -93,6 +99,7 @@ class Signs:
             js = jetstream(self._connection)
             if value is None:  # A KV delete would leave a marker for every lease there ever was.
                 await js.purge_stream(f"KV_{self._bucket}", subject=subject)
+                self._written.discard(id)
             else:
                 await js.publish(subject, value)
         except BROKER_TROUBLE:
