@@ -12,7 +12,7 @@ S = TypeVar("S")
 _OURS = ("nightcrew._core.", "nightcrew._protocol.")
 _OTHERS = {
     "builtins": ("str",),
-    "collections": ("deque", "OrderedDict"),
+    "collections": ("deque",),
     "datetime": ("datetime", "timedelta", "timezone"),
     "msgspec._core": ("_rebuild",),
 }

@@ -8,7 +8,6 @@ A command takes effect once because the ledger remembers the ids of recent ones.
 `forgotten_through`, and a request that could be a retry of something that old is refused rather than run.
 """
 
-from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from hashlib import blake2b
@@ -17,6 +16,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 import msgspec
 
 from nightcrew._core.decision import Answer, Caller, Decision
+from nightcrew._core.receipts import Receipts, receipt_key
 from nightcrew._protocol import events as ev
 from nightcrew._protocol import limits
 from nightcrew._protocol.refusals import Refused
@@ -78,7 +78,7 @@ class Ledger(Generic[S]):
     seq: int = 0
     at: int = 0
     events: int = 0  # how many have been folded
-    receipts: OrderedDict[str, tuple[int, int]] = field(default_factory=OrderedDict)  # key: (seq, at)
+    receipts: Receipts = field(default_factory=Receipts)
     forgotten_through: int = -1
 
     def fold(self, seq: int, entry: ev.Entry) -> None:
@@ -94,16 +94,11 @@ class Ledger(Generic[S]):
         for event in events:
             self.machine.apply(self.state, event, at)
         self.at, self.events = at, self.events + len(events)
-        self.receipts[_key(record.host, record.actor, record.id)] = (seq, at)
-        while len(self.receipts) > limits.RECEIPTS_MAX or self._oldest_receipt() < at - limits.RECEIPT_WINDOW_MS:
-            self.forgotten_through = self.receipts.popitem(last=False)[1][1]
-
-    def _oldest_receipt(self) -> int:
-        return next(iter(self.receipts.values()))[1]
-
-
-def _key(host: str, actor: str, id: str) -> str:
-    return f"{host} {len(actor)} {actor} {id}"  # A name that has not been checked yet may hold a space.
+        receipts = self.receipts
+        receipts.add(receipt_key(record.host, record.actor, record.id), seq, at)
+        while len(receipts) > limits.RECEIPTS_MAX or receipts.oldest_at() < at - limits.RECEIPT_WINDOW_MS:
+            self.forgotten_through = receipts.oldest_at()
+            receipts.forget_oldest()
 
 
 def repeated_answer(entry: ev.Entry, submission: Submission) -> bytes:
@@ -143,8 +138,8 @@ class Batch(Generic[S]):
         """Run one command. None means that it was not run, and must open the next batch."""
         ledger, command, caller = self.ledger, submission.command, submission.caller
         if command.topic:
-            if receipt := ledger.receipts.get(_key(caller.host, caller.name, submission.id)):
-                return Repeat(receipt[0])
+            if seq := ledger.receipts.entry_of(receipt_key(caller.host, caller.name, submission.id)):
+                return Repeat(seq)
             if submission.seen <= ledger.forgotten_through and not caller.is_coordinator:
                 return Refused(
                     "outcome_unknown",
