@@ -16,7 +16,7 @@ async def test_many_changes_reach_each_of_many_watchers_as_one_notice():
 
     async def heard(*events):
         for event in events:
-            notices.after([event], State("shop", "uid"))
+            notices.after([event], State("shop", "uid"), busy=False)
         return [await sent.get() for _ in hosts]
 
     assert await heard(ev.LeadSet("ada")) == [(f"nightcrew.shop.notice.{host}", ["roster"]) for host in hosts]

@@ -14,11 +14,13 @@ from nightcrew._service.surroundings import Surroundings
 
 # Every watcher hears of every change, and each then asks something. So the more there are, the more news is gathered.
 _GATHER_S_FOR_EACH_WATCHER = 0.005
+_GATHER_S_WHEN_BUSY = 0.02  # A notice goes to every connection of its host.
 
 
 class Notices:
     def __init__(self, team: str, around: Surroundings) -> None:
         self._team, self._around = team, around
+        self._unsent = defaultdict[str, Notice](Notice)  # by host
         self._watchers: dict[str, float] = {}  # host: until when
         self._news: set[str] = set()  # topics that they have yet to hear of
         self._quiet_until = 0.0
@@ -29,22 +31,27 @@ class Notices:
     def after_a_gap(self) -> None:
         self._send({host: Notice(topics=[MISSED]) for host in self._around.hosts_of(self._team)})
 
-    def after(self, events: list[ev.Event], state: State) -> None:
+    def after(self, events: list[ev.Event], state: State, *, busy: bool) -> None:
         """They leave after the answers, so that they share a write."""
-        notices, loop = defaultdict[str, Notice](Notice), asyncio.get_running_loop()
+        notices, loop, planned = self._unsent, asyncio.get_running_loop(), bool(self._unsent)
         for name in dict.fromkeys(name for event in events for name in _concerned(event) if name in state.members):
             host = state.members[name].host
             for each in [host] if host else self._around.hosts_of(self._team, person=name):
-                notices[each].members.append(name)
+                if name not in notices[each].members:
+                    notices[each].members.append(name)
         if any(isinstance(event, ev.SettingChanged | ev.PauseSet) for event in events):
             for host in self._around.hosts_of(self._team):
                 notices[host].topics.append("settings")
-        if notices:
-            loop.call_soon(self._send, notices)
+        if notices and not planned:
+            loop.call_later(_GATHER_S_WHEN_BUSY if busy else 0, self._tell_concerned)
         if self._watchers:
             if not self._news:
                 loop.call_later(max(0, self._quiet_until - time.monotonic()), self._tell_watchers)
             self._news.update(map(_topic, events))
+
+    def _tell_concerned(self) -> None:
+        self._send(self._unsent)
+        self._unsent.clear()
 
     def _tell_watchers(self) -> None:
         now, notice, self._news = time.monotonic(), Notice(topics=sorted(self._news)), set()

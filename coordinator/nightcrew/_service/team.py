@@ -175,7 +175,7 @@ class TeamLoop(CommitLoop[State]):
             self.recall.history.note(batch.seq, entry)
             self._around.on_commit(batch)
             self._around.pace.stir()
-            self._notices.after(batch.events, self.ledger.state)
+            self._notices.after(batch.events, self.ledger.state, busy=len(batch.records) > 1)
 
 
 def _leases_touched(batch: Batch[State]) -> list[str]:
