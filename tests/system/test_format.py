@@ -53,6 +53,9 @@ async def test_a_hub_opens_it(own):
         ("T1", "Write the parser", "completed", None, 2, 0),
         ("T10", "Build on it", "pending", None, 1, 0),
         ("T11", "Resolve the conflict", "pending", None, 0, 0),
+        ("T12", "Plan it once", "pending", None, 0, 0),
+        ("T13", "Plan it nightly", "pending", None, 0, 0),
+        ("T14", "On its own list", "pending", None, 0, 0),
         ("T2", "Fuzz the parser", "in_progress", "bob", 1, 0),
         ("T3", "Port it", "failed", None, 1, 1),
         ("T4", "Rewrite it", "pending", None, 0, 0),
@@ -94,4 +97,4 @@ async def test_a_hub_opens_it(own):
     own.json("agent", "revive", "eve")
     own.json("agent", "join", "eve")
     assert [message["body"] for message in own.json("inbox", "--as", "eve")] == ["Read this in the morning."]
-    assert own.json("task", "add", "Go on")["id"] == "T12"
+    assert own.json("task", "add", "Go on")["id"] == "T15"
