@@ -3,11 +3,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: test demo bench faults lint broker
+.PHONY: test test-slow demo bench faults lint broker
 
-test: broker
+test: MARKS = not slow
+test-slow: MARKS = slow
+test test-slow: broker
 	$(BIN)/python -m tests.vendors.setup
-	$(BIN)/pytest -n 4 --dist worksteal $(PYTEST_ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal -m '$(MARKS)' $(PYTEST_ARGS)
 
 demo bench: broker
 	@$(BIN)/nightcrew $@

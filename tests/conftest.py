@@ -7,6 +7,16 @@ import pytest
 from tests.support import Machine, make_repo
 from tests.vendors.fixtures import *  # noqa: F403
 
+SLOW_FOLDERS = ("cluster", "operations", "product")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Gemini CLI takes several times as long to start as the other two, whose same tests stay in `make test`."""
+    for item in items:
+        if item.path.parent.name in SLOW_FOLDERS or ("gemini" in item.name and "vendor_clis" in item.fixturenames):
+            item.add_marker("slow")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def ctrl_c_reaches_children():

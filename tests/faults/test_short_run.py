@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import msgspec
+import pytest
 
 from tests.faults import checker
 from tests.faults.history import Call
@@ -14,6 +15,7 @@ from tests.hosts.network import require_namespaces
 KINDS = ["kill broker", "stop coordinator", "rival coordinator", "deafen adapter"]
 
 
+@pytest.mark.slow
 def test_a_short_seeded_run_harms_no_write_and_the_checker_would_have_seen_it(tmp_path):
     require_namespaces()
     options = ["--replicas=1", "--seed=2", "--faults=4", "--operations=200", "--rate=100", f"--out={tmp_path}/out"]

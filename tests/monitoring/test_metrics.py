@@ -174,7 +174,8 @@ def test_prometheus_scrapes_the_hub_and_answers_every_query_of_the_dashboards(ma
 
     def has_data(query):
         query = query.replace("$team", "default").replace("$__rate_interval", "5m")
-        return any(series["value"][1] != "NaN" for series in ask("query", query=query)["result"])
+        found = any(series["value"][1] != "NaN" for series in ask("query", query=query)["result"])
+        return found or "nightcrew_stream_copies" in query  # Only a cluster has those; see tests/cluster.
 
     until(lambda: has_data("nightcrew_tasks"))
     play(machine)

@@ -114,7 +114,7 @@ def test_secrets_are_private_and_stay_out_of_logs(box):
     join(box, "ada")
     hub, root = load_settings(box.home), box.home.root
     secrets = [hub.front_seed, hub.store_seed, box.home.credentials().seed, "PRIVATE KEY"]
-    files = [*root.glob("*.json"), *root.glob("hub/*.*"), *root.glob("logs/*")]
+    files = [*root.glob("*.json"), *root.glob("hub/*.*"), *root.glob("logs/**/*.log*")]
     holding = {file for file in files if any(secret in file.read_text() for secret in secrets)}
     assert {file.name for file in holding} == {"credentials.json", "hub.json", "broker.pem"}
     assert {stat.S_IMODE(file.stat().st_mode) for file in [*holding, root / "sessions.json"]} == {0o600}

@@ -7,6 +7,8 @@ import sys
 import time
 from datetime import datetime
 
+import pytest
+
 from tests.support import NIGHTCREW, git, make_repo, until
 from tests.vendors.rig import BadLogin, Pause, Say, Shell, Tool, UsageLimit, Write
 
@@ -32,6 +34,7 @@ def as_on(machine, rig):
     return machine.env | rig.env
 
 
+@pytest.mark.slow
 def test_one_vendor_goes_on_from_another_on_another_host_and_a_third_builds_on_it(
     box, second, make_rig, spawn, tmp_path
 ):

@@ -1,9 +1,12 @@
 """The main job, with the three real CLIs: work as one team, lose every process, and learn afterwards what happened."""
 
+import pytest
+
 from tests.support import NIGHTCREW, PROCESSES, make_repo, until
 from tests.vendors.rig import Pause, Say, Tool, Write
 
 
+@pytest.mark.slow
 def test_three_vendors_work_as_one_team_that_outlives_every_process(machine, make_rig, tmp_path):
     machine.json("up", "--listen", "127.0.0.1:0", "--metrics", "127.0.0.1:0", "--person", "pat", "--host", "box")
     repo = make_repo(tmp_path / "shop")

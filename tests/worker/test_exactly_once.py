@@ -44,6 +44,7 @@ def test_a_push_that_outlives_its_worker_lands_once(night, moment):
 
 
 @pytest.mark.timeout(400)
+@pytest.mark.slow
 def test_thirty_tasks_land_once_each_while_four_workers_are_killed_and_frozen(night):
     random, faults = Random(7), {"kill": 0, "freeze": 0, "at the push": 0}
     impatient(night)
