@@ -87,6 +87,7 @@ class Claude(Rig):
             "XDG_RUNTIME_DIR": str(self.root / "tmp"),
             "CLAUDE_CODE_MAX_RETRIES": "0",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_DISABLE_OFFICIAL_MARKETPLACE_AUTOINSTALL": "1",
             "DISABLE_AUTOUPDATER": "1",
             "DISABLE_ERROR_REPORTING": "1",
             "DISABLE_TELEMETRY": "1",
@@ -113,5 +114,5 @@ class Claude(Rig):
         merge_json(self.home / ".claude/settings.json", {"permissions": {"allow": ["Bash"]}})
 
     def mcp_is_connected(self):
-        logs = self.home.rglob("mcp-logs-nightcrew/*")
+        logs = self.home.glob(".cache/*/*/mcp-logs-nightcrew/*")
         return any("Successfully connected" in log.read_text() for log in logs)
