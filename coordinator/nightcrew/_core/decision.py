@@ -115,8 +115,7 @@ def page(
     room: int = limits.PAGE_BYTES_MAX,
 ) -> Page[V]:
     """The first of `items` whose keys come after `cursor`. Unlike an offset, a key holds still while a list changes."""
-    left = sorted((item for item in items if cursor is None or key(item) > cursor), key=key)
-    return first_page(left, len(left), key, show, limit, room)
+    return ordered_page(sorted(items, key=key), len(items), key, show, cursor, limit, room)
 
 
 def ordered_page(

@@ -60,12 +60,11 @@ class TaskLists:
             places = sorted({_place(only, find_task(self.state, id)) for id in query.ids})
         elif only == "all":
             places = range(1, len(board.tasks) + 1)
-        elif only == "ready" and self._obstructed:
-            places = [at for at in board.shelves[QUEUE] if number_at(at) not in self._obstructed]
+        elif only == "ready":
+            queue, obstructed = board.shelves[QUEUE], self._obstructed
+            places = [at for at in queue if number_at(at) not in obstructed] if obstructed else queue
         elif only == "blocked":
             places = sorted([*board.shelves[WAITING], *self._obstructed])
-        elif only == "ready":
-            places = board.shelves[QUEUE]
         else:
             places = board.shelves[only]
         if since is None or only == "completed":
@@ -75,6 +74,5 @@ class TaskLists:
 
 @rule(c.ListTasks)
 def list_tasks(d: TeamDecision, command: c.ListTasks) -> Answer[views.Page[views.Task]]:
-    for id in command.ids:  # Only a rule may refuse, and not its answer.
-        find_task(d.state, id)
-    return lambda: TaskLists(d.state, d.now).page(command)
+    page = TaskLists(d.state, d.now).page(command)  # Now, since an unknown id is refused, which an answer cannot do.
+    return lambda: page
