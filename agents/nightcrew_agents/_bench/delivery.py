@@ -1,7 +1,6 @@
 """From a send on one host until an agent that is waiting on another has the message."""
 
 import asyncio
-import json
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -9,14 +8,12 @@ from contextlib import closing
 from functools import partial
 
 from nightcrew._home import Home
-from nightcrew._hub import joining
-from nightcrew._hub.invitation import Invitation
 from nightcrew._protocol import commands as c
 from nightcrew_agents._adapter.door import Door
 from nightcrew_agents._adapter.wire import Who
 from nightcrew_agents._bench.rig import BODY, RAW, Rig, timed
 from nightcrew_agents._bench.rows import Row, latency_row
-from nightcrew_agents._demo.throwaway import NIGHTCREW, throwaway_home
+from nightcrew_agents._demo.throwaway import throwaway_home
 
 _SENDS_A_ROUND = 25
 _SETTLE_S = 0.02  # for the recipient to find its inbox empty, and start to wait
@@ -24,9 +21,9 @@ _WAIT_MS = 30_000
 
 
 async def delivery_latency(rig: Rig) -> Row:
-    team, token = rig.new_team(), json.loads(rig.hub.run(*NIGHTCREW, "invite", "far", "--json"))["token"]
+    team = rig.new_team()
     with throwaway_home(rig.hub.folder / "far") as far:
-        await asyncio.to_thread(joining.join, far, Invitation.parse(token))
+        await rig.admit(far)
         with closing(_agent(rig.hub.home, team, "ada")) as ada, closing(_agent(far, team, "bob")) as bob:
             deliveries = partial(asyncio.to_thread, _deliveries, ada, bob)
             seconds = await rig.compare(deliveries, partial(timed, rig.raw_append, _SENDS_A_ROUND))

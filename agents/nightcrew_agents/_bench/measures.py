@@ -10,8 +10,6 @@ from functools import partial
 from pathlib import Path
 
 from nightcrew._home import Home
-from nightcrew._hub import joining
-from nightcrew._hub.invitation import Invitation
 from nightcrew.client import connect
 from nightcrew_agents._bench.cluster import cluster_send_rate
 from nightcrew_agents._bench.dashboard import dashboard_first_page, dashboard_search
@@ -43,8 +41,7 @@ async def send_latency(rig: Rig) -> Row:
 
 async def joined_send_latency(rig: Rig) -> Row:
     name, home = rig.new_team(), Home(rig.hub.folder / "joined")
-    token = json.loads(rig.hub.run(*NIGHTCREW, "invite", "joined", "--json"))["token"]
-    await asyncio.to_thread(joining.join, home, Invitation.parse(token))
+    await rig.admit(home)
     async with rig.connect(name) as here, connect(name, home=home.root, cwd=rig.hub.folder) as there:
         ada, bob = await here.join("ada"), await there.join("bob")
         seconds = await rig.compare(

@@ -1,6 +1,8 @@
 """What every measure shares: the hub, the raw baseline, and a fair way to take turns with it."""
 
+import asyncio
 import itertools
+import json
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
@@ -10,7 +12,10 @@ from time import perf_counter
 import nats
 from nats.js import JetStreamContext, api
 
+from nightcrew._home import Home
+from nightcrew._hub import joining
 from nightcrew._hub.access import Access
+from nightcrew._hub.invitation import Invitation
 from nightcrew._hub.settings import load_settings
 from nightcrew._link import Link
 from nightcrew._protocol.subjects import CERTIFICATE_NAME
@@ -41,6 +46,11 @@ class Rig:
 
     def connect(self, team: str) -> AbstractAsyncContextManager[Team]:
         return connect(team, home=self.hub.home.root, cwd=self.hub.folder)
+
+    async def admit(self, home: Home) -> None:
+        """Make that home a host of the hub, named after its folder."""
+        invited = await asyncio.to_thread(self.hub.run, *NIGHTCREW, "invite", home.root.name, "--json")
+        await asyncio.to_thread(joining.join, home, Invitation.parse(json.loads(invited)["token"]))
 
     @asynccontextmanager
     async def link(self) -> AsyncIterator[Link]:

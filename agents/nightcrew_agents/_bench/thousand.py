@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import itertools
-import json
 import random
 from statistics import median
 from time import perf_counter
@@ -12,15 +11,13 @@ import psutil
 
 from nightcrew._daemon import Daemon
 from nightcrew._home import Home
-from nightcrew._hub import joining
-from nightcrew._hub.invitation import Invitation
 from nightcrew._link import Link
 from nightcrew._protocol import commands as c
 from nightcrew.client import Agent, connect
 from nightcrew_agents._bench.history import REPO
 from nightcrew_agents._bench.rig import BODY, Rig, open_rig
 from nightcrew_agents._bench.rows import Row
-from nightcrew_agents._demo.throwaway import NIGHTCREW, throwaway_hub
+from nightcrew_agents._demo.throwaway import throwaway_hub
 
 _HOSTS, _AGENTS_ON_A_HOST, _SECONDS = 100, 10, 600
 _HOSTS_QUICK, _SECONDS_QUICK = 2, 2
@@ -49,9 +46,8 @@ async def _gather_agents(rig: Rig, team: str, hosts: int, stack: contextlib.Asyn
     rig.hub.run("git", "init", "-q", str(repo))
     (repo / ".nightcrew.toml").write_text(f'team = "{team}"\nrepo = "{REPO}"\n')
     for host in (f"host-{number}" for number in range(hosts)):
-        invited = await asyncio.to_thread(rig.hub.run, *NIGHTCREW, "invite", host, "--json")
         home = Home(rig.hub.folder / host)
-        await asyncio.to_thread(joining.join, home, Invitation.parse(json.loads(invited)["token"]))
+        await rig.admit(home)
         there = await stack.enter_async_context(connect(team, home=home.root, cwd=repo))
         agents += [await there.join(f"{host}-{number}") for number in range(_AGENTS_ON_A_HOST)]
     return agents
