@@ -82,9 +82,8 @@ def test_thirty_tasks_land_once_each_while_four_workers_are_killed_and_frozen(ni
             else:
                 os.kill(workers[name].pid, signal.SIGSTOP)
                 thaw_at[name] = now + random.choice([1, 5])
-        assert all(worker.poll() is None for worker in workers.values()), [
-            w.log.read_text()[-2000:] for w in workers.values()
-        ]
+        for worker in workers.values():
+            assert worker.poll() is None, f"{worker.stdout.read()}\n{worker.log.read_text()}"
         time.sleep(0.03)
 
     for worker in workers.values():

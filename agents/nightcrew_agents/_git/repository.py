@@ -31,7 +31,7 @@ class Merge(NamedTuple):
 class Repository:
     def __init__(self, project: Project, remote: str, identity: dict[str, str], git_dir: Path) -> None:
         self.project, self.root, self.id = project, project.root, project.repo
-        self.remote, self._identity, self._git_dir = remote, identity, git_dir
+        self.remote, self.identity, self.git_dir = remote, identity, git_dir
 
     @classmethod
     async def open(cls, folder: Path, remote: str | None = None) -> "Repository":
@@ -42,7 +42,7 @@ class Repository:
         version = re.findall("[0-9]+", await git(project.root, "version")) if shutil.which("git") else []
         if tuple(map(int, version[:2])) < _GIT_MIN:
             raise Refused("git_failed", "This needs git 2.38 or later.", "Install a newer git.")
-        if not await git(project.root, "rev-list", "--max-count=1", "--all"):
+        if not await git(project.root, "rev-list", "--max-count=1", "--single-worktree", "--all"):
             raise Refused("no_commit", f"{project.root} has no commit to start from.", "Make a first commit.")
         remotes = (await git(project.root, "remote")).split()
         usual = "origin" if "origin" in remotes else next(iter(remotes), LOCAL)
@@ -57,7 +57,7 @@ class Repository:
         return cls(project, remote or usual, identity, Path(git_dir))
 
     async def git(self, *args: str, stdin: str = "") -> str:
-        return await git(self.root, *args, env=self._identity, stdin=stdin)
+        return await git(self.root, *args, env=self.identity, stdin=stdin)
 
     async def _holds(self, *args: str) -> bool:
         try:
@@ -80,7 +80,7 @@ class Repository:
         return entry.split()[2] if entry else None
 
     def refuse_shallow(self) -> None:
-        if (self._git_dir / "shallow").exists():
+        if (self.git_dir / "shallow").exists():
             message = f"{self.root} is a shallow clone, which may lack the history that a merge needs."
             raise Refused("shallow_clone", message, "Run `git fetch --unshallow` there.")
 
@@ -116,7 +116,7 @@ class Repository:
 
     async def push(self, remote: str, commit: str, branch: str) -> None:
         """Never with force, which is what makes a late push harmless."""
-        if remote != LOCAL and (self._git_dir / "lfs" / "objects").exists():  # The pre-push hook would have done it.
+        if remote != LOCAL and (self.git_dir / "lfs" / "objects").exists():  # The pre-push hook would have done it.
             await self.git("lfs", "push", remote, commit)
         await self._push(remote, f"{commit}:refs/heads/{branch}")
 

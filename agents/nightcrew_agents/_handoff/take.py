@@ -15,6 +15,7 @@ from nightcrew_agents._git.checkout import fork_point, set_mark
 from nightcrew_agents._git.program import git
 from nightcrew_agents._git.repository import Repository
 from nightcrew_agents._git.task_work import check_repository, latest_checkpoint, task_branch_tips
+from nightcrew_agents._git.worktrees import add_worktree
 from nightcrew_agents._text import several
 
 _LOOK_EVERY_MS = 500
@@ -42,7 +43,7 @@ async def _open(repository: Repository, team: str, task: views.Task, folder: Pat
         say(f"Its latest work is only on {logged.host}, so this opens {'earlier work' if saved else base.name}.")
     if logged and logged.kept_local:
         say(f"These files stayed on {logged.host}: {several(logged.kept_local)}.")
-    await repository.git("worktree", "add", "--quiet", "--detach", "--", str(folder), start)
+    await add_worktree(repository, folder, start, "--detach")
     await git(folder, "read-tree", "--reset", "-u", saved or start)
     await set_mark(folder, task, "work", saved or start)
     await set_mark(folder, task, "start", start)

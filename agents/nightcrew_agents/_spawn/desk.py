@@ -9,6 +9,7 @@ from nightcrew._project import FILE_NAME
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._git.program import GitFailed, git
 from nightcrew_agents._git.repository import Repository
+from nightcrew_agents._git.worktrees import add_worktree
 from nightcrew_agents._spawn.order import Desk, keeper_of
 
 
@@ -24,9 +25,8 @@ async def _open(home: Home, folder: Path, team: str, name: str) -> Desk:
     if not path.exists():
         private_folder(path.parent)
         kept = await repository.git("branch", "--list", branch)
-        await repository.git(
-            "worktree", "add", "--quiet", *([str(path), branch] if kept else ["-b", branch, str(path)])
-        )
+        await add_worktree(repository, path, *([branch] if kept else ["HEAD", "-b", branch]))
+        await git(path, "read-tree", "--reset", "-u", "HEAD")
     return Desk(str(repository.root), str(path), branch)
 
 

@@ -20,6 +20,7 @@ from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._git.program import GitFailed, git, listed
 from nightcrew_agents._git.repository import SKIP_CI, Repository
 from nightcrew_agents._git.snapshot import snapshot, untracked
+from nightcrew_agents._git.worktrees import add_worktree
 from nightcrew_agents._processes import Watched
 from nightcrew_agents._text import printable
 
@@ -66,12 +67,8 @@ class Worktree:
         worktree = cls(repository, folder, lock, journal)
         try:
             worktree._save()
-            # Git names its record after the folder, and two workers adding one name at once can both get it.
-            unique = folder / f"{folder.name}-{os.urandom(3).hex()}"
-            await repository.git("worktree", "add", "--quiet", "--detach", "--no-checkout", str(unique), journal.start)
-            journal.git_dir = await git(unique, "rev-parse", "--absolute-git-dir")
-            unique.rename(worktree.path)
-            (Path(journal.git_dir) / "gitdir").write_text(f"{worktree.path / '.git'}\n")
+            journal.git_dir = str(await add_worktree(repository, worktree.path, journal.start, "--detach"))
+            worktree._save()
             await worktree._fill(journal.head, journal.start)
             await asyncio.to_thread(worktree.copy_in, copy)
         except BaseException:
