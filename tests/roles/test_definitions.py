@@ -29,11 +29,17 @@ def role(front_matter):
     return parse_role("qa", f"---\n{front_matter}\n---\nTest it.".encode(), "qa.md")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_front_matter_need_not_be_yaml(encoding, newline):
     read = parse_role("reviewer", NOT_YAML.replace("\n", newline).encode(encoding), "file")
     assert (read.model, read.tools, read.prompt) == ("sonnet", ("Read", "Grep"), "Review it.\n\n---\ntools: Bash")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
+def test_a_role_in_another_encoding_is_refused_as_such(encoding):
+    with pytest.raises(Refused, match="is not UTF-8"):
+        parse_role("qa", "Test the café.".encode(encoding), "qa.md")
 
 
 @pytest.mark.parametrize(

@@ -46,11 +46,11 @@ class Role(NamedTuple):
 def split(data: bytes, origin: str) -> tuple[dict[str, str], str]:
     """The front matter's values, as written, and the text after it. Skills have the same form."""
     try:
-        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
-        raise Refused("bad_config", f"{origin} is not UTF-8 text.", "Convert it.")
+        raise Refused("bad_config", f"{origin} is not UTF-8 text.", "Save it as UTF-8.")
     text = re.sub(r"\r\n?", "\n", text)
     if found := _FRONT_MATTER.match(text):
         entries = [(key, _COMMENT.sub("", value).strip()) for key, value in _ENTRY.findall(found[1])]
