@@ -15,7 +15,8 @@ from nightcrew_agents._cli.output import say
 from nightcrew_agents._cli.run import Run
 from nightcrew_agents._plans.inference import Text, Tree, infer
 from nightcrew_agents._plans.keys import origin_of
-from nightcrew_agents._plans.origins import located, name_of
+from nightcrew_agents._plans.naming import as_origin, name_of
+from nightcrew_agents._plans.origins import located
 from nightcrew_agents._plans.report import Report
 from nightcrew_agents._plans.tree import list_files
 from nightcrew_agents._text import counted, several
@@ -71,7 +72,7 @@ def _planned(task: views.Task) -> Planned:
 
 
 def release(run: Run, paths: Sequence[str]) -> None:
-    files = tuple(name_of(located(path), place_of(run).root).replace("#", "%23") for path in paths)
+    files = tuple(as_origin(name_of(located(path), place_of(run).root)) for path in paths)
     starts = tuple(file + mark for file in files for mark in "#:") or ("",)
     pending = [task for task in run.door.every(ListSourced(run.repo)) if task.status == "pending"]
     wanted = sorted((task.id for task in pending if task.source.startswith(starts)), key=lambda id: int(id[1:]))

@@ -10,6 +10,7 @@ from nightcrew._protocol.names import shown
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._plans.formats import own
 from nightcrew_agents._plans.model import Item, Listing
+from nightcrew_agents._plans.naming import as_origin
 from nightcrew_agents._text import several
 
 _FAULTS_SHOWN = 20
@@ -27,7 +28,7 @@ class Sheet:
 
     @property
     def origin(self) -> str:
-        return self.moved_from or f"{self.file}{self.listing.tag and ':' + self.listing.tag}".replace("#", "%23")
+        return self.moved_from or as_origin(f"{self.file}{self.listing.tag and ':' + self.listing.tag}")
 
     @property
     def origins(self) -> list[str]:

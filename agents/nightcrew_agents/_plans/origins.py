@@ -12,6 +12,7 @@ from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._plans.formats import known
 from nightcrew_agents._plans.keys import origin_of
 from nightcrew_agents._plans.links import Sheet
+from nightcrew_agents._plans.naming import from_origin, name_of
 
 
 def read_sheets(paths: Sequence[str], root: Path, tz: tzinfo | None) -> list[Sheet]:
@@ -38,13 +39,6 @@ def located(typed: str) -> Path:
     return inside[0] if len(inside) == 1 else path
 
 
-def name_of(path: Path, root: Path) -> str:
-    if path.is_relative_to(root):
-        return path.relative_to(root).as_posix()
-    home = Path(os.path.realpath(Path.home()))
-    return f"~/{path.relative_to(home)}" if path.is_relative_to(home) else str(path)
-
-
 def follow_moves(sheets: Sequence[Sheet], board: Mapping[str, Sourced], root: Path) -> Iterator[str]:
     """A new file that has most of the titles of one that is gone is that plan, moved. Yields warnings."""
     sizes = Counter(map(origin_of, board))
@@ -61,7 +55,7 @@ def follow_moves(sheets: Sequence[Sheet], board: Mapping[str, Sourced], root: Pa
             continue
         ending = posixpath.splitext(sheet.file)[1]
         tag = sheet.listing.tag and f":{sheet.listing.tag}"
-        file = old.removesuffix(tag).replace("%23", "#")
+        file = from_origin(old.removesuffix(tag))
         is_gone = not os.path.lexists(Path.home() / file[2:] if file.startswith("~/") else root / file)
         unfinished = any(not task.is_finished for key, task in board.items() if origin_of(key) == old)
         if ending and old.endswith(ending + tag) and is_gone:

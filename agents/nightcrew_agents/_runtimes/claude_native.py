@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from nightcrew._protocol.native import Status
+from nightcrew_agents._plans.naming import as_origin, name_of
 from nightcrew_agents._runtimes.base import NativeList, NativeMessage, NativeTask, read_payload
 
 LIST_VARIABLE = "CLAUDE_CODE_TASK_LIST_ID"
@@ -33,12 +34,6 @@ def _team_list(lists: Path, team: str) -> Path:
         return lists / team
 
 
-def _named(folder: Path) -> str:
-    """As `plan import` names it, so that importing the folder adds nothing twice."""
-    real, home = folder.resolve(), Path.home().resolve()
-    return (f"~/{real.relative_to(home)}" if real.is_relative_to(home) else str(real)).replace("#", "%23")
-
-
 def _tasks(folder: Path, *, shared: bool) -> list[NativeTask]:
     files, found = {file.stem: file for file in folder.glob("*.json")}, []
     for id in sorted(files, key=lambda id: (len(id), id)):
@@ -58,11 +53,11 @@ def read_list(settings: Path, session_id: str, team: str | None, variables: Mapp
     if chosen := variables.get(LIST_VARIABLE):
         folder = lists / re.sub(r"[^\w-]", "-", chosen, flags=re.ASCII)
         # Another machine may have a different list of this name.
-        return NativeList(f"{socket.gethostname()}:{_named(folder)}", _tasks(folder, shared=True))
+        return NativeList(f"{socket.gethostname()}:{as_origin(name_of(folder.resolve()))}", _tasks(folder, shared=True))
     folder = _team_list(lists, team or f"session-{session_id[:8]}")
     shared = folder.is_dir()
     folder = folder if shared else lists / session_id
-    return NativeList(_named(folder), _tasks(folder, shared=shared))
+    return NativeList(as_origin(name_of(folder.resolve())), _tasks(folder, shared=shared))
 
 
 def note_call(found: NativeList, arguments: dict[str, Any], response: Any) -> None:
