@@ -231,3 +231,10 @@ def test_editing_a_subtask_keeps_its_place(world, pat):
     imported(pat, item("epic", container=True), item("a", parent="epic"), item("b", parent="epic"))
     pat(c.EditTask("T2", title="Renamed"))
     assert world.task("T1").children == ["T2", "T3"]
+
+
+def test_a_held_import_is_one_concern_in_the_brief_and_spoils_the_night(world, pat):
+    imported(pat, item("a"), item("b"), hold=plans.HELD)
+    assert [(it.kind, it.hint) for it in world.concerns()] == [("held_import", "nightcrew plan release")]
+    problems = pat(steering.GetForecast()).problems
+    assert {it.task for it in problems if it.hint == "nightcrew plan release"} == {"T1", "T2"}

@@ -293,7 +293,7 @@ def check_lists(state, now):
         rest = TaskLists(state, now).page(c.ListTasks(only, cursor=first.cursor)).items if first.cursor else []
         assert [task.id for task in first.items + rest] == [task.id for task in expected]
         assert first.remaining == len(rest)
-    troubled = {task.id for task in wanted["pending"] if any(brief._pending_concerns(state, task, now))}
+    troubled = {task.id for task in wanted["pending"] if any(brief._pending_concerns(state, task, set()))}
     assert troubled <= {task.id for task in brief._worth_a_look(state)}
 
 

@@ -29,6 +29,8 @@ _LIST_BYTES_MAX = limits.PAGE_BYTES_MAX // 8
 _RESUME = "Resume that session, or release the work to other agents: nightcrew task unhold"
 _RELEASE = "nightcrew plan release"
 
+_Sessions = set[str | None]  # the incarnations of those who are not offline
+
 
 def _titled(task: Task) -> str:
     return f"{task.id} ({clip(task.title, 80)})"
@@ -41,8 +43,6 @@ def _key(kind: str, task: Task) -> str:
 
 def _agent_concerns(state: State, member: Member, now: int) -> Iterator[Concern]:
     name, doing = member.name, activity(state, member, now)
-    if presence(state, member, now) == "offline":
-        return
     if doing == "waiting":
         text = f"{name} is waiting on a permission prompt."
         yield Concern(kind="permission", agent=name, text=text, hint=f"Answer it in its terminal on {member.host}.")
@@ -53,16 +53,15 @@ def _agent_concerns(state: State, member: Member, now: int) -> Iterator[Concern]
         yield Concern(kind="stuck", agent=name, task=task, text=text, hint=f"nightcrew task release {task} --force")
 
 
-def _needs_a_word(state: State, task: Task, hold: views.Hold, now: int) -> bool:
+def _needs_a_word(state: State, task: Task, hold: views.Hold, sessions: _Sessions) -> bool:
     if hold.kind == NATIVE:  # While the session that keeps it is there, it is that session's affair.
-        keeper = next((m for m in state.members.values() if m.incarnation == task.keeper), None)
-        return not task.holder and (keeper is None or presence(state, keeper, now) == "offline")
+        return not task.holder and task.keeper not in sessions
     return hold.kind != APPROVAL or not state.board.awaited(task)
 
 
-def _hold_concerns(state: State, task: Task, now: int) -> Iterator[Concern]:
+def _hold_concerns(state: State, task: Task, sessions: _Sessions) -> Iterator[Concern]:
     id, decide = task.id, f"nightcrew task approve {task.id}, or task reject {task.id} REASON"
-    for hold in (hold for hold in task.holds if _needs_a_word(state, task, hold, now)):
+    for hold in (hold for hold in task.holds if _needs_a_word(state, task, hold, sessions)):
         detail = clip(hold.detail, 300)
         text, hint = {
             "plan": (f"has a plan waiting for approval: {clip(task.plan, 300)}", decide),
@@ -80,9 +79,9 @@ def _hold_concerns(state: State, task: Task, now: int) -> Iterator[Concern]:
         yield Concern(kind=kind, task=id, text=f"{_titled(task)} {text}", hint=hint, key=_key(kind, task), by=by)
 
 
-def _pending_concerns(state: State, task: Task, now: int) -> Iterator[Concern]:
+def _pending_concerns(state: State, task: Task, sessions: _Sessions) -> Iterator[Concern]:
     id = task.id
-    yield from _hold_concerns(state, task, now)
+    yield from _hold_concerns(state, task, sessions)
     for other in state.board.awaited(task):
         if other.status in ("failed", "cancelled"):
             text = f"{_titled(task)} cannot start: it waits for {other.id}, which {_ENDED[other.status]}."
@@ -130,9 +129,11 @@ def concerns(state: State, reader: Member, now: int) -> Iterator[Concern]:
     yield from unfinished_reverts(state)
     for over in overspends(state, now):
         yield Concern(kind="budget", text=over.text, hint=f"nightcrew team set {over.key} MORE", key=over.key)
+    present = [member for member in state.members.values() if presence(state, member, now) != "offline"]
+    sessions = {member.incarnation for member in present}
     for task in state.board.on("in_progress"):
-        yield from _hold_concerns(state, task, now)
-    for member in state.members.values():
+        yield from _hold_concerns(state, task, sessions)
+    for member in present:
         yield from _agent_concerns(state, member, now)
     for task in state.board.on("failed"):
         text = f"{_titled(task)} failed: {clip(task.reason, 300)}"
@@ -141,7 +142,7 @@ def concerns(state: State, reader: Member, now: int) -> Iterator[Concern]:
             kind="failed", task=task.id, agent=task.finished_by, text=text, hint=hint, key=_key("failed", task)
         )
     for task in _worth_a_look(state):
-        yield from _pending_concerns(state, task, now)
+        yield from _pending_concerns(state, task, sessions)
     if letters := [envelope for envelope in reader.unread.values() if envelope.kind == "mail" and not envelope.quiet]:
         senders = some(list(dict.fromkeys(envelope.sender for envelope in letters)))
         urgent = sum(envelope.urgent for envelope in letters)
