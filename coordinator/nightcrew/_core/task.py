@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from nightcrew._core.stubs import Stubs
 from nightcrew._protocol import events as ev
 from nightcrew._protocol.views import Checkpoint, Hold, Landing, Needs, Note, Repair, Spend
 
@@ -115,11 +116,12 @@ class Tasks(Mapping[str, Task]):
     """Every task by its id. A stub is kept as bytes, so reading one gives a copy. Only a fold may change a task."""
 
     whole: dict[str, Task] = field(default_factory=dict)
-    _packed: list[bytes] = field(default_factory=list)  # by number, and empty for a task that is whole
+    _stubs: Stubs = field(default_factory=Stubs)
+    _count: int = 0
     _in_hand: dict[str, Task] | None = None  # what the fold that is running has read
 
     def __len__(self) -> int:
-        return len(self._packed)
+        return self._count
 
     def __iter__(self) -> Iterator[str]:
         return (f"T{number + 1}" for number in range(len(self)))
@@ -133,13 +135,13 @@ class Tasks(Mapping[str, Task]):
     def _stub(self, id: str) -> Task:
         if not (id[1:].isdecimal() and 0 < int(id[1:]) <= len(self)):
             raise KeyError(id)
-        return _unpack(self._packed[int(id[1:]) - 1])
+        return _unpack(self._stubs[int(id[1:])])
 
     def status(self, id: str) -> str:
         return task.status if (task := self.whole.get(id)) else "completed"
 
     def add(self, task: Task) -> None:
-        self._packed.append(b"")
+        self._count += 1
         self.whole[task.id] = task
 
     def lend(self) -> None:
@@ -151,7 +153,7 @@ class Tasks(Mapping[str, Task]):
         for task in tasks:
             if task.stub:
                 self.whole.pop(task.id, None)
-                self._packed[task.number - 1] = msgspec.msgpack.encode(task)
+                self._stubs[task.number] = msgspec.msgpack.encode(task)
             elif task.id not in self.whole:
-                self.whole[task.id], self._packed[task.number - 1] = task, b""
+                self.whole[task.id], self._stubs[task.number] = task, b""
         return tasks
