@@ -12,7 +12,7 @@ _OPEN_MAX = 32  # blocks, enough for the tasks that are finishing at about the s
 _decode = msgspec.msgpack.Decoder(tuple[bytes, ...]).decode
 
 
-@lru_cache(maxsize=8)  # A list reads its tasks in order.
+@lru_cache(maxsize=160)  # The tasks of the largest plan, which an import reads in any order.
 def _expanded(block: bytes) -> tuple[bytes, ...]:
     return _decode(zlib.decompress(block)) if block else (b"",) * _BLOCK
 
