@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+import shutil
 import subprocess
+import tempfile
 
 import pytest
 
@@ -66,6 +68,13 @@ def submodule(clone):
     return outer / "inner"
 
 
+def recursing(clone):
+    git(clone, "-c", "protocol.file.allow=always", "submodule", "add", str(make_repo(clone.with_name("lib"))), "lib")
+    git(clone, "commit", "-m", "Add lib")
+    git(clone, "config", "submodule.recurse", "true")
+    return clone
+
+
 def sparse(clone):
     git(clone, "sparse-checkout", "set", "src")
     return clone
@@ -83,11 +92,10 @@ def reftable(clone):
     return other
 
 
-@pytest.mark.parametrize("kind", [plain, linked, submodule, sparse, relative_paths, reftable])
+@pytest.mark.parametrize("kind", [plain, linked, submodule, recursing, sparse, relative_paths, reftable])
 async def test_a_worktree_is_as_git_would_have_made_it(clone, tmp_path, kind):
     root, ours, gits = kind(clone), tmp_path / "our own é", tmp_path / "gits"
     await add_worktree(await Repository.open(root), ours, "HEAD", "-b", "ours")
-    git(ours, "read-tree", "--reset", "-u", "HEAD")
     git(root, "worktree", "add", "--detach", str(gits))
     git(root, "worktree", "prune")
     for question in (["ls-files", "-t"], ["status", "--porcelain"], ["rev-parse", "HEAD", "--git-common-dir"]):
@@ -103,7 +111,46 @@ async def test_git_still_refuses_a_branch_or_a_folder_that_another_worktree_has(
     await add_worktree(repository, tmp_path / "first", "HEAD", "-b", "side")
     with pytest.raises(GitFailed, match="already"):
         await add_worktree(repository, tmp_path / "second", "side")
+    with pytest.raises(GitFailed) as refusal:
+        await add_worktree(repository, tmp_path / "second", "main")
+    assert f"'{clone}'" in refusal.value.message
+    with pytest.raises(GitFailed, match="already exists"):
+        await add_worktree(repository, clone / "src", "HEAD", "--detach")
+    assert (clone / "src" / "a.py").exists()
     (tmp_path / "first").rename(tmp_path / "moved")
     with pytest.raises(GitFailed, match="already registered"):
         await add_worktree(repository, tmp_path / "first", "HEAD", "--detach")
     assert len(git(clone, "worktree", "list").splitlines()) == 2
+
+
+async def test_a_checkout_that_fails_leaves_nothing_for_the_next_try_to_mistake(clone, tmp_path):
+    (clone / ".git" / "info" / "attributes").write_text("*.py filter=away\n")
+    git(clone, "config", "filter.away.smudge", "false")
+    git(clone, "config", "filter.away.required", "true")
+    with pytest.raises(GitFailed, match="away"):
+        await add_worktree(await Repository.open(clone), tmp_path / "desk", "HEAD", "--detach")
+    assert not (tmp_path / "desk").exists()
+    assert not list(clone.glob(".git/worktrees/*"))
+
+
+async def test_a_relative_include_reads_nothing_from_the_shared_temporary_folder(clone, tmp_path, monkeypatch):
+    (shared := tmp_path / "shared").mkdir()
+    (shared / ".gitconfig").write_text("[not valid\n")
+    monkeypatch.setattr(tempfile, "tempdir", str(shared))
+    git(clone, "config", "include.path", "../.gitconfig")
+    await add_worktree(await Repository.open(clone), tmp_path / "desk", "HEAD", "--detach")
+    assert (tmp_path / "desk" / "README.md").exists()
+
+
+async def test_a_prune_spares_a_record_that_is_being_copied_in(clone, tmp_path, monkeypatch):
+    copy = shutil.copytree
+    monkeypatch.setattr(shutil, "copytree", lambda *a, **k: (copy(*a, **k), git(clone, "worktree", "prune")))
+    await add_worktree(await Repository.open(clone), tmp_path / "desk", "HEAD", "--detach")
+    assert git(tmp_path / "desk", "status", "--porcelain") == ""
+
+
+async def test_a_group_that_shares_the_clone_can_add_worktrees_too(clone, tmp_path):
+    git(clone, "init", "--shared=group")
+    (clone / ".git").chmod(0o2775)
+    record = await add_worktree(await Repository.open(clone), tmp_path / "desk", "HEAD", "--detach")
+    assert record.parent.stat().st_mode & 0o7777 == 0o2775

@@ -10,8 +10,11 @@ from pathlib import Path
 from nightcrew._protocol.refusals import Refused
 
 _PATIENCE_S = 600.0
-# An agent may have written a hook or a file monitor, and this runs outside its sandbox.
-_SETTINGS = ("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "maintenance.auto=false")
+_SETTINGS = (
+    # An agent may have written a hook or a file monitor, and this runs outside its sandbox.
+    *("-c", f"core.hooksPath={os.devnull}", "-c", "core.fsmonitor=false", "-c", "maintenance.auto=false"),
+    *("-c", "submodule.recurse=false"),  # A new worktree has no submodules to go into.
+)
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_PREFIX")
 
 

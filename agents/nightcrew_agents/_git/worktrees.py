@@ -1,33 +1,60 @@
-"""Adding a worktree to a clone in which others are running git."""
+"""Adding a worktree to a clone in which others are running git.
+
+While git is writing a worktree's record, every fetch and every `--all` in that clone dies of it. So git writes it in
+a stand-in for the clone, and it is copied in with `gitdir` last: without that file git passes over a record.
+"""
 
 import os
 import shutil
 import tempfile
 from pathlib import Path
 
-from nightcrew_agents._git.program import git
+from nightcrew_agents._git.program import GitFailed, git
 from nightcrew_agents._git.repository import Repository
 
 
-async def add_worktree(repository: Repository, path: Path, start: str, *options: str) -> Path:
-    """As `git worktree add --no-checkout` with those options. Gives its record in the clone.
+async def add_worktree(repository: Repository, path: Path, start: str, *options: str, files: str = "HEAD") -> Path:
+    """As `git worktree add` with those options, but with the files of that commit. Gives its record in the clone."""
+    record, path = repository.git_dir / "worktrees" / f"nightcrew-{os.urandom(6).hex()}", path.resolve()
+    with tempfile.TemporaryDirectory(prefix="nightcrew-") as scratch:
+        made = await _add_to_stand_in(repository, Path(scratch).resolve(), *options, "--", str(path), start)
+        try:
+            _publish(made, record, path)
+            await git(path, "read-tree", "--reset", "-u", files)
+        except BaseException:  # Or the next try would take the folder for a good one.
+            for each in (record, path):
+                shutil.rmtree(each, ignore_errors=True)
+            raise
+    return record
 
-    While git is writing a record, every fetch and every `--all` in that clone dies of it. So git writes it in a
-    stand-in for the clone, and it is copied in with `gitdir` last: without that file git passes over a record.
-    """
-    common, path = repository.git_dir, path.resolve()
-    record = common / "worktrees" / f"nightcrew-{os.urandom(6).hex()}"
+
+async def _add_to_stand_in(repository: Repository, scratch: Path, *arguments: str) -> Path:
+    """The stand-in has the clone's own path below `scratch`, so that no `..` in its settings leads out of there."""
+    common = repository.git_dir
+    stand_in = scratch / common.relative_to(common.anchor)
+    (records := stand_in / "worktrees").mkdir(parents=True)
+    shutil.copymode(common, records)
+    for entry in {*common.iterdir(), *common.glob("worktrees/*")} - {common / "worktrees"}:
+        (stand_in / entry.relative_to(common)).symlink_to(entry)
     own = await repository.git("rev-parse", "--absolute-git-dir")
-    with tempfile.TemporaryDirectory(prefix="nightcrew-") as stand_in:
-        (records := Path(stand_in, "worktrees")).mkdir()
-        for entry in {*common.iterdir(), *common.glob("worktrees/*")} - {record.parent}:
-            Path(stand_in, entry.relative_to(common)).symlink_to(entry)
-        env = repository.identity | {"GIT_DIR": own, "GIT_COMMON_DIR": stand_in, "GIT_WORK_TREE": str(repository.root)}
-        adding = ("worktree", "add", "--quiet", "--no-checkout", *options, "--", str(path), start)
-        await git(repository.root, *adding, env=env)
-        [made] = (each for each in records.iterdir() if not each.is_symlink())
-        shutil.copytree(made, record, ignore=shutil.ignore_patterns("gitdir"))
+    env = repository.identity | {"GIT_DIR": own, "GIT_COMMON_DIR": str(stand_in), "GIT_WORK_TREE": str(repository.root)}
+    try:
+        await git(repository.root, "worktree", "add", "--quiet", "--no-checkout", *arguments, env=env)
+    except GitFailed as failure:
+        failure.message = failure.message.replace(str(scratch), "")
+        raise
+    [made] = (each for each in records.iterdir() if not each.is_symlink())
+    return made
+
+
+def _publish(made: Path, record: Path, path: Path) -> None:
+    if not record.parent.exists():
+        record.parent.mkdir(exist_ok=True)
+        shutil.copymode(made.parent, record.parent)  # A group may share the clone.
+    record.mkdir()
+    (record / "locked").touch()  # against `git worktree prune`
+    shutil.copytree(made, record, ignore=shutil.ignore_patterns("gitdir"), dirs_exist_ok=True)
     (path / ".git").write_bytes(b"gitdir: %s\n" % bytes(record))
     (record / "gitdir.new").write_bytes(b"%s\n" % bytes(path / ".git"))
     (record / "gitdir.new").rename(record / "gitdir")
-    return record
+    (record / "locked").unlink()

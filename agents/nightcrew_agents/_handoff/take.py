@@ -12,7 +12,6 @@ from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._adapter.door import Door
 from nightcrew_agents._git.bases import read_base
 from nightcrew_agents._git.checkout import fork_point, set_mark
-from nightcrew_agents._git.program import git
 from nightcrew_agents._git.repository import Repository
 from nightcrew_agents._git.task_work import check_repository, latest_checkpoint, task_branch_tips
 from nightcrew_agents._git.worktrees import add_worktree
@@ -43,8 +42,7 @@ async def _open(repository: Repository, team: str, task: views.Task, folder: Pat
         say(f"Its latest work is only on {logged.host}, so this opens {'earlier work' if saved else base.name}.")
     if logged and logged.kept_local:
         say(f"These files stayed on {logged.host}: {several(logged.kept_local)}.")
-    await add_worktree(repository, folder, start, "--detach")
-    await git(folder, "read-tree", "--reset", "-u", saved or start)
+    await add_worktree(repository, folder, start, "--detach", files=saved or start)
     await set_mark(folder, task, "work", saved or start)
     await set_mark(folder, task, "start", start)
 

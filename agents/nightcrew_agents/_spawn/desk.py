@@ -26,7 +26,6 @@ async def _open(home: Home, folder: Path, team: str, name: str) -> Desk:
         private_folder(path.parent)
         kept = await repository.git("branch", "--list", branch)
         await add_worktree(repository, path, *([branch] if kept else ["HEAD", "-b", branch]))
-        await git(path, "read-tree", "--reset", "-u", "HEAD")
     return Desk(str(repository.root), str(path), branch)
 
 

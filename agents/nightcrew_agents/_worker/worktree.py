@@ -67,9 +67,10 @@ class Worktree:
         worktree = cls(repository, folder, lock, journal)
         try:
             worktree._save()
-            journal.git_dir = str(await add_worktree(repository, worktree.path, journal.start, "--detach"))
+            record = await add_worktree(repository, worktree.path, journal.start, "--detach", files=journal.head)
+            journal.git_dir = str(record)
             worktree._save()
-            await worktree._fill(journal.head, journal.start)
+            await worktree.point_head_at(journal.start)
             await asyncio.to_thread(worktree.copy_in, copy)
         except BaseException:
             await worktree.remove()
