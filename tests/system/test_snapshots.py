@@ -7,11 +7,14 @@ import time
 import pytest
 from nats.js import api
 from nats.js.errors import NotFoundError
+from nats.js.object_store import ObjectStore
 
 from nightcrew._core.freezing import thaw
 from nightcrew._core.team import TEAM
 from nightcrew._protocol import commands as c
 from nightcrew._protocol import limits, subjects
+from nightcrew._store.log import Log
+from nightcrew._store.snapshots import Snapshot, Snapshots, Unfit
 from nightcrew._store.streams import jetstream
 from tests.system.rig import append, call, eventually, refused, store
 
@@ -72,6 +75,38 @@ async def test_a_start_reads_the_tail_alone_unless_the_snapshot_is_unfit(own):
         await eventually(replaced)
         call(own, c.DeleteTeam("sound"))
         assert await saved(js, "sound") is None
+
+
+@pytest.fixture
+async def snapshots(box):
+    """With one saved that has several chunks."""
+    call(box, c.AddTask("First"))
+    async with store(box) as connection:
+        await connection.wait_until_up(30)
+        snapshots = Snapshots(connection, box.team, Log(connection, box.team, ""), "code")
+        await snapshots.save(Snapshot(1, os.urandom(1_200_000)))
+        yield snapshots, jetstream(connection)
+
+
+async def test_a_snapshot_that_is_replaced_while_it_is_read_gives_way_to_the_new_one(snapshots, monkeypatch):
+    (snapshots, _), newer = snapshots, Snapshot(1, os.urandom(1_200_000))
+    get_info = ObjectStore.get_info
+
+    async def and_replace(*arguments, **options):
+        monkeypatch.setattr(ObjectStore, "get_info", get_info)
+        info = await get_info(*arguments, **options)
+        await snapshots.save(newer)
+        return info
+
+    monkeypatch.setattr(ObjectStore, "get_info", and_replace)
+    assert await snapshots.load() == newer
+
+
+async def test_a_snapshot_whose_chunks_are_gone_is_unfit_and_not_waited_for(snapshots, box):
+    snapshots, js = snapshots
+    await js.purge_stream(f"OBJ_{subjects.snapshots_bucket(box.team)}", seq=4)
+    with pytest.raises(Unfit, match="damaged"):
+        await snapshots.load()
 
 
 class Running:

@@ -171,6 +171,7 @@ class CommitLoop(Generic[S]):
         last = await self.log.last_seq()
         if last and not self.ledger.seq:
             self.ledger = await self.head_start() or self.ledger
+            last = await self.log.last_seq()  # That may have taken a while.
         async for seq, entry in self.log.read(self.ledger.seq, last):
             try:
                 self.ledger.fold(seq, entry)

@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import io
+from base64 import urlsafe_b64encode
+from hashlib import sha256
 from typing import NamedTuple
 
 import nats.errors
@@ -53,7 +55,7 @@ class Snapshots:
             await js.purge_stream(stream, seq=before + 1)
 
     async def load(self) -> Snapshot | None:
-        """An election, or a consumer that was put on a dead node, is over sooner than a replay would be."""
+        """An election is over sooner than a replay would be."""
         async with asyncio.timeout(_LOAD_S_MAX):
             while True:
                 with contextlib.suppress(*_PASSING):
@@ -63,9 +65,10 @@ class Snapshots:
     async def _load(self) -> Snapshot | None:
         try:
             store = await jetstream(self._connection).object_store(self._bucket)
-            label = (await store.get_info(_NAME)).description or ""
+            info = await store.get_info(_NAME)
         except NotFoundError:
             return None
+        label = info.description or ""
         code, seq, _ = label.split()
         if code != self._code:
             raise Unfit("another release made it")
@@ -73,10 +76,23 @@ class Snapshots:
             raise Unfit("it was made from another log")
         if not await self._log.is_whole():
             raise Unfit("the log has a gap")
-        found = await store.get(_NAME, data := io.BytesIO())  # This checks its digest.
-        if found.info.description != label:
-            return await self._load()
-        return Snapshot(int(seq), data.getvalue())
+        if (data := await self._contents(info)) is not None:
+            return Snapshot(int(seq), data)
+        if (await store.get_info(_NAME)).nuid == info.nuid:
+            raise Unfit("it is damaged")
+        return await self._load()  # A newer one has replaced it meanwhile.
+
+    async def _contents(self, info: api.ObjectInfo) -> bytes | None:
+        """Asked of the stream's leader. nats-py's `get` uses a consumer, and waits for ever if the chunks have gone."""
+        js, subject = jetstream(self._connection), f"$O.{self._bucket}.C.{info.nuid}"
+        data, after = io.BytesIO(), 0
+        with contextlib.suppress(NotFoundError):
+            for _ in range(info.chunks or 0):
+                chunk = await js.get_msg(f"OBJ_{self._bucket}", after + 1, subject, next=True)
+                data.write(chunk.data or b"")
+                after = chunk.seq or 0
+        digest = urlsafe_b64encode(sha256(data.getbuffer()).digest()).decode()
+        return data.getvalue() if info.digest == f"SHA-256={digest}" else None
 
     @staticmethod
     async def delete(js: JetStreamContext, team: str) -> None:
