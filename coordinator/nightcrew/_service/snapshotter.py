@@ -1,6 +1,7 @@
 """When a team's state is saved, and starting from what was saved. No fault here may stop the team."""
 
 import asyncio
+import ctypes
 import logging
 import sys
 import time
@@ -34,6 +35,12 @@ def _code() -> str:
 _CODE = _code()  # Now, since an upgrade may replace the files under a running coordinator.
 
 
+def _hand_back_freed_memory() -> None:
+    """glibc would keep the buffers that a snapshot was built in, which come to several times its size."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(ctypes.c_size_t(0))
+
+
 class Snapshotter:
     def __init__(self, connection: Connection, team: str, log: Log) -> None:
         self._team, self._snapshots = team, Snapshots(connection, team, log, _CODE)
@@ -62,6 +69,7 @@ class Snapshotter:
     async def run(self) -> None:
         while True:
             await self._save(*await self._unsaved.get())
+            _hand_back_freed_memory()
 
     async def _save(self, snapshot: Snapshot, began: float) -> None:
         try:
