@@ -29,10 +29,11 @@ def line(item):
 
 
 def outline(path):
-    """A line for each item, then `!` for each warning; or the refusal."""
+    """A line for each item, then `!` for each warning and `?` for each doubt; or the refusal."""
     try:
         listings = read(path, path.name)
     except Refused as refusal:
         return [f"{refusal.code}: {refusal.message}"]
     items = [line(item) for listing in listings for item in listing.items]
-    return items + [f"! {warning}" for listing in listings for warning in listing.warnings]
+    warnings = [f"! {warning}" for listing in listings for warning in listing.warnings]
+    return items + warnings + [f"? {doubt}" for listing in listings for doubt in listing.doubts]

@@ -33,7 +33,9 @@ def _read(plan: Input) -> list[Listing]:
     if not (dialect is Dialect.KIRO and kiro.follow_waves(document, root, sequencer)):
         sequencer.place(root, [])
     builder.linker.resolve(sequencer, document.warnings)
-    return [Listing(dialect.value, [*root.items(), *sequencer.barriers], warnings=document.warnings)]
+    return [
+        Listing(dialect.value, [*root.items(), *sequencer.barriers], warnings=document.warnings, doubts=document.doubts)
+    ]
 
 
 FORMAT = Format(

@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, html_block, lheading, paragraph
 from markdown_it.token import Token
 
+from nightcrew_agents._plans.formats.markdown.fences import Fence, find_code
 from nightcrew_agents._plans.formats.text import bad_plan
 
 _DEPTH_MAX = 100  # The parser passes over what is nested more deeply.
@@ -114,12 +115,15 @@ class Document:
         self._notes = notes or {}
         self.lines = source.split("\n")
         self.root = Block("", 0, len(self.lines), 0, level=ROOT_LEVEL)
-        self.fences: list[tuple[int, str]] = []  # each code fence's first line of content, and its content
+        code = find_code(self.lines, file_name)
+        # each code fence's first line of content, and its content
+        self.fences = [(fence.start + 1, fence.content(self.lines)) for fence in code.fences]
+        self.doubts = code.doubts
         self.warnings: list[str] = []
         self.has_prose = False
-        self.literal_lines: set[int] = set()  # in code fences, comments and `<pre>`
+        self.literal_lines: set[int] = code.lines  # in code fences, comments and `<pre>`
         self._sections = [self.root]  # those that are open, outermost first
-        self._build(_parser().parse("\n".join(map(_as_strict_markdown, self.lines))))
+        self._build(_parser().parse(self._for_the_parser(code.fences)))
 
     def where(self, block: Block) -> str:
         return f"{self.file_name}:{block.start + 1}"
@@ -135,6 +139,23 @@ class Document:
         text = re.sub(r"\n{3,}", "\n\n", textwrap.dedent(text)).strip("\n")
         return re.sub(r"(^|\n+)-{3,}$", "", text) or self._notes.get(block.start, "")
 
+    def _for_the_parser(self, fences: list[Fence]) -> str:
+        """The text with each fence emptied, since the parser would end a nested one too soon."""
+        lines = list(self.lines)
+        for fence in fences:
+            if not fence.is_closed:
+                self._refuse_if_it_hides_work("code fence", fence.start, fence.content(self.lines))
+            lead = lines[fence.start].expandtabs(4)[: fence.column]
+            lines[fence.start : fence.end] = [""] * (fence.end - fence.start)
+            lines[fence.end - 1] = " " * fence.column + "```"
+            lines[fence.start] = lead + "```"
+        return "\n".join(map(_as_strict_markdown, lines))
+
+    def _refuse_if_it_hides_work(self, what: str, start: int, content: str) -> None:
+        if re.search(r"^[ \t]*+([-*+] \[.\]|\d++[.)] |#++ )", content, re.MULTILINE):
+            problem = f"this {what} is never closed, and what follows it looks like more of the plan."
+            raise bad_plan(f"{self.file_name}:{start + 1}", problem, "Close it and import again.")
+
     def _build(self, tokens: list[Token]) -> None:
         entries: list[Block] = []  # those that are open, outermost first
         lead_in = ""
@@ -143,8 +164,8 @@ class Document:
             start, end = token.map or (0, 0)
             if token.level >= _DEPTH_MAX - 2:
                 raise bad_plan(f"{self.file_name}:{start + 1}", "this is nested too deeply.")
-            if token.type in ("fence", "html_block"):
-                self._add_literal(token, start, end)
+            if token.type == "html_block":
+                self._add_html(token, start, end)
             elif token.tag == "blockquote":
                 quote_depth += token.nesting
             elif quote_depth:
@@ -182,16 +203,9 @@ class Document:
             return ""
         return last_line if self._read_paragraph(token.content, start) else ""
 
-    def _add_literal(self, token: Token, start: int, end: int) -> None:
-        if token.type == "fence":
-            self.fences.append((start + 1, "\n".join(self.lines[start + 1 : start + 1 + token.content.count("\n")])))
-            closed = end - start > len(token.content.removesuffix("\n").split("\n")) + 1 or not token.content
-        else:
-            closed = "-->" in token.content or "</pre>" in token.content
-        if not closed and re.search(r"^[ \t]*([-*+] \[.\]|\d+[.)] |#+ )", token.content, re.MULTILINE):
-            what = "code fence" if token.type == "fence" else "comment"
-            problem = f"this {what} is never closed, and what follows it looks like more of the plan."
-            raise bad_plan(f"{self.file_name}:{start + 1}", problem, "Close it and import again.")
+    def _add_html(self, token: Token, start: int, end: int) -> None:
+        if "-->" not in token.content and "</pre>" not in token.content:
+            self._refuse_if_it_hides_work("comment", start, token.content)
         self.literal_lines.update(range(start, end))
         if token.content.lstrip().startswith("<!--"):
             self.lines[start:end] = [""] * (end - start)
