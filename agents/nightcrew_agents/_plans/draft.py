@@ -20,7 +20,7 @@ from nightcrew_agents._plans.dependencies import settle_dependencies
 from nightcrew_agents._plans.inference import TaskText, infer
 from nightcrew_agents._plans.keys import assign_keys, origin_of
 from nightcrew_agents._plans.links import Node, PlanFile, link
-from nightcrew_agents._plans.model import check_size
+from nightcrew_agents._plans.model import check_length, check_size
 from nightcrew_agents._plans.origins import follow_moves
 from nightcrew_agents._plans.report import Report, sounds_read_only
 from nightcrew_agents._plans.tree import Tree, read_tree
@@ -49,6 +49,7 @@ class Draft:
         self.plan_files = plan_files
         self.board = board
         self.warnings = [warning for plan_file in plan_files for warning in plan_file.listing.warnings]
+        self.doubts = [doubt for plan_file in plan_files for doubt in plan_file.listing.doubts]
         self.nodes = link(plan_files, on_board, self.warnings)
         follow_moves(plan_files, board, project.root, self.warnings)
         settle_dependencies(self.nodes, self.warnings)
@@ -56,6 +57,8 @@ class Draft:
         self.by_key = {node.key: node for node in self.nodes}
         open_nodes = [node for node in self.nodes if node.is_open]
         check_size(sum(not node.item.container for node in open_nodes))
+        for node in open_nodes:
+            check_length(node.item)
         self._own_repo = NamedRepo(project.repo, project)
         self.other_repos: dict[str, NamedRepo] = {}  # by id
         self._other_repo_of: dict[Node, str] = {}

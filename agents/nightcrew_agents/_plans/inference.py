@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, islice
 from typing import NamedTuple
 
 from nightcrew._host.plan_overlaps import check
@@ -14,6 +14,7 @@ from nightcrew_agents._plans.mentions import Mention, mentions
 from nightcrew_agents._plans.tree import Tree
 
 _FILES_MAX = 250
+_MENTIONS_MAX = 5000  # in one task
 
 _DOCUMENT = re.compile(r".*\.(?:md|mdx|rst|txt|adoc|pdf)|README|CHANGELOG", re.IGNORECASE)
 _EXTENSION = re.compile(
@@ -58,7 +59,11 @@ def infer(texts: Sequence[TaskText], tree: Tree) -> list[list[str]]:
 def _own_mentions(text: str) -> list[Mention]:
     """The mentions in a task's own words or, failing that, in the headings above it. Other context is only to read."""
     own, _, context = text.partition(CONTEXT_HEADING)
-    return list(mentions(own)) or list(mentions("\n".join(re.findall("^Part of: (.*)", context, re.MULTILINE))))
+    title, _, body = own.partition("\n")
+    if title.endswith("…") and body.startswith(title[:-1]):  # The cut may be in a path, and the body has it whole.
+        own = body
+    headings = [line for line in re.findall("^Part of: (.*)", context, re.MULTILINE) if not line.endswith("…")]
+    return list(islice(mentions(own), _MENTIONS_MAX)) or list(islice(mentions("\n".join(headings)), _MENTIONS_MAX))
 
 
 def _is_file_name(name: str, tree: Tree) -> bool:

@@ -4,10 +4,15 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from nightcrew_agents._plans.formats.markdown.fences import find_code
+
 _LOOK_BACK = 160  # characters
 _WORD_MAX = 400
+_TRIMS_MAX = 8  # layers of punctuation around a path
 
-_FENCE = re.compile(r"\s*(?:[-*]\s+)?(```+|~~~+)[^`]*$")
+# No path is this long, and the patterns below would be slow on such a word, or on such a gap.
+_LONG_WORD = re.compile(rf"(?<!\S)\S{{{4 * _WORD_MAX},}}")
+_LONG_GAP = re.compile(r"\s{9,}")
 _FILE_COMMENT = re.compile(r"\s*(?://|#|--|/\*|<!--)\s*(?:[Ff]ile:\s*)?(\S+/\S+\.\w+)\s*(?:\*/|-->)?\s*$")
 _URL = re.compile(r"\b[a-z][a-z0-9+]{1,12}://[^\s`)>]+")
 _LINK = re.compile(r"(?<![\w/])\[([^\[\]\n]{0,200})\]\(([^\s()]{0,400})\)(?!/)")
@@ -90,19 +95,17 @@ def mentions(text: str) -> Iterator[Mention]:
 
 
 def _asks_for_no_change(text: str) -> bool:
-    without_paths = re.sub(r"\S*[./]\w\S*", "", text)
+    without_paths = re.sub(r"(?<!\S)\S*[./]\w\S*", "", text)
     return not _CHANGING.search(without_paths)
 
 
 def _prose(text: str) -> Iterator[str]:
     """The lines outside code fences. Inside a fence, only a comment that is just a file's path counts."""
-    fence = ""
-    for line in text.splitlines():
-        found = _FENCE.match(line)
-        if found and found[1].startswith(fence):
-            fence = "" if fence else found[1]
-        elif not fence:
-            yield line
+    lines = text.splitlines()
+    code = find_code(lines, "").lines
+    for number, line in enumerate(lines):
+        if number not in code:
+            yield _LONG_GAP.sub(" ", _LONG_WORD.sub("…", line))
         elif comment := _FILE_COMMENT.match(line[:_WORD_MAX]):
             yield f"`{comment[1]}`"
 
@@ -156,7 +159,7 @@ def _trimmed(word: str) -> str:
     """The word without the punctuation, emphasis and line numbers around it. A path's paired brackets stay."""
     # Drop Markdown's escapes, and read any other backslash as a separator, as in `src\[id]\page.tsx`.
     word = re.sub(r"\\(?=[_\[\]()*])(?!\[[^\\]*\]\\|\([^\\]*\)\\|__\w+__\.)", "", word.strip()).replace("\\", "/")
-    while True:
+    for _ in range(_TRIMS_MAX):
         untrimmed = word
         word = word.rstrip(".:!?'").lstrip("'")
         for opener, closer in ("()", "[]", "<>"):
@@ -172,3 +175,4 @@ def _trimmed(word: str) -> str:
         word = _POSITION_SUFFIX.sub("", word)
         if word == untrimmed:
             return word
+    return ""

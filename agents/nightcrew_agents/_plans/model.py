@@ -54,3 +54,10 @@ def check_size(count: int) -> None:
     if count > limits.PLAN_TASKS_MAX:
         message = f"The plan has {count:,} tasks, and one import takes at most {limits.PLAN_TASKS_MAX:,}."
         raise Refused("too_large", message, "Split it, and import the parts in turn.", limit=limits.PLAN_TASKS_MAX)
+
+
+def check_length(item: Item) -> None:
+    """The hub would refuse such a task in any case. Refusing it first saves searching all that text for files."""
+    if max(len(item.title), len(item.body)) > limits.BODY_BYTES_MAX:
+        message = f"{item.where}: The task's text is over the limit of {limits.BODY_BYTES_MAX // limits.KB} KB."
+        raise Refused("too_large", message, "Put it in a file, and name the file instead. Nothing was imported.")

@@ -63,7 +63,7 @@ def import_files(
     base: str | None = None,
     fetch_tasks: bool = False,
 ) -> ImportResult:
-    """Put the plans' tasks on the board, all or none."""
+    """Put the plans' tasks on the board, all or none. If a reader has doubts, the new tasks are held."""
     project = context.project
     plan_files = read_plans(paths, plan_root(context.project, context.cwd), context.tz)
     if project is None and checkout_top(context.cwd):
@@ -73,7 +73,7 @@ def import_files(
     refuse_if_imported_elsewhere(context, draft)
     if project is None and not draft.names_every_repo:
         draft.warnings.append("This is no repository, so no files were inferred, and nothing keeps the tasks apart.")
-    counts = _send(context, draft, hold=hold)
+    counts = _send(context, draft, hold=hold or bool(draft.doubts))
     try:
         board = _imported_tasks(context)
         ids = {node.key: board[node.key].id for node in draft.nodes if node.key in board}

@@ -30,9 +30,9 @@ def read(path: Path, name: str, tz: tzinfo | None = None) -> list[Listing]:
     listings = format.read(plan) if format else []
     items = [item for listing in listings for item in listing.items]
     if not items:
-        notes = [warning for listing in listings for warning in listing.warnings]
+        notes = [warning for listing in listings for warning in (*listing.doubts, *listing.warnings)]
         *others, last = (format.description for format in FORMATS)
-        hint = f"A plan is {', '.join(others)}, or {last}."
+        hint = f"A plan is {', '.join(others)}, or {last}. With `--by RUNTIME`, a worker reads any document."
         raise Refused("no_tasks", " ".join([f"{name} has no tasks.", *notes[:3]]), hint)
     for item in items:
         if not (item.id and item.title):

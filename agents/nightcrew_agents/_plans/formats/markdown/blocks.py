@@ -9,16 +9,19 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, html_block, lheading, paragraph
 from markdown_it.token import Token
 
+from nightcrew._protocol import limits
 from nightcrew_agents._plans.formats.markdown.fences import Fence, find_code
+from nightcrew_agents._plans.formats.markdown.titles import PHASES
 from nightcrew_agents._plans.formats.text import bad_plan
 
 _DEPTH_MAX = 100  # The parser passes over what is nested more deeply.
+_HEAD_LENGTH_MAX = 4000  # Only this much of a line or a title is taken apart. The rest is kept as text.
 # Lines such as `**Phase 2**` and `Step 3:` serve as headings, below Markdown's six levels.
 PHASE_LINE_LEVEL = 7
 _STEP_LINE_LEVEL = 8
 ROOT_LEVEL = -1
 
-_CHECKBOX = re.compile(r"\\?\[(\s{0,3}|\s?[^\s\]\d\\]\s?)\\?\](?![(\[])(\\?\*(?=\s))?\s*")
+_CHECKBOX = re.compile(r"\\?\[(\s{0,3}|\s?[^\s\]\d\\]\ufe0f?\s?)\\?\](?![(\[])(\\?\*(?=\s))?\s*")
 _TYPED_BOXES = {"☐": "[ ]", "⬜": "[ ]", "☑": "[x]", "☒": "[x]", "🔲": "[ ]"}
 _TYPED_ENTRY = re.compile(
     r"(?P<indent>\s*)(?:(?P<bullet>[-*+•◦▪\u2013—]|\d{1,9}[.)])(?P<gap>\s*))?"
@@ -26,7 +29,8 @@ _TYPED_ENTRY = re.compile(
 )
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(?=[\w-]+:).*?\n(---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 _LINE_AS_HEADING = re.compile(
-    r"[*_]{0,2}(?=[A-Z])(?i:(phase|stage|milestone)|step|task) \d+(\.\d+)*[*_]{0,2} ?([:\u2013—]|[.-] |$)"
+    rf"[*_]{{0,2}}(?=[A-Z])(?i:({'|'.join(PHASES)})|step|task) "
+    r"\d+(\.\d+)*[*_]{0,2} ?([:\u2013—]|[.-] |$)"
     r"|\*\*\d{1,3}[.)] [^*]+\*\*"
 )
 _STARTS_A_BLOCK = re.compile(r"[-*+] |#+ |```|~~~|<!--|\d{1,3}\. |1\) |\d{1,3}\) +[A-Z*\[`]")
@@ -54,6 +58,24 @@ class Block:
         for child in self.children:
             yield child
             yield from child.walk()
+
+
+def runs_of(blocks: list[Block]) -> list[list[Block]]:
+    """Siblings in their lists. The headings, which come after any list, are one more run."""
+    runs: list[list[Block]] = []
+    for block in blocks:
+        if not runs or block.first_in_list or (block.level and not runs[-1][0].level):
+            runs.append([])
+        runs[-1].append(block)
+    return runs
+
+
+def _head(line: str) -> str:
+    """The line or, if it is very long, its first words."""
+    if len(line) <= _HEAD_LENGTH_MAX:
+        return line
+    space = line.rfind(" ", _HEAD_LENGTH_MAX // 2, _HEAD_LENGTH_MAX)
+    return line[: space if space > 0 else _HEAD_LENGTH_MAX]
 
 
 def _comment_or_pre(state: StateBlock, start: int, end: int, silent: bool) -> bool:
@@ -89,6 +111,11 @@ def _parser() -> MarkdownIt:
     return parser
 
 
+def _closing_tag(line: str) -> str:
+    """The end of a comment or a `<pre>`, if `_head` cuts that off."""
+    return next((tag for tag in ("-->", "</pre>") if tag in line[len(_head(line)) :]), "")
+
+
 def _as_strict_markdown(line: str) -> str:
     """A list entry as people type or paste it, such as `-[] a` or `• ☐ a`, in the form that Markdown wants."""
     found = _TYPED_ENTRY.match(line)
@@ -109,7 +136,9 @@ def _as_strict_markdown(line: str) -> str:
 class Document:
     def __init__(self, source: str, file_name: str, notes: dict[int, str] | None = None) -> None:
         """`notes` gives, by line, the details of entries that have no lines under them, as a table's rows have not."""
+        self.front_matter = ""
         if front := _FRONT_MATTER.match(source):
+            self.front_matter = "\n".join(map(_head, front[0].split("\n")))
             source = "\n" * front[0].count("\n") + source[front.end() :]
         self.file_name = file_name
         self._notes = notes or {}
@@ -131,17 +160,36 @@ class Document:
     def warn(self, block: Block, text: str) -> None:
         self.warnings.append(f"{self.where(block)}: {text}")
 
+    def doubt(self, line: int, text: str) -> None:
+        self.doubts.append(f"{self.file_name}:{line + 1}: {text}")
+
+    def prose_lines(self, start: int = 0, end: int | None = None) -> Iterator[tuple[int, str]]:
+        """The lines that are neither code nor blank, with their numbers."""
+        for number in range(start, len(self.lines) if end is None else end):
+            if number not in self.literal_lines and (text := _head(self.lines[number]).strip()):
+                yield number, text
+
+    def opening_lines(self, block: Block) -> list[tuple[int, str]]:
+        """What is said of a block as a whole: its lines down to the first heading or checkbox inside it."""
+        inner = (child.start for child in block.children if child.level or child.checkbox is not None or child.number)
+        front = enumerate(self.front_matter.split("\n")) if block is self.root else ()
+        fields = [(number, text) for number, text in front if text.lower().startswith(("status:", "state:"))]
+        return [*fields, *self.prose_lines(block.text_start, next(inner, block.end))]
+
     def text(self, block: Block, without: list[Block], *, code: bool = True) -> str:
         """The lines under a block's title, less comments and the inner blocks in `without`, given in order."""
         edges = [block.text_start, *(edge for other in without for edge in (other.start, other.end)), block.end]
         numbers = (n for start, end in zip(edges[::2], edges[1::2], strict=True) for n in range(start, end))
-        text = "\n".join(self.lines[n].rstrip() for n in numbers if code or n not in self.literal_lines)
+        rest_of_title = [line[len(_head(line)) :].strip() for line in self.lines[block.start : block.text_start]]
+        lines = [*filter(None, rest_of_title), *(self.lines[n] for n in numbers if code or n not in self.literal_lines)]
+        # A task cannot hold a longer line than this, so no more of one is searched.
+        text = "\n".join(line.rstrip() if code else line[: limits.BODY_BYTES_MAX].rstrip() for line in lines)
         text = re.sub(r"\n{3,}", "\n\n", textwrap.dedent(text)).strip("\n")
         return re.sub(r"(^|\n+)-{3,}$", "", text) or self._notes.get(block.start, "")
 
     def _for_the_parser(self, fences: list[Fence]) -> str:
         """The text with each fence emptied, since the parser would end a nested one too soon."""
-        lines = list(self.lines)
+        lines = [_head(line) + _closing_tag(line) for line in self.lines]
         for fence in fences:
             if not fence.is_closed:
                 self._refuse_if_it_hides_work("code fence", fence.start, fence.content(self.lines))
@@ -214,7 +262,7 @@ class Document:
         """The title is the first line, and any lines that a wrapped sentence runs on to."""
         lines = content.split("\n")
         count = 1
-        while count < len(lines) and _continues(lines[count - 1], lines[count].lstrip()):
+        while count < min(len(lines), 50) and _continues(lines[count - 1], lines[count].lstrip()):
             count += 1
         entry.title = " ".join(lines[:count])
         entry.text_start = start + count
@@ -223,7 +271,7 @@ class Document:
     def _take_checkbox(self, block: Block) -> None:
         title = " ".join(_COMMENT.sub(lambda found: found[1] or "", block.title).split())
         if (box := _CHECKBOX.match(title)) and box[1] != "P":  # `[P]` marks parallel work.
-            block.checkbox = box[1].strip()
+            block.checkbox = box[1].strip().removesuffix("\ufe0f")
             block.starred = bool(box[2])
             title = title[box.end() :]
         block.title = title

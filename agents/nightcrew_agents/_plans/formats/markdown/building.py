@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 
 from nightcrew_agents._plans.formats.markdown import kiro
 from nightcrew_agents._plans.formats.markdown.blocks import ROOT_LEVEL, Document
@@ -14,7 +15,8 @@ from nightcrew_agents._plans.formats.markdown.titles import PHASES, Title, paral
 from nightcrew_agents._plans.formats.text import paragraphs, part_of, title_and_body
 from nightcrew_agents._plans.model import Item, State
 
-_OPEN_BOXES = {"", "-", "~", "/", ">", "."}  # empty, or marked as under way
+_OPEN_BOXES = {"", "/"}  # empty, or under way
+_KIROS_OPEN_BOXES = {"-", "~"}  # under way, and queued. Other people drop a task with the same marks.
 
 
 @dataclass(slots=True, frozen=True)
@@ -32,6 +34,7 @@ class Builder:
         self.document = document
         self.dialect = dialect
         self.linker = Linker()
+        self.built: list[tuple[Part, OutlineNode]] = []  # each part after the parts inside it
         self._id_uses: Counter[str] = Counter()
 
     def outline(self, parts: list[Part]) -> OutlineNode:
@@ -60,10 +63,13 @@ class Builder:
         is_whole_file = block.level in (ROOT_LEVEL, 1) and not part.is_item
         stated = stated_dependencies("" if is_whole_file else f"{title.text}\n{prose}")
         self.linker.add(node, title, number, stated)
-        node.sequential = not title.parallel and bool(number or self.dialect is not Dialect.PLAIN)
+        is_ordered_group = bool(part.parts) and (title.is_numbered or title.heads_first_or_last)
+        node.sequential = not title.parallel and bool(number or is_ordered_group or self.dialect is not Dialect.PLAIN)
+        node.states_dependencies = stated.complete or bool(stated.references)
         node.lists_dependencies = stated.complete and node.sequential
         if node.item and node.children:
             self._adopt_children(node, node.item, part)
+        self.built.append((part, node))
         return node
 
     def _children(self, parts: list[Part], inherited: _Inherited) -> list[OutlineNode]:
@@ -82,17 +88,21 @@ class Builder:
             nodes.append(node)
             previous_written = written
             previous_name = part.title.key or part.title.number or position
+        for (part, node), (next_part, next_node) in pairwise(zip(parts, nodes, strict=True)):
+            if _are_numbered_through(part, next_part) and not (part.title.parallel or next_part.title.parallel):
+                node.sequential = next_node.sequential = True
         return nodes
 
     def _state_and_hold(self, part: Part, prose: str, inherited: _Inherited) -> tuple[State, str | None]:
         block, title = part.block, part.title
         hold = "optional in the plan" if block.starred else title.hold or inherited.hold
-        if block.checkbox is not None and block.checkbox not in TICKS | _OPEN_BOXES:
+        known_boxes = TICKS | _OPEN_BOXES | (_KIROS_OPEN_BOXES if self.dialect is Dialect.KIRO else set())
+        if block.checkbox is not None and block.checkbox not in known_boxes and title.state == "open":
             hold = f"marked [{block.checkbox}] in the plan"
-            self.document.warn(block, f"[{block.checkbox}] is unknown, so it is held.")
-        if block.checkbox == "-" and self.dialect is Dialect.PLAIN and title.state == "open":
-            self.document.warn(block, "[-] is read as under way, and so as a task. If it is cancelled, strike it out.")
-        status, status_hold = status_of(prose) if block.level != ROOT_LEVEL else ("open", None)
+            text = f"[{block.checkbox}] may mean dropped or under way, so this is held until `task unhold`."
+            self.document.doubt(block.start, text)
+        own_words = prose if part.is_item else "\n".join(text for _, text in self.document.opening_lines(block))
+        status, status_hold = status_of(own_words)
         hold = hold or status_hold
         if block.checkbox in TICKS or status == "done":
             return "done", hold
@@ -157,3 +167,19 @@ class Builder:
         else:
             for child in needed:
                 child.parent = item.id
+
+
+def _are_numbered_through(group: Part, next_group: Part) -> bool:
+    """Whether the tasks' numbers carry on from one group into the next, whatever the groups are called."""
+    if not (group.parts and next_group.parts):
+        return False
+    while group.parts and not (group.is_item and _numbers_of(group)):
+        group = group.parts[-1]
+    while next_group.parts and not (next_group.is_item and _numbers_of(next_group)):
+        next_group = next_group.parts[0]
+    return [] < _numbers_of(group) < _numbers_of(next_group)
+
+
+def _numbers_of(part: Part) -> list[int]:
+    """Step 2.1 has 2 and 1."""
+    return [int(digits) for digits in re.findall(r"\d{1,9}", part.title.number or part.block.number)]

@@ -42,7 +42,7 @@ class Linker:
         if stated.references or stated.phrases:
             self._stated.append((node, stated))
 
-    def resolve(self, sequencer: Sequencer, warnings: list[str]) -> None:
+    def resolve(self, sequencer: Sequencer, warnings: list[str], doubts: list[str]) -> None:
         for node, stated in self._stated:
             if node.item and node.item.parent and node.item.state == "open":
                 waiters = [node.item]
@@ -55,7 +55,8 @@ class Linker:
                 if titled := self._titled(phrase):
                     targets += titled
                 else:
-                    warnings.append(f"{node.where}: {phrase!r} is not the id or title of one task, and is ignored.")
+                    notes = warnings if node.sequential else doubts  # In a sequence it waits for all above it anyway.
+                    notes.append(f"{node.where}: {phrase!r} is not the id or title of one task, and is ignored.")
             ids = list(dict.fromkeys(id for target in targets for id in self._ids_to_wait_for(target, node, sequencer)))
             ids = sequencer.narrowed(ids, len(waiters), node)
             for item in waiters:

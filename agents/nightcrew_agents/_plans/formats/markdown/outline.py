@@ -23,6 +23,7 @@ class OutlineNode:
     children: list["OutlineNode"] = field(default_factory=list)
     sequential: bool = False  # It starts after the siblings above it, and ends before those below it.
     lists_dependencies: bool = False  # Its text lists all that it waits for, so its position implies nothing.
+    states_dependencies: bool = False  # Its text names some of what it waits for, or says that there is nothing.
     with_previous: bool = False  # Its text says that it runs together with the sibling above it.
     works_first: bool = False  # Its own work comes before that of its children.
 

@@ -49,6 +49,7 @@ def stated_dependencies(text: str) -> StatedDependencies:
     if not _CUE.search(text):
         return stated
     text = re.sub(r":\n+((?:[ \t]*[-+] .*\n?)+)", _as_one_line, text)
+    title_end = len(text.partition("\n")[0])
     for cue in _CUE.finditer(text):
         if _DENIED_OR_ANOTHERS.search(text[max(cue.start() - 40, 0) : cue.start()]):
             continue
@@ -65,7 +66,7 @@ def stated_dependencies(text: str) -> StatedDependencies:
                 stated.phrases.append(phrase)
         elif not found:
             bracketed = _IN_BRACKETS.match(text, max(cue.start() - 1, 0))
-            if bracketed and "\n" not in text[: cue.start()]:  # in the title, as in `Ship it (after the review)`
+            if bracketed and cue.start() < title_end:  # in the title, as in `Ship it (after the review)`
                 stated.phrases.append(bracketed[1])
     return stated
 

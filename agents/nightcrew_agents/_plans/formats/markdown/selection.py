@@ -5,14 +5,13 @@ only where there is nothing more certain. That is decided for each phase, each s
 """
 
 import re
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from functools import cache
 
 from nightcrew_agents._plans.formats.markdown import kiro
-from nightcrew_agents._plans.formats.markdown.blocks import PHASE_LINE_LEVEL, Block, Document
-from nightcrew_agents._plans.formats.markdown.titles import PHASES, Title, title_of, without_bold
+from nightcrew_agents._plans.formats.markdown.blocks import PHASE_LINE_LEVEL, Block, Document, runs_of
+from nightcrew_agents._plans.formats.markdown.titles import PHASES, Title, mostly, title_of
 
 TICKS = {"x", "X", "✓", "✔", "✅"}
 _UNDER_WAY = ("🚧", "🔄", "⏳")
@@ -65,6 +64,7 @@ class Selector:
             self.title(self.file_title).hold = None  # A file may be called `Backlog`.
         self.repeats = self._find_repeats()
         self.dialect = self._detect_dialect()
+        self.is_checklist = self._holds_a_checklist(document.root)
 
     def _detect_dialect(self) -> Dialect:
         boxes = [self.title(block) for block in self.document.root.walk() if block.checkbox is not None]
@@ -106,16 +106,30 @@ class Selector:
 
     def _is_background_heading(self, block: Block) -> bool:
         title = self.title(block)
-        if not title.is_background or block.checkbox is not None or block is self.file_title:
+        if block.checkbox is not None or block is self.file_title or self._heads_work(block):
             return False
-        has_checkboxes = any(child.checkbox is not None for child in block.children)
-        has_chores = title.heads_chores and self.dialect is Dialect.PLAIN and has_checkboxes
-        return not (has_chores or self._heads_work(block))
+        boxes = [self.title(child) for child in block.children if child.checkbox is not None]
+        if self.dialect is not Dialect.PLAIN:  # These formats give each task an id, which a closing checklist lacks.
+            return title.is_background or (not title.kind and bool(boxes) and _is_a_checklist_of_checks(title, boxes))
+        if not (title.is_background and boxes):
+            return title.is_background
+        are_numbered_tasks = title.number and mostly(box.number for box in boxes) and "criteria" not in title.topics[0]
+        are_like_the_rest = self.is_checklist and title.heads_first_or_last and mostly(b.is_instruction for b in boxes)
+        return not (title.heads_chores or are_numbered_tasks or are_like_the_rest)
+
+    def _holds_a_checklist(self, block: Block) -> bool:
+        """Whether there are checkboxes here, other than in background and in the text of a step."""
+        if not block.level:
+            has_boxes = any(entry.checkbox is not None for entry in (block, *block.children))
+            return has_boxes and not self._is_background_entry(block)
+        title = self.title(block)
+        may_hold = block is self.file_title or (not title.is_background and not title.key and title.kind in ("", *PHASES))
+        return may_hold and any(map(self._holds_a_checklist, block.children))
 
     def _is_background_entry(self, block: Block) -> bool:
         """An entry in a list under a label such as `Risks:`, or an entry that is such a label itself."""
         lead_in = block.lead_in
-        under_label = lead_in.rstrip("*_").endswith(":") or lead_in.endswith("**")
+        under_label = lead_in.rstrip("*_").endswith(":") or lead_in.endswith(("**", ">"))
         if under_label and not re.search(r":\W*\w", lead_in) and title_of(lead_in, heading=True).is_background:
             return True
         is_label = block.checkbox is None and block.title.rstrip("*_").endswith(":") and not block.number
@@ -161,16 +175,13 @@ class Selector:
 
     def _parts_within(self, block: Block, rank_min: _Rank) -> list[Part]:
         parts: list[Part] = []
-        in_task_lists = _lists_with(block.children, lambda child: self.rank(child) >= rank_min)
+        lists = [run for run in runs_of(block.children) if not run[0].level]
+        in_task_lists = {entry for run in lists if max(map(self.rank, run)) >= rank_min for entry in run}
         for child in block.children:
             title = self.title(child)
             looks_like_a_task = child.number or title.key or title.state == "done" or child.title.startswith(_UNDER_WAY)
             if self.rank(child) >= rank_min or (child in in_task_lists and looks_like_a_task and self.rank(child)):
                 parts += self._parts_for(child, rank_min)
-            elif child in in_task_lists and block.level and not self.is_background(child):
-                self.document.warn(child, "this entry has no checkbox, so it is not read as a task.")
-            elif block.level:
-                self._warn_if_expected(child, rank_min)
         return _nested_by_number(parts)
 
     def _parts_for(self, block: Block, rank_min: _Rank) -> list[Part]:
@@ -201,37 +212,14 @@ class Selector:
         below = bool(step.number) and title.number.startswith(f"{step.number}.")
         return below or bool(title.key) or title.kind == "task" or (bool(title.kind) and title.kind == step.kind)
 
-    def _warn_if_expected(self, block: Block, rank_min: _Rank) -> None:
-        """Warn of a block that is skipped, where a person might have expected tasks."""
-        inside = [other for other in (block, *block.walk()) if other not in self.repeats]
-        if not inside:
-            return
-        opens_section_or_list = block.level or block.first_in_list  # so that a list is warned of only once
-        is_numbered_heading = block.level and self.title(block).number
-        if boxes := [other for other in inside if other.checkbox is not None and other.checkbox not in TICKS]:
-            name = block.title if block.level else block.lead_in or block.title
-            if (opens_section_or_list or not block.lead_in) and not re.search("criteria|of done", name, re.I):
-                self.document.warn(boxes[0], f"the checkboxes under {without_bold(name)!r} are not read as tasks.")
-        elif is_numbered_heading and self.is_background(block) and rank_min == _Rank.NUMBERED_HEADING:
-            self.document.warn(block, f"{self.title(block).text!r} is read as background, and not as a task.")
-        elif self.rank(block) >= _Rank.NUMBERED and opens_section_or_list:
-            first = next(other for other in inside if not other.level or self.title(other).number)
-            self.document.warn(first, "this is not read as a task, since the plan marks its tasks in another way.")
-
 
 def _block_title(block: Block) -> Title:
     return title_of(block.title, heading=bool(block.level), boxed=block.checkbox is not None)
 
 
-def _lists_with(blocks: list[Block], is_task: Callable[[Block], bool]) -> set[Block]:
-    """The entries of every list that has at least one task."""
-    lists: list[list[Block]] = []
-    for block in blocks:
-        if not block.level:
-            if block.first_in_list:
-                lists.append([])
-            lists[-1].append(block)
-    return {entry for entries in lists if any(map(is_task, entries)) for entry in entries}
+def _is_a_checklist_of_checks(heading: Title, boxes: list[Title]) -> bool:
+    is_named_so = re.search(r"checklist|criteria|\bgates?\b|of done", heading.text, re.I)
+    return bool(is_named_so) or mostly(box.is_statement for box in boxes)
 
 
 def _nested_by_number(parts: list[Part]) -> list[Part]:

@@ -16,8 +16,8 @@ _RULE = re.compile(r"[ |:]*-[-|: ]*")
 _ID = re.compile(r"[A-Z]{0,10}-?\d+[a-z]?(\.\d+)*")
 
 
-def as_checklist(document: Document) -> Document | None:
-    """The file with an entry in place of each row, or None if it has no table of tasks."""
+def as_checklist(document: Document) -> tuple[Document, int] | None:
+    """The file with an entry in place of each row, and the first row's line. None if it has no table of tasks."""
     lines = list(document.lines)
     notes = {}
     for number, line in enumerate(document.lines[1:], 1):
@@ -32,7 +32,11 @@ def as_checklist(document: Document) -> Document | None:
             if "|" not in lines[row]:
                 break
             lines[row], notes[row] = _entry(dict(zip(keys, _cells(lines[row]), strict=False)))
-    return Document("\n".join(lines), document.file_name, notes) if notes else None
+    if not notes:
+        return None
+    checklist = Document("\n".join(lines), document.file_name, notes)
+    checklist.front_matter = document.front_matter
+    return checklist, min(notes)
 
 
 def _column_key(name: str) -> str:
@@ -40,7 +44,7 @@ def _column_key(name: str) -> str:
 
 
 def _cells(line: str) -> list[str]:
-    cells = re.split(r"(?<!\\)\|", line.strip().removeprefix("|").removesuffix("|"))
+    cells = re.split(r"(?<!\\)\|", line.strip().removeprefix("|").removesuffix("|"), maxsplit=100)
     return [without_bold(cell.strip()).replace("\\|", "|") for cell in cells]
 
 

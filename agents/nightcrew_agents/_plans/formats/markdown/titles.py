@@ -1,15 +1,17 @@
 """What the words of a Markdown plan say: ids, kinds of heading, and marks of state."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
 from nightcrew_agents._plans.model import State
+from nightcrew_agents._text.safe import one_line
 
 NUMBER = r"\d{1,9}[a-z]?(?:\.\d{1,9})*"
 KEY = r"(?-i:[A-Z]{1,10}-?\d{1,9}[a-z]?(?:\.\d{1,9})*)"
 LETTER = r"(?-i:[IVX]+|[A-Z])"
-PHASES = ("phase", "stage", "milestone", "wave", "sprint", "part", "week", "day")
+PHASES = ("phase", "stage", "milestone", "wave", "sprint", "part", "chunk", "batch", "iteration", "week", "day")
 KINDS = "|".join((*PHASES, "step", "task", "item", "pr"))
 
 _LABEL = re.compile(rf"(?:({KINDS}) ?#?({NUMBER}|{LETTER})|(\d+(?:\.\d+)+)|({NUMBER})(?=[.):]))", re.I)
@@ -25,14 +27,33 @@ _BACKGROUND = re.compile(
     r"|considerations|rollback( plan| strategy)?|files( to (change|modify|create|touch)| changed| affected)?|format"
     r"|(testing|validation|verification|review|qa|pre-merge) checklist|checklist before \w+|test plan|testing strategy"
     r"|(automated |manual )?verification|timeline|estimates?|steps to reproduce|root cause( analysis)?|benefits"
-    r"|options( considered)?|option \w|pros|cons)",
+    r"|options( considered)?|option \w|pros|cons|rules|principles|guidelines|conventions|invariants|guardrails"
+    r"|(self|plan)[- ]review( checklist| notes)?|(code|final|pr) review checklist)",
     re.I,
 )
 _CHORES = re.compile(r"dependencies|files( .*)?")  # headings of background whose checkboxes are work
+_BEFORE_OR_AFTER = re.compile(r"prerequisites|(automated |manual )?verification|test plan|testing strategy")
 _REMEDY = re.compile(
     r"files to (change|modify|create|touch)|((recommended|proposed|the) )?(approach|fix|fixes|solution)"
 )
-_QUALIFIER = re.compile(r"^(open|key|known|important|critical|additional|other|technical|implementation|design|task) ")
+_QUALIFIER = re.compile(
+    r"^(open|key|known|important|critical|additional|other|technical|implementation|design|task|guiding|ground|global) "
+)
+_CHANGE = (
+    "add|append|create|update|edit|modify|change|implement|write|rewrite|fix|remove|delete|rename|move|refactor"
+    "|extend|replace|document|generate|split|extract|wire|register|migrate|build|port|upgrade|bump|convert|introduce"
+)
+_ACTION = (
+    "run|test|verify|check|confirm|review|install|set ?up|configure|deploy|release|publish|back up|define|make|drop"
+    "|switch|enable|expose|support|handle|integrate|improve|clean|scaffold|load|read|parse|send|show|store|tag|merge"
+)
+_STATEMENT = re.compile(
+    r"^(no|all|each|every|never|always|do not|don.t|avoid|prefer|keep|only)\b|\?$"
+    r"|\b(is|are|has|have|must|should|pass(es)?|works|succeeds)\b",
+    re.I,
+)
+# A group with any word before its number, as in `Fase 2`, unless the word says that such groups go side by side.
+_NUMBERED = re.compile(rf"\W*(?!(?i:track|lane|(work)?stream|priority|tier)\b)[^\W\d]+ ({NUMBER}|{LETTER}) ?([:.(\u2013—-]|$)")
 _WORK = re.compile(
     r"(implementation|build|work) (order|sequence)|order of work"
     r"|((implementation|next|action|detailed|proposed|remaining|execution|key|planned|required) )?"
@@ -41,20 +62,20 @@ _WORK = re.compile(
 _LATER = r"optional|deferred|later|someday|backlog|nice[- ]to[- ]haves?|stretch( goals?)?|on hold|blocked|future( \w+)?"
 _HELD = re.compile(rf"[(\[]({_LATER})([,:;][^()\[\]]*)?[)\]]|^(optional|deferred|stretch|later):", re.I)
 _TICK = r"(?:[✅✔✓☑]\ufe0f? ?)"
-_FINISHED = r"(?:done|completed?|finished|shipped)(?:,? (?:on )?\d[\d/.-]{3,9})?"
-_DROPPED = r"cancell?ed|dropped|abandoned|won.?t ?(?:do|fix)"
+FINISHED = r"(?:done|completed?|finished|shipped)(?:,? (?:on )?\d[\d/.-]{3,9})?"
+DROPPED = r"cancell?ed|dropped|abandoned|superseded|obsolete|won.?t ?(?:do|fix)"
 _DONE = re.compile(
-    rf"^(?:{_TICK}(?:{_FINISHED}:)?|[(\[]{_FINISHED}[)\]]|(?-i:DONE):)"
-    rf"|(?: ?[(\[]{_TICK}?{_FINISHED}[)\]]| [\u2013—-] {_TICK}?{_FINISHED}|(?: [\u2013—-])? ?{_TICK}(?:{_FINISHED})?)"
+    rf"^(?:{_TICK}(?:{FINISHED}:)?|[(\[]{FINISHED}[)\]]|(?-i:DONE):)"
+    rf"|(?: ?[(\[]{_TICK}?{FINISHED}[)\]]| [\u2013—-] {_TICK}?{FINISHED}|(?: [\u2013—-])? ?{_TICK}(?:{FINISHED})?)"
     rf" ?{_TICK}?$",
     re.I,
 )
 _CALLED_OFF = re.compile(
-    rf"[(\[](?:{_DROPPED})[)\]]|^(?-i:(?=[A-Z' ]+:))(?:{_DROPPED}):| [\u2013—-] (?:{_DROPPED})\.?$", re.I
+    rf"[(\[](?:{DROPPED})[)\]]|^(?-i:(?=[A-Z' ]+:))(?:{DROPPED}):| [\u2013—-] (?:{DROPPED})\.?$", re.I
 )
 _PARALLEL_WITH = re.compile(rf"\bparallel (?:with|to) (?:(?:{KINDS}) ?)?#?({KEY}|{NUMBER})\b", re.I)
 _STATUS = re.compile(
-    rf"^[^\w\n]*status[^\w\n]+(?:({_FINISHED})|({_DROPPED})|(deferred|on hold))[^\w\n]*?(?:$|\(| [\u2013—-] )",
+    rf"^[^\w\n]*+status[^\w\n]++(?:({FINISHED})|({DROPPED})(?: by .*)?|(deferred|on hold))[^\w\n]*?(?:$|\(| [\u2013—-] )",
     re.I | re.M,
 )
 
@@ -62,6 +83,16 @@ _STATUS = re.compile(
 def without_bold(text: str) -> str:
     """The text without Markdown's bold marks, except inside code."""
     return re.sub(r"(`[^`]*`)|(?<![\w/*])\*\*(?=[^\s/*])([^*\n]+)\*\*(?!/)", lambda found: found[1] or found[2], text)
+
+
+def quoted(text: str) -> str:
+    """Some of the plan's words, for a message."""
+    return repr(one_line(without_bold(text), 70))
+
+
+def mostly(answers: Iterable[object]) -> bool:
+    """Whether more than half are true."""
+    return sum(1 if answer else -1 for answer in answers) > 0
 
 
 @dataclass
@@ -94,6 +125,28 @@ class Title:
     @property
     def heads_chores(self) -> bool:
         return bool(_CHORES.fullmatch(self.topics[0]))
+
+    @property
+    def heads_first_or_last(self) -> bool:
+        """A heading such as `Prerequisites` or `Verification`, whose tasks do not run beside the others."""
+        return bool(_BEFORE_OR_AFTER.fullmatch(self.topics[0]))
+
+    @property
+    def is_numbered(self) -> bool:
+        return bool(self.kind or _NUMBERED.match(self.text))
+
+    @property
+    def asks_for_change(self) -> bool:
+        return bool(re.match(rf"\W*({_CHANGE}) ", self.text, re.I))
+
+    @property
+    def is_instruction(self) -> bool:
+        return bool(re.match(rf"\W*({_CHANGE}|{_ACTION})\b", self.text, re.I))
+
+    @property
+    def is_statement(self) -> bool:
+        """A rule, a check or a question, such as `All tests pass`."""
+        return not self.is_instruction and bool(_STATEMENT.search(self.text[:60]))
 
     @property
     def heads_remedy(self) -> bool:
@@ -153,7 +206,7 @@ def _read_hold_and_state(title: Title, text: str, *, heading: bool) -> None:
         title.hold = f"marked {(held[1] or held[5]).lower()} in the plan"
     elif heading and re.fullmatch(rf"({_LATER})( .*)?" if title.kind in PHASES else _LATER, title.topics[0]):
         title.hold = f"under {title.topics[0]!r} in the plan"
-    elif _CALLED_OFF.search(text) or (heading and re.fullmatch(_DROPPED, title.topics[0])):
+    elif _CALLED_OFF.search(text) or (heading and re.fullmatch(DROPPED, title.topics[0])):
         title.state = "dropped"
     elif heading and not title.kind and title.topics[0] in ("done", "completed", "finished"):
         title.state = "done"
