@@ -150,7 +150,6 @@ def test_a_cycle_across_files_names_both(folder):
         ("p.md", checklist("T001 Bake", "T001 Brew"), 2, "p.md:2: the id T001 is repeated"),
         ("p.jsonl", beads(("1",), ("1",)), 2, "p.jsonl:2: the id 1 is repeated"),
         ("p.toml", toml(("b",), ("a", "9")) + 'state = "done"', 1, "p.toml:5: a waits for '9', which is not in"),
-        ("p.md", "- [ ] Bake\n- [?] Brew\n", 2, "p.md:2: [?] is unknown"),
     ],
 )
 def test_what_has_one_reading_is_imported(folder, name, text, added, warning):

@@ -6,6 +6,7 @@ import pstats
 
 import pytest
 
+from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._plans.formats.registry import read
 
 
@@ -62,3 +63,20 @@ def test_four_times_the_tasks_take_four_times_the_calls_and_edges(tmp_path, name
         assert len(listing.items) >= count
         assert sum(len(item.after) + len(item.follows) for item in listing.items) <= 3 * count
     assert calls[2] < 4.5 * calls[1]
+
+
+@pytest.mark.parametrize("filler", ["a", "[", "`", "1", "src/a.py "])
+def test_a_huge_line_is_refused_in_a_task_and_harmless_outside_one(folder, filler):
+    line = filler * (500_000 // len(filler))
+    in_json = json.dumps({"tasks": [{"id": 1, "title": f"Do {line}"}]})
+    for name, plan in (("a.md", f"- [ ] Do {line}"), ("b.md", f"- [ ] Do\n\n  See {line}"), ("c.json", in_json)):
+        with pytest.raises(Refused, match="over the limit of 384 KB") as refusal:
+            folder.draft(folder.write(name, plan))
+        assert refusal.value.message.startswith(name)
+    plan = f"# Oven\n\nSee {line}\n\n<!-- {line} -->\n\n- [ ] Add src/oven.py"
+    assert folder.lines(folder.write("d.md", plan)) == ["item-1 | src/oven.py"]
+
+
+def test_a_title_too_long_to_take_apart_keeps_its_end(folder):
+    plan = f"- [ ] T1 Bake\n- [ ] T2 Add {'more ' * 2000}to src/oven.py (depends on T1)"
+    assert folder.lines(folder.write("plan.md", plan)) == ["T1", "T2 | after T1 | src/oven.py"]

@@ -58,6 +58,6 @@ def check_size(count: int) -> None:
 
 def check_length(item: Item) -> None:
     """The hub would refuse such a task in any case. Refusing it first saves searching all that text for files."""
-    if max(len(item.title), len(item.body)) > limits.BODY_BYTES_MAX:
+    if max(map(len, (item.id, item.title, item.body, *item.files))) > limits.BODY_BYTES_MAX:
         message = f"{item.where}: The task's text is over the limit of {limits.BODY_BYTES_MAX // limits.KB} KB."
         raise Refused("too_large", message, "Put it in a file, and name the file instead. Nothing was imported.")

@@ -2,8 +2,9 @@
 
 `blocks` parses the file into headings and list entries, and `titles` takes each one's first line apart. `selection`
 decides which blocks are tasks, and `building` makes items of them. `outline` then adds the dependencies that the layout
-implies, and `linking` those that the text states, which `references` finds. `account` and `signs` say where the file has
-another reading.
+implies, and `linking` those that the text states, which `references` finds.
+
+`account` and `signs` change nothing, but say where the file has another reading.
 """
 
 from nightcrew_agents._plans.formats.base import Format, Input, Syntax
@@ -37,6 +38,7 @@ def _read(plan: Input) -> list[Listing]:
     signs.doubt_states(document, builder.built)
     if is_plain:
         signs.doubt_remarks(document, builder.built)
+        signs.doubt_order(document, builder.built)
     listing.items = [*root.items(), *sequencer.barriers]
     return [listing]
 

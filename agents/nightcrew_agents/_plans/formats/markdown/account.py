@@ -12,7 +12,7 @@ from nightcrew_agents._plans.formats.markdown.titles import PHASES, mostly, quot
 
 # These are sought in the name of a section or of a list.
 _CRITERIA = re.compile(r"criteria|of done|done when", re.I)
-_NOT_WORK = re.compile(r"(of|in) scope|non.?goal|not doing|rollback|alternative|option|example|question|legend", re.I)
+_NOT_WORK = re.compile(r"(of|in) scope|non.?goal|not doing|alternative|question|legend", re.I)
 _CHECKLIST = re.compile(r"checklist|review", re.I)
 _CHECKS = re.compile(r"verification|validation|test", re.I)
 _FAULTS = re.compile(r"bug|issue|problem|fix", re.I)
@@ -70,20 +70,27 @@ class Account:
     def _says_work(self, heading: Block) -> bool:
         """A file that is called a plan has more in it than work, unlike one that is called a to-do list."""
         title = self.title(heading)
-        words = _TO_DO if heading is self.selector.file_title else _WORK
-        return bool(title.kind or title.heads_remedy or title.state != "open" or words.search(title.text))
+        if heading is self.selector.file_title:
+            return bool(_TO_DO.search(title.text)) or ("roadmap" in title.topics and not self.document.has_prose)
+        return bool(title.is_numbered or title.heads_remedy or title.state != "open" or _WORK.search(title.text))
 
     def _weigh_taken(self, tasks: list[Block], parent: Block, *, is_work: bool) -> None:
         """Rules and a document's numbered sections have the same form as tasks."""
         first, titles = tasks[0], [self.title(block) for block in tasks if block.checkbox not in TICKS]
         if not titles or mostly(title.kind or title.key or title.is_instruction for title in titles):
             return
-        name = first.lead_in or parent.title
+        may_be_faults = _FAULTS.search(first.lead_in or parent.title)  # which are listed as in `Login is slow`
         is_at_top = parent in (self.document.root, self.selector.file_title)
-        is_the_only_list = is_at_top and not first.level and self.lists_taken == 1
+        has_sections = any(block.level and not self.selector.is_background(block) for block in parent.children)
+        is_the_only_list = is_at_top and not has_sections and self.lists_taken == 1
+        if not first.level:  # Even a section of work may hold lists that only describe something.
+            file_title = self.selector.file_title or parent
+            is_work = not first.lead_in and (self._says_work(parent) or self._says_work(file_title))
         is_marked = is_work or any(block.checkbox is not None for block in tasks)
-        is_introduced = _WORK.search(parent.title if first.level else first.lead_in)
-        if mostly(title.is_statement for title in titles) and not (is_the_only_list or _FAULTS.search(name)):
+        is_introduced = _WORK.search(parent.title if first.level else first.lead_in[-40:])
+        if mostly(title.is_statement for title in titles) and not (
+            may_be_faults or (is_the_only_list and not first.number)
+        ):
             self.document.doubt(first.start, "these are taken as tasks, but read like rules or checks.")
         elif not (is_marked or is_introduced or is_the_only_list):
             self.document.doubt(first.start, "these are taken as tasks, but nothing in the file says that they are.")
@@ -104,6 +111,7 @@ class Account:
         foreground = [block for block in blocks if not self.selector.is_background(block)]
         changes = [block for block in foreground if self.title(block).asks_for_change]
         numbered = [block for block in foreground if block.number or self.title(block).number or self.title(block).key]
+        groups = [block for block in foreground if block.level and self.title(block).is_numbered]
         if background:
             if self.is_plain and changes and _CHECKS.search(background):
                 self.document.doubt(changes[0].start, f"the work under {quoted(background)} is not read as tasks.")
@@ -114,6 +122,8 @@ class Account:
                 self._note(block, text, is_doubt=has_a_mark or (self.is_plain and block in changes))
         elif not self.is_plain:
             return
+        elif groups and any(self.title(block).is_numbered for block in parent.children if block in self.taken):
+            self.document.doubt(groups[0].start, f"nothing under {quoted(groups[0].title)} is read as a task.")
         elif numbered:
             text = "this is not read as a task, since the plan marks its tasks in another way."
             if changes or not self.are_labelled:
@@ -151,7 +161,9 @@ class Account:
             first_of.pop("checkboxes", None)
         kinds = list(first_of)
         for kind in kinds[1:]:
-            text = f"these {kind} are taken as tasks, and so are the {kinds[0]} from line {first_of[kinds[0]].start + 1}."
+            text = (
+                f"these {kind} are taken as tasks, and so are the {kinds[0]} from line {first_of[kinds[0]].start + 1}."
+            )
             self.document.doubt(first_of[kind].start, text)
 
     def _kinds(self, parts: list[Part]) -> Iterator[tuple[str, Part]]:

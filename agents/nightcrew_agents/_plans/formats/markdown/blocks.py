@@ -35,6 +35,7 @@ _LINE_AS_HEADING = re.compile(
 )
 _STARTS_A_BLOCK = re.compile(r"[-*+] |#+ |```|~~~|<!--|\d{1,3}\. |1\) |\d{1,3}\) +[A-Z*\[`]")
 _LABEL_LINE = re.compile(r"[A-Z*_].{0,80}:[*_]{0,2}|\*\*[^*]+\*\*")
+_LONG_GAP = re.compile(r"(?<![ \t])[ \t]{1000,}")
 _COMMENT = re.compile(r"(`+[^`\n]*`+)|<!--(?:(?!<!--).)*?-->", re.DOTALL)
 
 
@@ -142,7 +143,7 @@ class Document:
             source = "\n" * front[0].count("\n") + source[front.end() :]
         self.file_name = file_name
         self._notes = notes or {}
-        self.lines = source.split("\n")
+        self.lines = _LONG_GAP.sub(" ", source).split("\n")
         self.root = Block("", 0, len(self.lines), 0, level=ROOT_LEVEL)
         code = find_code(self.lines, file_name)
         # each code fence's first line of content, and its content

@@ -160,7 +160,9 @@ class Builder:
             self.document.warn(part.block, "this is ticked, but some of its subtasks are not.")
         item.container = not own_work
         node.works_first = own_work and self.dialect is Dialect.KIRO
-        if item.state != "dropped" and not (item.state == "done" and node.works_first):
+        # Ticked subtasks do not finish work of its own. Kiro often leaves such a parent unticked, though it is done.
+        keeps_its_state = own_work and item.state == ("done" if node.works_first else "open")
+        if item.state != "dropped" and not keeps_its_state:
             item.state = "open" if unfinished else "done"
         if node.works_first:
             item.other_fields["no_change"] = True

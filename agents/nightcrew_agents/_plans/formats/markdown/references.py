@@ -97,6 +97,6 @@ def _references(text: str, position: int, *, bare_numbers: bool) -> list[Referen
 
 
 def _kind_and_name(reference: str) -> tuple[str, str]:
-    found = re.match(rf"(?:({KINDS})s? ?(?=[#\d]|{KEY}|(?<= ){LETTER}$))?#?", reference, re.I)
+    found = re.match(rf"(?:({KINDS})s? ?(?=[#\d]|(?<= )(?:{KEY}|{LETTER}$)))?#?", reference, re.I)
     assert found
     return (found[1] or "").lower(), reference[found.end() :]

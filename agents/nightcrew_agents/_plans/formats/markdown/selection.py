@@ -123,7 +123,9 @@ class Selector:
             has_boxes = any(entry.checkbox is not None for entry in (block, *block.children))
             return has_boxes and not self._is_background_entry(block)
         title = self.title(block)
-        may_hold = block is self.file_title or (not title.is_background and not title.key and title.kind in ("", *PHASES))
+        may_hold = block is self.file_title or (
+            not title.is_background and not title.key and title.kind in ("", *PHASES)
+        )
         return may_hold and any(map(self._holds_a_checklist, block.children))
 
     def _is_background_entry(self, block: Block) -> bool:

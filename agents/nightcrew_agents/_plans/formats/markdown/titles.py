@@ -53,7 +53,9 @@ _STATEMENT = re.compile(
     re.I,
 )
 # A group with any word before its number, as in `Fase 2`, unless the word says that such groups go side by side.
-_NUMBERED = re.compile(rf"\W*(?!(?i:track|lane|(work)?stream|priority|tier)\b)[^\W\d]+ ({NUMBER}|{LETTER}) ?([:.(\u2013—-]|$)")
+_NUMBERED = re.compile(
+    rf"\W*(?!(?i:track|lane|(work)?stream|priority|tier)\b)[^\W\d]+ ({NUMBER}|{LETTER}) ?([:.(\u2013—-]|$)"
+)
 _WORK = re.compile(
     r"(implementation|build|work) (order|sequence)|order of work"
     r"|((implementation|next|action|detailed|proposed|remaining|execution|key|planned|required) )?"
@@ -75,7 +77,8 @@ _CALLED_OFF = re.compile(
 )
 _PARALLEL_WITH = re.compile(rf"\bparallel (?:with|to) (?:(?:{KINDS}) ?)?#?({KEY}|{NUMBER})\b", re.I)
 _STATUS = re.compile(
-    rf"^[^\w\n]*+status[^\w\n]++(?:({FINISHED})|({DROPPED})(?: by .*)?|(deferred|on hold))[^\w\n]*?(?:$|\(| [\u2013—-] )",
+    rf"^[^\w\n]*+status[^\w\n]++(?:({FINISHED})|({DROPPED})(?: by .*)?|(deferred|on hold))"
+    r"[^\w\n]*?(?:$|\(| [\u2013—-] )",
     re.I | re.M,
 )
 
@@ -146,7 +149,8 @@ class Title:
     @property
     def is_statement(self) -> bool:
         """A rule, a check or a question, such as `All tests pass`."""
-        return not self.is_instruction and bool(_STATEMENT.search(self.text[:60]))
+        is_a_step = self.is_instruction or self.text.startswith("If ")
+        return not is_a_step and bool(_STATEMENT.search(self.text[:60]))
 
     @property
     def heads_remedy(self) -> bool:
