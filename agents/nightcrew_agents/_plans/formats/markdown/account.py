@@ -8,13 +8,14 @@ from collections.abc import Iterator
 
 from nightcrew_agents._plans.formats.markdown.blocks import Block, runs_of
 from nightcrew_agents._plans.formats.markdown.selection import TICKS, Dialect, Part, Selector
-from nightcrew_agents._plans.formats.markdown.titles import PHASES, mostly, quoted
+from nightcrew_agents._plans.formats.markdown.titles import PHASES, mostly, quoted, title_of
 
 # These are sought in the name of a section or of a list.
 _CRITERIA = re.compile(r"criteria|of done|done when", re.I)
 _NOT_WORK = re.compile(r"(of|in) scope|non.?goal|not doing|alternative|question|legend", re.I)
 _CHECKLIST = re.compile(r"checklist|review", re.I)
 _CHECKS = re.compile(r"verification|validation|test", re.I)
+_GUIDANCE = re.compile(r"\b(rules|principles|conventions|guidelines|constraints|notes|usage|review(ers?)?)\b", re.I)
 _FAULTS = re.compile(r"bug|issue|problem|fix", re.I)
 _TO_DO = re.compile(r"\b(tasks?|to.?dos?|steps?|backlog)\b", re.I)
 _WORK = re.compile(rf"{_TO_DO.pattern}|\b(plan|changes|work|implementation|order|next|now|fix(es)?|approach)\b", re.I)
@@ -77,7 +78,15 @@ class Account:
     def _weigh_taken(self, tasks: list[Block], parent: Block, *, is_work: bool) -> None:
         """Rules and a document's numbered sections have the same form as tasks."""
         first, titles = tasks[0], [self.title(block) for block in tasks if block.checkbox not in TICKS]
-        if not titles or mostly(title.kind or title.key or title.is_instruction for title in titles):
+        if not titles or mostly(title.kind or title.key for title in titles):
+            return
+        section = self.title(parent)
+        is_named_section = parent is not self.selector.file_title and not (section.number or section.is_numbered)
+        are_changes = first.checkbox is not None and mostly(title.asks_for_change for title in titles)
+        if is_named_section and _GUIDANCE.search(section.text) and not are_changes:
+            self.document.doubt(first.start, f"what is under {quoted(parent.title)} is taken as tasks.")
+            return
+        if mostly(title.is_instruction for title in titles):
             return
         may_be_faults = _FAULTS.search(first.lead_in or parent.title)  # which are listed as in `Login is slow`
         is_at_top = parent in (self.document.root, self.selector.file_title)
@@ -109,7 +118,7 @@ class Account:
     def _weigh_others(self, blocks: list[Block], parent: Block, background: str, tasks_beside: list[Block]) -> None:
         """Headings, numbered entries and bullets that were passed over."""
         foreground = [block for block in blocks if not self.selector.is_background(block)]
-        changes = [block for block in foreground if self.title(block).asks_for_change]
+        changes = [block for block in foreground if self._asks_for_change(block, beside_tasks=bool(tasks_beside))]
         numbered = [block for block in foreground if block.number or self.title(block).number or self.title(block).key]
         groups = [block for block in foreground if block.level and self.title(block).is_numbered]
         if background:
@@ -137,6 +146,12 @@ class Account:
             self.document.doubt(section.start, f"{quoted(section.title)} is numbered like the tasks, but is not taken.")
         elif changes and (blocks[0].level or not self._is_shared_text(parent)):
             self.document.doubt(changes[0].start, f"{quoted(changes[0].title)} is not read as a task.")
+
+    def _asks_for_change(self, block: Block, *, beside_tasks: bool) -> bool:
+        """A heading among headings that are tasks may say so in its first line."""
+        first_lines = self.document.opening_lines(block)[:1] if block.level and beside_tasks else []
+        titles = [self.title(block), *(title_of(text, heading=False) for _, text in first_lines)]
+        return any(title.asks_for_change for title in titles)
 
     def _is_shared_text(self, section: Block) -> bool:
         """Whether a section's bullets go to its tasks as context, and those tasks are more surely marked."""

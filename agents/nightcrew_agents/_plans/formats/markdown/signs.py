@@ -9,7 +9,7 @@ from nightcrew_agents._plans.formats.markdown.selection import Part
 from nightcrew_agents._plans.formats.markdown.titles import DROPPED, FINISHED, KEY, KINDS, NUMBER, quoted, title_of
 
 _ENDED = (
-    rf"(?:{FINISHED}|{DROPPED}|implemented|merged|landed|fixed|resolved|closed|archived?|skip(?:ped)?|rejected"
+    rf"(?:{FINISHED}|{DROPPED}|implemented|merged|landed|fixed|resolved|closed|archived|skip(?:ped)?|rejected"
     r"|deprecated|withdrawn|descoped|ruled out|not (?:needed|doing|planned)|no longer needed|n/a)"
 )
 _THEN_NO_NOUN = r"(?= ?[^\w\s/-]| ?$| (?:(?:in|on|by|as|for)\b|v?\d|-))"  # not as in `(cancelled orders too)`
@@ -18,12 +18,18 @@ _ENDED_TASK = re.compile(
     rf"|(?:^|: )(?-i:(?=[A-Z]{{4}})){_ENDED}\b|(?-i:(?=[A-Z]{{4}}))\b{_ENDED}\W{{0,4}}$",
     re.I,
 )
-_ENDED_SECTION = re.compile(rf"^\W*(?:already |recently |what.s )?{_ENDED}\b(?<!complete)(?! when)|✅", re.I)
+_ENDED_SECTION = re.compile(
+    rf"^\W*(?:already |recently |what.s )?{_ENDED}"
+    rf"(?: (?:work|items|tasks|features|ideas|issues|steps))?{_THEN_NO_NOUN}|✅",
+    re.I,
+)
 _ENDED_STATUS = re.compile(
     rf"^\W*(?:status|state)\W*:\W*?(?:(?!not |to |partial)\w+\W+?){{0,2}}?(?:\b{_ENDED}\b|✅)", re.I
 )
 _ENDED_FILE = re.compile(
-    rf"^\W*(?:\w+\W*: ?\W*)?(?:this \w+ (?:is|was|has been) (?:now |fully )?\W*{_ENDED}\b|{_ENDED}{_THEN_NO_NOUN})",
+    r"^\W*(?:(?:note|update|warning|important)\W*)?"
+    rf"(?:this \w+ (?:is|was|has been) (?:now |fully )?\W*{_ENDED}\b|{_ENDED}{_THEN_NO_NOUN})"
+    r"(?!\W*\d{1,3}(?![\d.]))",  # not a count, as in `Completed: 3/40`
     re.I,
 )
 _NAME = re.compile(rf"\b(?:(?:{KINDS}) {NUMBER}|{KEY})\b", re.I)
@@ -52,8 +58,9 @@ def doubt_states(document: Document, built: Built) -> None:
     for part, node in built:
         if not any(map(can_start, node.items())):
             continue
-        block, text = part.block, re.sub("`[^`]*`", "", part.title.text)
-        says_ended = _ENDED_TASK.search(text) or (not part.is_item and _ENDED_SECTION.search(text))
+        block, text = part.block, part.title.text
+        whole_title = re.sub("`[^`]*`", "", text if part.is_item else block.title)
+        says_ended = _ENDED_TASK.search(whole_title) or (not part.is_item and _ENDED_SECTION.search(text))
         if says_ended or (not part.is_item and part.title.state == "done"):
             document.doubt(block.start, f"{quoted(block.title)} may be finished or dropped, but is taken as open.")
         is_the_file = block.level in (document.root.level, 1)
