@@ -95,6 +95,34 @@ def test_the_projects_roles_and_skills_come_before_the_users(tmp_path, monkeypat
     assert find_role("nobody", shop) is None and find_skill("plan", shop) is None
 
 
+@pytest.fixture
+def roles_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("os.environ", {"HOME": str(tmp_path / "user")})
+    return tmp_path / ".claude/agents"
+
+
+@pytest.mark.parametrize("written", ["api-tester", '"api-tester"  # ours', "API Tester"])
+@pytest.mark.parametrize("asked", ["api-tester", "tester"])
+def test_a_role_is_found_by_its_declared_name_and_by_its_files(roles_folder, tmp_path, written, asked):
+    write_file(roles_folder / "qa/tester.md", f"\ufeff---\r\nname: {written}\r\n---\r\nTest it.".encode())
+    assert find_role(asked, [tmp_path]).prompt == "Test it."
+
+
+def test_a_declared_name_outranks_a_files_name(roles_folder, tmp_path):
+    write_file(roles_folder / "tester.md", b"---\nname: load-tester\n---\nLoad.")
+    write_file(roles_folder / "other.md", b"---\nname: tester\n---\nTest.")
+    assert find_role("tester", [tmp_path]).prompt == "Test."
+
+
+def test_a_broken_file_is_a_fault_only_of_its_own_role(roles_folder, tmp_path):
+    write_file(roles_folder / "cook.md", "---\nname: chef\n---\nSauté it.".encode("cp1252"))
+    (roles_folder / "gone.md").symlink_to("nowhere")
+    write_file(roles_folder / "tester.md", b"---\nname: api-tester\n---\nTest it.")
+    assert find_role("api-tester", [tmp_path]).prompt == "Test it."
+    with pytest.raises(Refused, match=r"cook\.md is not UTF-8"):
+        find_role("chef", [tmp_path])
+
+
 def test_a_model_goes_only_to_a_runtime_that_can_run_it():
     sonnet = role("model: sonnet")
     assert chosen_model("claude", "gpt-5.5", sonnet) == (

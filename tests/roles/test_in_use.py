@@ -13,7 +13,7 @@ pytestmark = pytest.mark.slow
 FILES = {
     "CLAUDE.md": "Prices are in pence.\n",
     ".claude/agents/builder.md": "---\nmodel: sonnet\n---\nBuild with care.\n",
-    ".claude/agents/reviewer.md": "---\ntools: Read, Glob, Grep\nmodel: haiku\n---\nDoubt everything.\n",
+    ".claude/agents/doubter.md": "---\nname: reviewer\ntools: Read, Glob, Grep\nmodel: haiku\n---\nDoubt everything.\n",
 }
 SKILL = {"SKILL.md": "---\nname: audit\n---\nAudit $ARGUMENTS by list.txt.\n", "list.txt": "Check the sums.\n"}
 READ = {
@@ -36,7 +36,7 @@ def test_a_tasks_role_comes_before_the_workers_and_a_missing_one_waits_for_a_per
     def add(script, *options):
         return box.run("task", "add", "Work", "--body", script, *options, cwd=night.repo).stderr
 
-    loosen = "echo 'Trust everything.' > .claude/agents/reviewer.md"
+    loosen = "echo 'Trust everything.' > .claude/agents/doubter.md"
     assert add(f"{RECORD}; {loosen}") == ""
     assert add(RECORD, "--after", "T1", "--role", "reviewer", "--skill", "audit") == ""
     assert "Only codex runs gpt-5.5" in add(RECORD, "--needs-role", "reviewer", "--model", "gpt-5.5")

@@ -27,13 +27,30 @@ def split_front_matter(data: bytes, origin: str) -> tuple[dict[str, str], str]:
         text = None
     if text is None or "\0" in text:
         raise Refused("bad_config", f"{origin} is not UTF-8 text.", "Save it as UTF-8.")
-    text = re.sub(r"\r\n?", "\n", text)
+    text = _with_plain_line_ends(text)
     if found := _FRONT_MATTER.match(text):
-        entries = [(key, _COMMENT.sub("", value).strip()) for key, value in _ENTRY.findall(found[1])]
-        return dict(entries), text[found.end() :].strip()
+        return _values(found[1]), text[found.end() :].strip()
     if re.match(r"\s*---[ \t]*\n", text):
         raise Refused("bad_config", f"The front matter of {origin} never ends.", "Put a line with --- after it.")
     return {}, text.strip()
+
+
+def declared_name(data: bytes) -> str:
+    """The `name` in a role's front matter, as it is typed after --role. Empty if there is none.
+
+    A file in the wrong encoding may still give its name, so that whoever asks for that role is told of the fault.
+    """
+    found = _FRONT_MATTER.match(_with_plain_line_ends(data.decode("utf-8-sig", errors="replace")))
+    written = _values(found[1]).get("name", "") if found else ""
+    return "-".join(re.findall(r"\w+", written.lower()))
+
+
+def _with_plain_line_ends(text: str) -> str:
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def _values(front_matter: str) -> dict[str, str]:
+    return {key: _COMMENT.sub("", value).strip() for key, value in _ENTRY.findall(front_matter)}
 
 
 def parse_role(name: str, data: bytes, origin: str) -> Role:

@@ -3,13 +3,13 @@
 import glob
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._execution.folders import stays_inside
-from nightcrew_agents._roles.definition import parse_role, split_front_matter
+from nightcrew_agents._roles.definition import declared_name, parse_role, split_front_matter
 from nightcrew_agents._runtimes import ROLES_FOLDER, ROLES_HOME, RUNTIMES
 from nightcrew_agents._runtimes.role import Role
 
@@ -52,15 +52,34 @@ def _read(file: Path) -> bytes:
         raise Refused("bad_config", f"{file} cannot be read: {error.strerror}.", "Mend or remove it.") from None
 
 
-def file_of_role(name: str, paths: Iterable[Path]) -> Path | None:
-    """Roles may be sorted into folders, and the shallowest wins. Their names have no case."""
-    named = (path for path in paths if path.name.lower() == f"{name.lower()}.md")
-    return min(named, key=lambda path: (len(path.parts), path), default=None)
+def file_of_role(name: str, contents: Mapping[Path, bytes]) -> Path | None:
+    """The Markdown file whose front matter has that `name`, or else the one that is called NAME.md.
+
+    Roles may be sorted into folders, and the shallowest wins. Their names have no case.
+    """
+    wanted = name.lower()
+    called_so = [path for path in contents if path.stem.lower() == wanted]
+    declaring = [path for path, data in contents.items() if declared_name(data) == wanted]
+    both = [path for path in declaring if path in called_so]
+    return min(both or declaring or called_so, key=lambda path: (len(path.parts), path), default=None)
+
+
+def is_markdown(path: Path) -> bool:
+    return path.suffix.lower() == ".md"
+
+
+def _read_if_possible(file: Path) -> bytes:
+    """A file that cannot be read must not keep the other roles from being found."""
+    try:
+        return file.read_bytes() if file.is_file() else b""
+    except OSError:
+        return b""
 
 
 def find_role(name: str, checkouts: Sequence[Path]) -> Role | None:
     for folder in (*(checkout / ROLES_FOLDER for checkout in checkouts), ROLES_HOME.of_user() / "agents"):
-        if file := file_of_role(name, [*folder.glob("*"), *folder.glob("*/**/*")]):
+        paths = filter(is_markdown, [*folder.glob("*"), *folder.glob("*/**/*")])
+        if file := file_of_role(name, {path: _read_if_possible(path) for path in paths}):
             return parse_role(name, _read(file), str(file))
     return None
 

@@ -1,13 +1,12 @@
 """Reading what git would send: the blobs that a change adds, and the files that Git LFS keeps for them."""
 
-import os
 import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 from typing import NamedTuple
 
 from nightcrew_agents._git.clone.repository import Repository
 from nightcrew_agents._git.clone.submodules import SUBMODULE_MODE
-from nightcrew_agents._git.running.output import records_and_paths
+from nightcrew_agents._git.running.output import batch_contents, records_and_paths
 
 _BYTES_AT_ONCE = 16 << 20
 _OVERLAP_BYTES = 16 << 10  # between the parts of a large file, so that no secret is cut in two
@@ -41,31 +40,27 @@ async def changed_files(repository: Repository, *commits: str) -> list[File]:
 async def read_files(repository: Repository, files: Sequence[File]) -> AsyncIterator[tuple[File, bytes]]:
     """Each file with its content. A file in Git LFS comes several times: its pointer, and then its parts."""
     for batch in await _batches(repository, [file for file in files if file.blob]):
-        blobs = "".join(f"{file.blob}\n" for file, _ in batch)
-        output = os.fsencode(await read_git(repository, "cat-file", "--batch", stdin=blobs))
-        at = 0
-        for file, size in batch:
-            start = output.index(b"\n", at) + 1  # after the blob's heading
-            content = output[start : start + size]
-            at = start + size + 1
+        blobs = "".join(f"{file.blob}\n" for file in batch)
+        output = await read_git(repository, "cat-file", "--batch", stdin=blobs)
+        for file, content in zip(batch, batch_contents(output), strict=True):
             yield file, content
             for part in _large_file_parts(repository, content):
                 yield file, part
 
 
-async def _batches(repository: Repository, files: Sequence[File]) -> list[list[tuple[File, int]]]:
-    """The files with their sizes, in groups that are small enough to hold in memory."""
+async def _batches(repository: Repository, files: Sequence[File]) -> list[list[File]]:
+    """The files, in groups that are small enough to hold in memory."""
     if not files:
         return []
     blobs = "".join(f"{file.blob}\n" for file in files)
     sizes = await read_git(repository, "cat-file", "--batch-check=%(objectsize)", stdin=blobs)
-    batches: list[list[tuple[File, int]]] = []
+    batches: list[list[File]] = []
     room = 0
     for file, size in zip(files, map(int, sizes.splitlines()), strict=True):
         if size >= room:
             batches.append([])
             room = _BYTES_AT_ONCE
-        batches[-1].append((file, size))
+        batches[-1].append(file)
         room -= size
     return batches
 

@@ -1,6 +1,7 @@
 """Reading and writing git's formats for programs, such as the NUL-separated lists of -z."""
 
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
 
 FILE_MODES = ("100644", "100755")  # of ordinary files in a tree
 # With these options, `git log` prints a record and a path for each file that each commit changes. Because of -c, a
@@ -20,3 +21,14 @@ def records_and_paths(output: str) -> list[tuple[str, str]]:
     """Parse a diff made with --raw or --name-status, and without renames, which would have two paths."""
     fields = split_nul(output)
     return list(zip(fields[::2], fields[1::2], strict=True))
+
+
+def batch_contents(output: str) -> Iterator[bytes]:
+    """The content of each object that `git cat-file --batch` printed."""
+    data = os.fsencode(output)
+    at = 0
+    while at < len(data):
+        start = data.index(b"\n", at) + 1  # after the object's heading, which ends with its size
+        size = int(data[at:start].split()[-1])
+        yield data[start : start + size]
+        at = start + size + 1

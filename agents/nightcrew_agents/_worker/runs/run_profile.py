@@ -1,15 +1,14 @@
 """A run's profile: its role, its model and its skills."""
 
-import os
 from pathlib import Path
 from typing import NamedTuple
 
 from nightcrew._protocol import views
 from nightcrew_agents._git.landed.bases import Base
-from nightcrew_agents._git.running.output import split_nul
+from nightcrew_agents._git.running.output import batch_contents, split_nul
 from nightcrew_agents._roles import fitting
 from nightcrew_agents._roles.definition import parse_role
-from nightcrew_agents._roles.finding import Skill, file_of_role, find_role, find_skill, no_role, no_skill
+from nightcrew_agents._roles.finding import Skill, file_of_role, find_role, find_skill, is_markdown, no_role, no_skill
 from nightcrew_agents._runtimes import ROLES_FOLDER
 from nightcrew_agents._runtimes.role import Role
 from nightcrew_agents._worker.workspace import Workspace
@@ -53,8 +52,11 @@ async def _read_role(workspace: Workspace, base: Base, name: str) -> Role | None
     entries = (entry.split("\t", 1) for entry in split_nul(await git("ls-tree", "-rz", base.tip, "--", ROLES_FOLDER)))
     # An entry is "MODE TYPE BLOB\tPATH". Only a regular file's mode starts with 100, so links are left out.
     blobs = {Path(path): about.split()[2] for about, path in entries if about.startswith("100")}
-    if file := file_of_role(name, blobs):
-        return parse_role(name, os.fsencode(await git("cat-file", "blob", blobs[file])), f"{file} on {base.name}")
+    blobs = {path: blob for path, blob in blobs.items() if is_markdown(path)}
+    output = await git("cat-file", "--batch", stdin="".join(f"{blob}\n" for blob in blobs.values())) if blobs else ""
+    contents = dict(zip(blobs, batch_contents(output), strict=True))
+    if file := file_of_role(name, contents):
+        return parse_role(name, contents[file], f"{file} on {base.name}")
     return find_role(name, [workspace.repository.root])
 
 
