@@ -118,7 +118,7 @@ class Account:
     def _weigh_others(self, blocks: list[Block], parent: Block, background: str, tasks_beside: list[Block]) -> None:
         """Headings, numbered entries and bullets that were passed over."""
         foreground = [block for block in blocks if not self.selector.is_background(block)]
-        changes = [block for block in foreground if self._asks_for_change(block, beside_tasks=bool(tasks_beside))]
+        changes = [block for block in foreground if self._asks_for_change(block, tasks_beside)]
         numbered = [block for block in foreground if block.number or self.title(block).number or self.title(block).key]
         groups = [block for block in foreground if block.level and self.title(block).is_numbered]
         if background:
@@ -147,9 +147,10 @@ class Account:
         elif changes and (blocks[0].level or not self._is_shared_text(parent)):
             self.document.doubt(changes[0].start, f"{quoted(changes[0].title)} is not read as a task.")
 
-    def _asks_for_change(self, block: Block, *, beside_tasks: bool) -> bool:
-        """A heading among headings that are tasks may say so in its first line."""
-        first_lines = self.document.opening_lines(block)[:1] if block.level and beside_tasks else []
+    def _asks_for_change(self, block: Block, tasks_beside: list[Block]) -> bool:
+        """A heading may ask in its first line. One above all the tasks only introduces them."""
+        is_among_tasks = block.level and tasks_beside and tasks_beside[0].start < block.start
+        first_lines = self.document.opening_lines(block)[:1] if is_among_tasks else []
         titles = [self.title(block), *(title_of(text, heading=False) for _, text in first_lines)]
         return any(title.asks_for_change for title in titles)
 
