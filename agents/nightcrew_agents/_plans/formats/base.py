@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nightcrew_agents._plans.formats.front_matter import FrontMatter
 from nightcrew_agents._plans.formats.text import bad_plan, json_of, text_of
 from nightcrew_agents._plans.model import Listing
 
@@ -53,6 +54,11 @@ class Input:
         if not _JSON_START.match(self.text) and suffix not in (".json", ".jsonl"):
             return Syntax.TEXT
         return Syntax.JSON_LINES if _is_json_lines(self.text, suffix) else Syntax.JSON
+
+    @cached_property
+    def front_matter(self) -> FrontMatter:
+        """Empty unless the file is text that starts with some."""
+        return FrontMatter(self.text if self.syntax is Syntax.TEXT else "", self.name)
 
     @cached_property
     def json(self) -> Any:
