@@ -23,6 +23,7 @@ from nightcrew_agents._plans.links import Node, PlanFile, link
 from nightcrew_agents._plans.model import check_size
 from nightcrew_agents._plans.origins import follow_moves
 from nightcrew_agents._plans.report import Report, sounds_read_only
+from nightcrew_agents._plans.same_stories import match_stories
 from nightcrew_agents._plans.tree import Tree, read_tree
 from nightcrew_agents._text.safe import several
 
@@ -46,6 +47,7 @@ class Draft:
                 return board[reference].id
             return reference if has_task(reference) else None
 
+        match_stories(plan_files, board)
         self.plan_files = plan_files
         self.board = board
         self.warnings = [warning for plan_file in plan_files for warning in plan_file.listing.warnings]

@@ -5,13 +5,16 @@ from datetime import tzinfo
 from pathlib import Path, PurePath
 
 from nightcrew._protocol.refusals import Refused
-from nightcrew_agents._plans.formats import beads, markdown, own, runtime_lists, taskmaster
+from nightcrew_agents._plans.formats import beads, bmad, markdown, openspec, own, runtime_lists, superpowers, taskmaster
 from nightcrew_agents._plans.formats.base import Input
 from nightcrew_agents._plans.formats.text import bad_plan
 from nightcrew_agents._plans.model import Listing
 
 # The first format that recognises a file reads it. Markdown takes any text, so another text format goes before it.
 FORMATS = (
+    openspec.FORMAT,
+    bmad.FORMAT,
+    superpowers.FORMAT,
     markdown.FORMAT,
     taskmaster.FORMAT,
     beads.FORMAT,
