@@ -70,10 +70,12 @@ class Draft:
         self.inferred = self._infer_files(tree)
         self.tasks = timing.passed_on([self._planned(node) for node in open_nodes])
         self.origins = {origin: None for plan_file in plan_files if plan_file.is_whole for origin in plan_file.origins}
+        spared = {(plan_file.origin, title) for plan_file in plan_files for title in plan_file.listing.spared}
         # The tasks that earlier imports took from these files, and that the files no longer have.
         self.removed = [
             task for key, task in board.items() if key not in self.by_key and origin_of(key) in self.origins
         ]
+        self.removed = [task for task in self.removed if (origin_of(task.source), task.title) not in spared]
         self._warn_of_the_board()
 
     def to_send(self) -> list[Planned]:

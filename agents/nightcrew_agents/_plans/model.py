@@ -46,6 +46,7 @@ class Listing:
     warnings: list[str] = field(default_factory=list)
     # What the reader passed over or had to choose, where the file can be read another way. Each begins with FILE:LINE.
     doubts: list[str] = field(default_factory=list)
+    spared: set[str] = field(default_factory=set)  # titles that were passed over, whose tasks are not to be cancelled
     replaces: list[str] = field(default_factory=list)  # origins whose tasks this listing takes over
     file: Path | None = None  # of a format that has `repo`, since a checkout's path starts from this file's folder
 

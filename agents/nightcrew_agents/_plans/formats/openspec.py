@@ -6,10 +6,10 @@ import re
 from nightcrew._protocol.names import quote_input
 from nightcrew_agents._plans.formats import markdown, sections
 from nightcrew_agents._plans.formats.base import Format, Input, Syntax
-from nightcrew_agents._plans.formats.markdown import kiro
+from nightcrew_agents._plans.formats.markdown import kiro, signs
 from nightcrew_agents._plans.formats.markdown.blocks import Block, Document
 from nightcrew_agents._plans.formats.markdown.building import Builder
-from nightcrew_agents._plans.formats.markdown.outline import OutlineNode, Sequencer
+from nightcrew_agents._plans.formats.markdown.outline import Sequencer
 from nightcrew_agents._plans.formats.markdown.selection import Dialect, Part
 from nightcrew_agents._plans.formats.markdown.titles import title_of
 from nightcrew_agents._plans.formats.sections import block_title, is_unticked
@@ -81,16 +81,15 @@ def _checklist(document: Document) -> Listing:
     sections.note_checkboxes(document, passed_over, "neither they nor their section have numbers")
     for line, text in document.fences:
         if _OPEN_NUMBERED_BOX.search(text):
-            document.doubts.append(
-                f"{document.file_name}:{line}: the checkboxes in this code fence are not read as tasks, though "
-                "OpenSpec counts them."
-            )
+            document.doubt(line, "the checkboxes in this code fence are not read as tasks, though OpenSpec counts them.")
     builder = Builder(document, Dialect.PLAIN)
     root = builder.outline(parts)
-    _put_in_order(root.children, parts)
+    for part, node in builder.built:  # OpenSpec works down the file, so a task with no number keeps its place too.
+        node.sequential = not part.title.parallel
     sequencer = Sequencer()
     sequencer.place(root, [])
-    builder.linker.resolve(sequencer, document.warnings)
+    builder.linker.resolve(sequencer, document.warnings, document.warnings)
+    signs.doubt_states(document, builder.built)
     return Listing(NAME, [*root.items(), *sequencer.barriers], warnings=document.warnings, doubts=document.doubts)
 
 
@@ -112,7 +111,7 @@ def _parts_in(document: Document, outer: Block, passed_over: list[tuple[Block, s
             continue
         if block.level == 1:
             title.hold = None  # A change may be called `Backlog`.
-        if sections.has_unknown_mark(block):
+        if sections.has_unknown_mark(block) and title.state == "open":
             title.hold = sections.hold_for_mark(document, block)
             block.checkbox = ""
         part = Part(block, title, _parts_in(document, block, passed_over))
@@ -137,13 +136,6 @@ def _note_if_like_a_task(document: Document, block: Block, outer: Block) -> None
             _note_if_like_a_task(document, child, block)
     elif block_title(outer).number and not title_of(block.lead_in, heading=True).is_background:
         document.warn(block, "this entry has no checkbox, so it is not read as a task.")
-
-
-def _put_in_order(nodes: list[OutlineNode], parts: list[Part]) -> None:
-    """OpenSpec works down the file, so a task with no number keeps its place too."""
-    for node, part in zip(nodes, parts, strict=True):
-        node.sequential = not part.title.parallel
-        _put_in_order(node.children, part.parts)
 
 
 FORMAT = Format("an OpenSpec change", _recognises, _read)

@@ -56,7 +56,7 @@ def progress_of(status: str, where: str, warnings: list[str], statuses: Statuses
 
 
 def prose_lines(document: Document, start: int, end: int) -> Iterator[str]:
-    """The lines in that range that are not code."""
+    """The lines in that range that are not code, with their indents and the blank lines between them."""
     return (document.lines[n][:LINE_LENGTH_MAX] for n in range(start, end) if n not in document.literal_lines)
 
 
@@ -100,9 +100,14 @@ def outside(block: Block, taken: Collection[Block], label: str = "") -> Iterator
     """Each block that is not in or under `taken`, with the headings and the lead-in over it, less the file's title."""
     for child in block.children:
         if child not in taken:
-            yield child, " > ".join(filter(None, (label, without_bold(child.lead_in))))
+            lead_in = without_bold(child.lead_in) if re.fullmatch(r"\*\*[^*]+\*\*:?|[^.]{1,80}:", child.lead_in) else ""
+            yield child, " > ".join(filter(None, (label, lead_in)))
             inner = f"{label} > {plain_title(child)[:80]}".removeprefix(" > ") if child.level > 1 else label
             yield from outside(child, taken, inner)
+
+
+def is_plainly_no_work(label: str) -> bool:
+    return bool(re.search("self.review|criteria|of done", label, re.I))
 
 
 def note_checkboxes(document: Document, boxes: Iterable[tuple[Block, str]], why: str) -> None:
@@ -115,7 +120,7 @@ def note_checkboxes(document: Document, boxes: Iterable[tuple[Block, str]], why:
         note = f"{document.where(box)}: the checkboxes {under} are not read as tasks, since {why}."
         if not _CHECKS.search(label) or _MORE_WORK.search(label):
             document.doubts.append(note)
-        elif not re.search("self.review|criteria|of done", label, re.I):
+        elif not is_plainly_no_work(label):
             document.warnings.append(note)
 
 

@@ -8,14 +8,16 @@ from collections.abc import Iterator
 from nightcrew._protocol.names import quote_input
 from nightcrew_agents._plans.formats import sections
 from nightcrew_agents._plans.formats.base import Format, Input, Syntax
+from nightcrew_agents._plans.formats.markdown import signs
 from nightcrew_agents._plans.formats.markdown.blocks import Block, Document
 from nightcrew_agents._plans.formats.markdown.outline import OutlineNode, Sequencer
 from nightcrew_agents._plans.formats.markdown.references import stated_dependencies
-from nightcrew_agents._plans.formats.markdown.selection import TICKS
-from nightcrew_agents._plans.formats.markdown.titles import Title, parallel_with, title_of, without_bold
+from nightcrew_agents._plans.formats.markdown.selection import TICKS, Part
+from nightcrew_agents._plans.formats.markdown.titles import Title, mostly, parallel_with, title_of, without_bold
 from nightcrew_agents._plans.formats.sections import Progress, block_title, is_heading, plain_title, prose_lines
 from nightcrew_agents._plans.formats.text import CONTEXT_LENGTH_MAX, clipped, part_of, text_of, title_and_body
 from nightcrew_agents._plans.model import Item, Listing
+from nightcrew_agents._text.safe import several
 
 NAME = "superpowers"
 
@@ -24,11 +26,6 @@ _NUMBER = r"(?-i:[A-Z]{0,3}[-.]?\d{1,9}[A-Za-z]?(?:[.-]\d{1,9}[a-z]?){0,4}|[A-Z]
 _TASK = re.compile(rf"task\s?#?({_NUMBER})(?![\w'])\s?[:\uff1a.)\u2013—-]?\s*", re.I)
 _HEADER_MARK = re.compile(r"superpowers[:/](executing-plans|subagent-driven-development)|REQUIRED SUB-SKILL")
 _BODY_MARK = re.compile(r"^(?:\*\*Files:?\*\*|(?:- \[.\] )?\*\*Step \d|## Chunk \d|- Create: `)", re.M)
-_BANNER = re.compile(
-    r"(?:>|\*\*)\W{0,12}(superseded|obsolete|abandoned|cancell?ed|archived|completed?|done|implemented|shipped)"
-    r"(?![\w:-]| when)",
-    re.I,
-)
 _ARCHIVES = ("archive", "archived", "completed", "done")
 _STATUSES = sections.STATUSES._replace(open={*sections.STATUSES.open, "draft"})
 
@@ -51,10 +48,9 @@ def _recognises(plan: Input) -> bool:
     reader = _Reader(plan)
     if is_declared:
         return bool(reader.numbers)
-    doubt_count = len(reader.document.doubts)
     reader.note_the_rest()
     has_subtasks = any(block.checkbox is not None and block_title(block).key for block in reader.document.root.walk())
-    return bool(reader.numbers) and len(reader.document.doubts) == doubt_count and not has_subtasks
+    return bool(reader.numbers) and not reader.passed_over and not has_subtasks
 
 
 def _task_label(block: Block) -> re.Match[str] | None:
@@ -64,9 +60,12 @@ def _task_label(block: Block) -> re.Match[str] | None:
 def _task_title(block: Block) -> Title:
     """Labels that are rare in other Markdown, such as `Task B2`, are taken off here."""
     title, label = block_title(block), _task_label(block)
-    if title.kind or not label:
-        return title
-    return title_of(f"Task 1: {label.string[label.end() :]}", heading=True, boxed=block.checkbox is not None)
+    if label and not title.kind:
+        title = title_of(f"Task 1: {label.string[label.end() :]}", heading=True, boxed=block.checkbox is not None)
+        title.number = label[1]
+    if label and (block.title.startswith("~~") or re.fullmatch("~~[^~]+~~", title.text)):
+        title.text, title.state = title.text.strip("~"), "dropped"
+    return title
 
 
 def _is_step(block: Block) -> bool:
@@ -82,12 +81,14 @@ class _Reader:
         self._tasks = {block for block in self.numbers if not self._only_groups(block)}
         self._uses = Counter(self.numbers[block] for block in self._tasks)
         self._ticked_elsewhere: set[str] = set()  # the numbers that a progress list or the ledger calls done
+        self.passed_over: list[Block] = []  # what is outside the tasks, and may be work
         self._constraints: list[str] = []
         self._ids: Counter[str] = Counter()
+        self._built: signs.Built = []
 
     def read(self) -> Listing:
         document = self.document
-        self._ticked_elsewhere.update(_ledger(self._plan))
+        self._ticked_elsewhere.update(_ledger(self._plan, document.doubts))
         self.note_the_rest()
         for block, _ in sections.outside(document.root, self._tasks):
             if is_heading(block) and re.match("global constraints", plain_title(block), re.I):
@@ -99,11 +100,16 @@ class _Reader:
         sequencer.place(root, [])
         items = list(root.items())
         if any(item.state == "open" for item in items):
-            document.doubts += self._signs_of_being_over()
+            self._built.append((Part(document.root, Title(""), [part for part, _ in self._built]), root))
+            self._doubt_the_states()
         else:  # Nothing is imported, so nothing is at stake.
             document.warnings += document.doubts
             document.doubts = []
-        return Listing(NAME, [*items, *sequencer.barriers], warnings=document.warnings, doubts=document.doubts)
+        listing = Listing(NAME, [*items, *sequencer.barriers], warnings=document.warnings, doubts=document.doubts)
+        listing.spared = {
+            title_and_body(block_title(each).text.removesuffix(":"), "", "")[0] for each in self.passed_over
+        }
+        return listing
 
     def _only_groups(self, block: Block) -> bool:
         """As `Task 2` does over `Task 2.1` and `Task 2.2`, unless it has steps of its own."""
@@ -114,7 +120,7 @@ class _Reader:
     def note_the_rest(self) -> None:
         """Go through what is outside the tasks. A progress list passes its ticks on, and other work is a doubt."""
         boxes = []
-        labels_with_steps = set()
+        first_under: dict[str, Block] = {}
         for block, label in sections.outside(self.document.root, self._tasks):
             named = _task_label(block)
             if block in self.numbers:
@@ -124,12 +130,13 @@ class _Reader:
                     self._ticked_elsewhere.add(named[1])
             elif block.checkbox is not None and not (named or _is_step(block)):
                 boxes += [(block, label)] if sections.is_unticked(block) else []
-            elif self._looks_like_work(block) and label not in labels_with_steps:
-                labels_with_steps.add(label)
-                self.document.doubts.append(
-                    f"{self.document.where(block)}: {quote_input(plain_title(block))} is not read as work, since it "
-                    "is under no `Task N` heading."
-                )
+            elif self._looks_like_work(block):
+                self.passed_over.append(block)
+                first_under.setdefault(label, block)
+        for block in first_under.values():
+            name = quote_input(plain_title(block))
+            self.document.doubt(block.start, f"{name} is not read as work, since it is under no `Task N` heading.")
+        self.passed_over += [box for box, label in boxes if not sections.is_plainly_no_work(label)]
         sections.note_checkboxes(self.document, boxes, "they are under no `Task N` heading")
 
     def _looks_like_work(self, block: Block) -> bool:
@@ -141,17 +148,15 @@ class _Reader:
         if block.level < 2 or any(inner in self.numbers or _is_step(inner) for inner in block.walk()):
             return False
         lines = prose_lines(self.document, block.text_start, sections.intro_end(block))
-        return bool(block_title(block).kind) or any(line.startswith("**Files") for line in lines)
+        return block_title(block).kind in ("phase", "chunk") or any(line.startswith("**Files") for line in lines)
 
-    def _signs_of_being_over(self) -> Iterator[str]:
-        """Few people tick the steps of a plan that they have carried out. They put a banner on it, or move it."""
-        document = self.document
-        first = min(block.start for block in document.root.walk() if block.level > 1 or block in self.numbers)
-        for number in range(first):
-            if banner := _BANNER.match(document.lines[number]):
-                yield f"{self._plan.name}:{number + 1}: the plan seems to be {banner[1].lower()}, but has open tasks."
+    def _doubt_the_states(self) -> None:
+        """Few people tick the steps of a plan that they have carried out. They put a remark on it, or move it."""
+        signs.doubt_front_matter(self.document)
+        signs.doubt_states(self.document, self._built)
+        signs.doubt_remarks(self.document, self._built)
         if folders := [name for name in self._plan.path.parts[-3:-1] if name.lower() in _ARCHIVES]:
-            yield f"{self._plan.name}:1: the plan is in the folder {folders[0]}, but has open tasks."
+            self.document.doubt(0, f"the plan is in the folder {folders[0]}, but its tasks are taken as open.")
 
     def _nodes_in(self, group: Block, context: tuple[str, ...], outer: Progress) -> list[OutlineNode]:
         nodes: list[OutlineNode] = []
@@ -164,12 +169,15 @@ class _Reader:
             node = OutlineNode(without_bold(block.title), self.document.where(block), line=block.start)
             node.sequential = not title.parallel
             node.with_previous = bool(previous) and parallel_with(title.text) == previous
+            part = Part(block, title)
             if block in self._tasks:
                 self._add_task(node, block, context, outer)
                 node.works_first = True
                 node.children = self._nodes_in(block, context, outer)  # tasks whose headings are a level too deep
             else:
                 self._add_group(node, block, context, outer)
+                part.parts = [self._built[-1][0]]  # Any one of its parts marks it as a group.
+            self._built.append((part, node))
             if number and number in seen:
                 self.document.doubts.append(f"{node.where}: Task {number} comes twice, and each is read as a task.")
             seen.add(number)
@@ -232,13 +240,14 @@ class _Reader:
         return Progress()
 
     def _read_dependencies(self, node: OutlineNode, item: Item, prose: str) -> None:
-        """Only other tasks count, since `step 2` is a step of this one. A field that names no more replaces the order."""
+        """Only other tasks count, since `step 2` is a step of this one. A field of such tasks replaces the order."""
         stated = stated_dependencies(prose)
         certain = [reference for reference in stated.references if reference.is_certain]
         known = [each for each in certain if each.kind in ("task", "") and self._uses[each.name] == 1]
         ends = (name for each in known for name in (each.name, each.last) if name != item.id)
         item.after = [name for name in dict.fromkeys(ends) if self._uses[name] == 1]
         is_whole = len(known) == len(certain) and not any(each.last for each in known)
+        node.states_dependencies = stated.complete or bool(known)
         node.lists_dependencies = stated.complete and is_whole
         if missing := [each.name for each in certain if each.kind == "task" and not self._uses[each.name]]:
             self.document.doubts.append(f"{item.where}: it depends on Task {missing[0]}, which is not in the plan.")
@@ -253,14 +262,13 @@ def _read_files(item: Item, lines: list[str]) -> None:
             in_list = True
             if not label[1].strip():
                 continue
-            line = f"- {label[1]}"  # noqa: PLW2901
-        entry = _FILES_ENTRY.match(line)
+        entry = _FILES_ENTRY.match(f"- {label[1]}" if label else line)
         if not entry or re.match(r"\[.\] ", entry[2]):
             in_list = in_list and not line[:1].strip()
             continue
         verb, rest = entry[1] or "", entry[2].strip()
         if in_list:
-            paths = list(_paths(rest)) if _CHANGES.match(verb) or rest.startswith("`") and not verb else []
+            paths = list(_paths(rest)) if _CHANGES.match(verb) or (rest.startswith("`") and not verb) else []
             understood.append(bool(paths or _READS.match(verb) or re.match(r"none\b", rest, re.I)))
             item.files += paths
         elif verb in ("Create", "Modify", "Delete") and not line[0].isspace() and "/" in rest:
@@ -280,14 +288,28 @@ def _paths(text: str) -> Iterator[str]:
             yield path
 
 
-def _ledger(plan: Input) -> list[str]:
-    """The numbers of the tasks that subagent-driven-development has recorded as complete."""
-    for folder in sections.folders_above(plan.path):
-        for ledger in (folder / ".superpowers/sdd" / inner / "progress.md" for inner in (plan.path.stem, "")):
-            if os.path.isfile(ledger):  # noqa: PTH113 (`Path.is_file` raises if the folder cannot be searched)
-                text = text_of(ledger, sections.name_from(plan, ledger))
-                if plan.path.name in text.lstrip().partition("\n")[0]:
-                    return re.findall(rf"^(?:- )?Task ({_NUMBER}): complete\b", text, re.M)
+def _ledger(plan: Input, doubts: list[str]) -> list[str]:
+    """The numbers of the tasks that subagent-driven-development has recorded as complete.
+
+    A ledger names its plan in its first lines. Older ones may have only some words of the plan's name there.
+    """
+    folders = (folder / ".superpowers/sdd" for folder in sections.folders_above(plan.path))
+    paths = (folder / inner / "progress.md" for folder in folders for inner in (plan.path.stem, ""))
+    path = next(filter(os.path.isfile, paths), None)
+    if not path:
+        return []
+    name = sections.name_from(plan, path)
+    text = text_of(path, name)
+    numbers = re.findall(rf"^(?:- )?Task ({_NUMBER}): complete\b", text, re.M)
+    head = "\n".join(text[: sections.LINE_LENGTH_MAX].lower().split("\n")[:5]).partition("task ")[0]
+    if plan.path.stem.lower() in head:
+        return numbers
+    words = re.findall("[a-z]{3,}", plan.path.stem.lower())
+    if numbers and ".md" not in head and mostly(word in head for word in words):
+        doubts.append(
+            f"{name}:1: this calls tasks {several(numbers)} complete, but does not say of which plan, so it is not "
+            f"used. If they are this plan's, add {plan.path.name} to its first line."
+        )
     return []
 
 

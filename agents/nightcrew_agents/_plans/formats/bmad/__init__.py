@@ -86,8 +86,8 @@ def _read(plan: Input) -> list[Listing]:
         _read_folder(plan, listing, around)
     elif _is_sprint(plan):
         _read_sprint(plan, listing, around)
-    elif found := story_file(plan):
-        _add_story_file(*found, listing, around)
+    elif story := story_file(plan):
+        _add_story(story, listing, around)
     else:
         _add_epics(Epics(plan), listing, around)
     uses = Counter(item.id for item in listing.items)
@@ -97,10 +97,8 @@ def _read(plan: Input) -> list[Listing]:
     return [listing]
 
 
-def _add_story_file(story: Story, doubts: list[str], listing: StoryListing, around: Surroundings) -> None:
-    progress = around.progress(story, around.entry_for(story))
-    listing.add(story, progress)
-    listing.doubts += doubts if progress.state == "open" else []
+def _add_story(story: Story, listing: StoryListing, around: Surroundings) -> None:
+    listing.add(story, around.progress(story, around.entry_for(story)))
 
 
 def _add_epics(epics: Epics, listing: StoryListing, around: Surroundings) -> None:
@@ -110,7 +108,7 @@ def _add_epics(epics: Epics, listing: StoryListing, around: Surroundings) -> Non
         if story is not outline:
             story.progress = story.progress.within(sections.Progress(outline.progress.state))
             story.title, story.where, story.context = outline.title, outline.where, (*outline.context, *story.context)
-        listing.add(story, around.progress(story, around.entry_for(story)))
+        _add_story(story, listing, around)
     warnings, doubts = epics.notes()
     listing.warnings += warnings
     listing.doubts += doubts
@@ -120,8 +118,8 @@ def _read_folder(plan: Input, listing: StoryListing, around: Surroundings) -> No
     """Its story files or, if it has none, its files of epics."""
     files = [around.file(path) for path in markdown_files(plan.path)]
     found = {file.name: story for file in files if (story := story_file(file))}
-    for story, doubts in sorted(found.values(), key=lambda each: number_order(each[0].number)):
-        _add_story_file(story, doubts, listing, around)
+    for story in sorted(found.values(), key=lambda story: number_order(story.number)):
+        _add_story(story, listing, around)
     taken = set(found)
     all_epics = [] if found else [(epics, file) for file in files if (epics := Epics(file)).has_the_layout]
     for epics, file in sorted(all_epics, key=lambda each: number_order(each[0].stories[0].number)):
@@ -129,15 +127,16 @@ def _read_folder(plan: Input, listing: StoryListing, around: Surroundings) -> No
         taken.add(file.name)
     numbers = {story.number for story in listing.stories}
     others = [file for file in files if file.name not in taken]
+    over = {entry.number for entry in around.entries if sections.progress_of(entry.status, "", []).state != "open"}
     for file in others:
-        if (number := number_in_name(file.path.name)) and number not in numbers:
+        if (number := number_in_name(file.path.name)) and number not in numbers and number not in over:
             listing.doubts.append(
                 f"{file.name}:1: this is named as a story, but lacks a story's sections and is not read."
             )
     if with_boxes := [file.path.name for file in others if "- [ ]" in file.text]:
         listing.warnings.append(f"{plan.name}: these have checkboxes, but are no stories: {several(with_boxes)}.")
     unwritten = [entry for entry in around.entries if entry.number and entry.number not in numbers]
-    if left := [entry for entry in unwritten if sections.progress_of(entry.status, "", []).state == "open"]:
+    if left := [entry for entry in unwritten if entry.number not in over]:
         listing.warnings.append(
             f"{left[0].where}: the sprint has open stories that are not in this folder: "
             f"{several([entry.number for entry in left])}. Import {sprint.FILE_NAME} to take them too."

@@ -12,7 +12,7 @@ SECTION = re.compile(r"^development_status:", re.M)
 
 _NEXT_SECTION = re.compile(r"^\w[\w-]{0,80}:", re.M)
 _LENGTH_MAX = 500_000  # PyYAML is slow on long text.
-_EPIC_KEY = re.compile(r"epic-([\w.]+)")
+_EPIC_KEY = re.compile(r"epic-(\w+(?:[-.]\d+)?)")
 
 
 class Entry(NamedTuple):

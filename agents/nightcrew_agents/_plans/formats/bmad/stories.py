@@ -7,10 +7,14 @@ from dataclasses import dataclass, field
 from nightcrew._protocol.names import quote_input
 from nightcrew_agents._plans.formats import sections
 from nightcrew_agents._plans.formats.base import Input
+from nightcrew_agents._plans.formats.markdown import signs
 from nightcrew_agents._plans.formats.markdown.blocks import Block, Document
+from nightcrew_agents._plans.formats.markdown.outline import OutlineNode
+from nightcrew_agents._plans.formats.markdown.selection import Part
 from nightcrew_agents._plans.formats.markdown.titles import title_of
 from nightcrew_agents._plans.formats.sections import Progress, is_heading, plain_title, prose_lines
 from nightcrew_agents._plans.formats.text import paragraphs, part_of
+from nightcrew_agents._plans.model import Item
 
 _NUMBER = r"(?-i:[A-Za-z]{0,10}[-.]?\d{1,9}[A-Za-z]?(?:[.-]\d{1,9}[A-Za-z]?){0,4}|[A-Z]{1,10}\.\d{1,9})"
 _STORY = re.compile(rf"story:?\s#?({_NUMBER})(?!\w)\s?[:\uff1a.\u2013—-]?\s*", re.I)
@@ -36,7 +40,9 @@ class Story:
     has_status: bool = False
     task_lines: set[int] = field(default_factory=set)  # the lines of its Tasks / Subtasks, from 1
     boxes: list[Block] = field(default_factory=list)  # the checkboxes on those lines
-    warnings: list[str] = field(default_factory=list)  # about its status
+    # These two are about its status, and matter only if it is open.
+    warnings: list[str] = field(default_factory=list)
+    doubts: list[str] = field(default_factory=list)
 
 
 def number_in_name(name: str) -> str:
@@ -49,8 +55,8 @@ def _dotted(number: str) -> str:
     return ".".join(part.lstrip("0") or "0" for part in re.split("[.-]", number.lower()))
 
 
-def story_file(plan: Input) -> tuple[Story, list[str]] | None:
-    """The story that the whole file is about, and the doubts about its text. None if it is no story file."""
+def story_file(plan: Input) -> Story | None:
+    """The story that the whole file is about. None if it is no story file."""
     if not (_ANY_TASKS_HEADING.search(plan.text) or _ANY_STORY_HEADING.search(plan.text)):
         return None
     document = Document(plan.text, plan.name)
@@ -79,7 +85,8 @@ def story_file(plan: Input) -> tuple[Story, list[str]] | None:
     kept = [block for block in parts if not _NOTES.match(plain_title(block))] or [*criteria[:1], *tasks[:1]]
     story.text = paragraphs(*(f"## {block.title}\n\n{document.text(block, [])}" for block in kept))
     story.context = (f"Read all of {plan.name} before you start: it has the notes for this story.",)
-    return story, document.doubts
+    story.doubts += document.doubts
+    return story
 
 
 def _status_of_file(plan: Input, document: Document, headings: list[Block]) -> tuple[str, int]:
@@ -105,6 +112,11 @@ def _story(document: Document, block: Block, number: str, name: str, status: str
     elif block.title.startswith("✅") or block.checkbox in ("x", "X"):
         story.progress = Progress("done")
     story.has_status = bool(status) or story.progress != Progress()
+    if story.progress == Progress() and not status:
+        earlier = len(document.doubts)
+        signs.doubt_states(document, [(Part(block, title), OutlineNode("", "", Item("", "", "")))])
+        story.doubts = document.doubts[earlier:]
+        del document.doubts[earlier:]
     return story
 
 

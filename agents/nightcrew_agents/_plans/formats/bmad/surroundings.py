@@ -23,6 +23,7 @@ _EPICS_FILES = (
     "planning-artifacts/*epic*.md",
     "planning-artifacts/epics/*.md",
 )
+_FILLERS = {"and", "the", "for", "with", "add", "impl", "crea"}  # by their first four letters
 _OWN_FOLDER = re.compile(r"stories|epics?([-_ .\d].*)?|prd|.*-artifacts")
 
 
@@ -34,9 +35,15 @@ def markdown_files(folder: Path) -> list[Path]:
 
 def may_be_the_same(title: str, other: str) -> bool:
     """Stories get numbered afresh, so a number alone is not enough. Titles in another script cannot be compared."""
-    stems = [{word[:4] for word in re.findall("[a-z]{3,}", text.lower())} - {"and", "the"} for text in (title, other)]
+    stems = [{word[:4] for word in re.findall("[a-z]{3,}", text.lower())} - _FILLERS for text in (title, other)]
     is_latin = not re.search(r"[^\W\x00-\u024f]", title + other)
-    return not (is_latin and all(stems)) or bool(stems[0] & stems[1])
+    return not (is_latin and all(stems)) or 2 * len(stems[0] & stems[1]) >= min(map(len, stems))
+
+
+def _names(name: str) -> set[str]:
+    """The name and its number. `4-4-7-day-table` may be story 4.4.7, or story 4.4."""
+    number = number_in_name(name)
+    return {name, number, ".".join(number.split(".")[:2])} - {""}
 
 
 class Surroundings:
@@ -71,7 +78,7 @@ class Surroundings:
         """By key, and by number."""
         entries = defaultdict(list)
         for entry in self.entries:
-            for name in {entry.key, entry.number}:
+            for name in _names(entry.key):
                 entries[name].append(entry)
         return entries
 
@@ -81,7 +88,7 @@ class Surroundings:
         folders = [self._folders[0], *(folder / inner for folder in self._folders for inner in _STORY_FOLDERS)]
         paths = defaultdict(list)
         for path in dict.fromkeys(path for folder in folders for path in markdown_files(folder)):
-            for name in {path.stem, number_in_name(path.name)} - {""}:
+            for name in _names(path.stem):
                 paths[name].append(path)
         return paths
 
@@ -98,7 +105,7 @@ class Surroundings:
     def from_story_file(self, name: str, title: str, where: str) -> Story | None:
         """The story in the file that has this name or number."""
         files = (story_file(self.file(path)) for path in self._story_paths.get(name, ()) if path != self._plan.path)
-        stories = [story for story, _ in filter(None, files)]
+        stories = list(filter(None, files))
         same = [story for story in stories if name != story.number or may_be_the_same(title, story.title)]
         if stories and not same and name not in self._entries_by_name:  # Otherwise the sprint decides.
             self._doubt_the_number(where, stories[0].where, stories[0].title)
@@ -140,6 +147,12 @@ class Surroundings:
                 )
             return progress
         self._listing.warnings += warnings
+        self._listing.doubts += story.doubts
+        if self.entries and not (story.has_status or entry or story.number in self._entries_by_name):
+            self._listing.doubts.append(
+                f"{story.where}: {sprint.FILE_NAME} does not have this story, which may have been dropped. "
+                "It is taken as open."
+            )
         if progress.hold or not story.boxes or any(map(sections.is_unticked, story.boxes)):
             return progress
         if not (story.has_status or entry):
