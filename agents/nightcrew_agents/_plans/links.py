@@ -14,6 +14,7 @@ from nightcrew_agents._plans.naming import as_origin
 from nightcrew_agents._text.safe import several
 
 _FAULTS_SHOWN = 20
+_WAITS_FOR = "waits for"
 
 
 @dataclass(slots=True, eq=False)
@@ -142,7 +143,7 @@ class _Linker:
         item = node.item
         node.follows = [other for id in item.follows if (other := self._nearest(node, id))]
         for id in item.after:
-            for found in self._find(node, id, "waits for"):
+            for found in self._find(node, id, _WAITS_FOR):
                 if isinstance(found, str):
                     node.board_after.append(found)
                 else:
@@ -167,6 +168,8 @@ class _Linker:
     def _find(self, node: Node, id: str, verb: str) -> Sequence[Node | str]:
         """The one node or task on the board that `id` means, or nothing. `verb` words the fault, if there is one."""
         found = node.plan_file.by_id.get(id) or self._in_named_file(node, id) or self._in_other_files(node, id)
+        if node.plan_file.listing.links_lead_out and len(found) != 1:
+            return self._find_outside(node, id, verb, found)
         statement = f"{node.item.where}: {node.name} {verb} {quote_input(id)}"
         if len(found) > 1 and node.is_open and any(other.is_open for other in found):
             self.ambiguous.append(f"{statement}, which could be any of {_places(found)}.")
@@ -183,6 +186,20 @@ class _Linker:
                 return [task]
         searched = "in the plan or on the board" if is_task_id or "#" in id else "in the plan"
         self.missing.append(f"{statement}, which is not {searched}.")
+        return []
+
+    def _find_outside(self, node: Node, id: str, verb: str, namesakes: Sequence[Node]) -> list[str]:
+        """The task that an earlier import added for `id`. If there is none, a node that waits for `id` is held."""
+        if not node.is_open or (namesakes and not any(other.is_open for other in namesakes)):
+            return []
+        for key in _possible_keys(node, id) or [f"{node.plan_file.origin}#{id}"]:
+            if not namesakes and (task := self._on_board(key)):
+                return [task]
+        if verb == _WAITS_FOR:
+            problem = "is the id of several tasks" if namesakes else "is not in this import or on the board"
+            reason = f"it waits for {quote_input(id)}, which {problem}"
+            node.item.hold = node.item.hold or reason
+            self._warnings.append(f"{node.item.where}: {node.name} is put on hold, because {reason}.")
         return []
 
     def _in_named_file(self, node: Node, id: str) -> list[Node]:

@@ -48,9 +48,19 @@ class Listing:
     doubts: list[str] = field(default_factory=list)
     replaces: list[str] = field(default_factory=list)  # origins whose tasks this listing takes over
     file: Path | None = None  # of a format that has `repo`, since a checkout's path starts from this file's folder
+    links_lead_out: bool = False  # Its ids may name work that it lacks. What waits for such work is held, not refused.
+    is_whole: bool = True  # False if it lacks some of its list's tasks, which must then not be taken as deleted
+    fault: Refused | None = None  # why this tag cannot be read, in a file that has others
 
 
 def check_size(count: int) -> None:
     if count > limits.PLAN_TASKS_MAX:
         message = f"The plan has {count:,} tasks, and one import takes at most {limits.PLAN_TASKS_MAX:,}."
         raise Refused("too_large", message, "Split it, and import the parts in turn.", limit=limits.PLAN_TASKS_MAX)
+
+
+def require_names(items: list[Item]) -> None:
+    for item in items:
+        if not (item.id and item.title):
+            message = f"{item.where}: this task has no {'title' if item.id else 'id'}."
+            raise Refused("bad_plan", message, "Correct it and import again.")

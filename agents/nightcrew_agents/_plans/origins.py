@@ -3,35 +3,65 @@
 import os
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import tzinfo
 from pathlib import Path
 
 from nightcrew._protocol.plans import Sourced
 from nightcrew._protocol.refusals import Refused
+from nightcrew_agents._plans.excerpts import excerpt
 from nightcrew_agents._plans.formats import registry
+from nightcrew_agents._plans.formats.base import Format, Input
 from nightcrew_agents._plans.keys import origin_of
 from nightcrew_agents._plans.links import PlanFile
+from nightcrew_agents._plans.model import Listing
 from nightcrew_agents._plans.naming import from_origin, name_of
+from nightcrew_agents._plans.tags import only_tag, without_faulty_tags
+from nightcrew_agents._text.safe import several
 
 
-def read_plans(paths: Sequence[str], root: Path, tz: tzinfo | None) -> list[PlanFile]:
-    """A file such as `3.json` with one task is part of its folder's list, and takes the folder's name."""
-    plan_files: dict[tuple[str, str], PlanFile] = {}  # by name and tag
-    for path in dict.fromkeys(map(plan_path, paths)):
-        for listing in registry.read(path, name_of(path, root), tz):
+def read_plans(paths: Sequence[str], root: Path, tz: tzinfo | None, tag: str | None = None) -> list[PlanFile]:
+    """A file that is one part of a list, such as `3.json` with one task, takes the name of the list's folder."""
+    plan_files: dict[tuple[str, str, str], PlanFile] = {}  # by name, tag and format
+    for path, listings in _listings(paths, root, tz):
+        for listing in listings:
             is_part = path.suffix == ".json" and path.stem.isdecimal() and len(listing.items) == 1
             name = name_of(path.parent if is_part else path, root)
-            earlier = plan_files.get((name, listing.tag))
+            key = (name, listing.tag, listing.format)
+            earlier = plan_files.get(key)
             if earlier is None or not is_part:
-                plan_files[name, listing.tag] = PlanFile(listing, name, is_whole=not is_part)
+                plan_files[key] = PlanFile(listing, name, is_whole=listing.is_whole and not is_part)
             elif not earlier.is_whole:
                 earlier.listing.items += listing.items
-    return list(plan_files.values())
+    found = list(plan_files.values())
+    return without_faulty_tags(found if tag is None else only_tag(found, tag))
+
+
+def _listings(paths: Sequence[str], root: Path, tz: tzinfo | None) -> Iterator[tuple[Path, list[Listing]]]:
+    """A list that is spread over files is read once, however many of them are named."""
+    parts: dict[tuple[Format | None, Path], list[Path]] = defaultdict(list)
+    for path in dict.fromkeys(map(_file_or_folder, paths)):
+        parts[registry.home_of(Input(path, name_of(path, root), tz)) or (None, path)].append(path)
+    for (format, path), named in parts.items():
+        name = name_of(path, root)
+        if format is None:
+            yield path, registry.read(path, name, tz)
+            continue
+        (listing,) = format.read(Input(path, name, tz))
+        if not any(path.is_relative_to(part) for part in named):
+            names = [name_of(part, root) for part in named]
+            listing, name = excerpt(listing, names), several(names)
+        yield path, registry.checked([listing], name)
 
 
 def plan_path(typed: str) -> Path:
-    """The real path. A folder that holds one plan's file stands for that file."""
+    """The real path. A folder stands for the one plan's file in it, or for the folder of tasks in it."""
+    path = _file_or_folder(typed)
+    found = registry.home_of(Input(path, typed)) if os.path.isdir(path) else None  # noqa: PTH112 (never raises)
+    return found[1] if found and found[1].is_relative_to(path) else path
+
+
+def _file_or_folder(typed: str) -> Path:
     path = Path(os.path.realpath(typed))
     if any("\ud800" <= letter <= "\udfff" for letter in str(path)):
         raise Refused("bad_text", f"The path {typed} is not UTF-8.", "Rename the file.")

@@ -34,9 +34,11 @@ class ImportResult(NamedTuple):
     uncommitted: list[str]  # Markdown plans that workers cannot read, since git lacks them
 
 
-def check_files(context: ActionContext, paths: Sequence[str], *, base: str | None = None) -> Draft:
+def check_files(
+    context: ActionContext, paths: Sequence[str], *, base: str | None = None, tag: str | None = None
+) -> Draft:
     """Draft the plans, and import nothing. This needs no hub, though with one it checks all that an import would."""
-    plan_files = read_plans(paths, plan_root(context.project, context.cwd), context.tz)
+    plan_files = read_plans(paths, plan_root(context.project, context.cwd), context.tz, tag)
     board, warnings = None, []
     try:
         board = _imported_tasks(context)
@@ -62,10 +64,11 @@ def import_files(
     hold: bool = False,
     base: str | None = None,
     fetch_tasks: bool = False,
+    tag: str | None = None,
 ) -> ImportResult:
     """Put the plans' tasks on the board, all or none."""
     project = context.project
-    plan_files = read_plans(paths, plan_root(context.project, context.cwd), context.tz)
+    plan_files = read_plans(paths, plan_root(context.project, context.cwd), context.tz, tag)
     if project is None and checkout_top(context.cwd):
         message = f"This repository has no {FILE_NAME}, so its files cannot be leased."
         raise Refused("outside_repo", message, "Run `nightcrew init`, and import again. Nothing was imported.")

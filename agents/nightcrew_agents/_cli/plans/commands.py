@@ -22,6 +22,7 @@ def import_(
     out: Out = None,
     force: Force = False,
     base: Base = None,
+    tag: Annotated[str | None, Option("--tag", metavar="TAG", help="Only this tag of a Task Master file.")] = None,
 ) -> None:
     """Put a plan's tasks on the board, all or none. Importing it again updates those that have not started.
 
@@ -32,15 +33,17 @@ def import_(
     if issues.are_addresses(paths):
         if out is not None:
             raise Refused("bad_usage", "--out is for a plan in a file.", "Import the issue, and use `task edit`.")
+        if tag is not None:
+            raise Refused("bad_usage", "--tag is for a Task Master file.", "Import the issue without it.")
         issues.import_addresses(cli, paths, dry_run=dry_run, hold=hold, base=base)
         return
     from nightcrew_agents._actions.plans.files import import_files
     from nightcrew_agents._cli.plans.reports import show_import
 
     if dry_run or out is not None:
-        _check_files(cli, paths, out, force=force, base=base)
+        _check_files(cli, paths, out, force=force, base=base, tag=tag)
         return
-    result = import_files(cli.context, paths, hold=hold, base=base, fetch_tasks=cli.out.as_json)
+    result = import_files(cli.context, paths, hold=hold, base=base, fetch_tasks=cli.out.as_json, tag=tag)
     show_import(cli, result, held=hold)
 
 
@@ -64,11 +67,13 @@ def check(
         show_board(cli, check_board(cli.context))
 
 
-def _check_files(cli: Invocation, paths: list[str], out: str | None, *, force: bool, base: str | None = None) -> None:
+def _check_files(
+    cli: Invocation, paths: list[str], out: str | None, *, force: bool, base: str | None = None, tag: str | None = None
+) -> None:
     from nightcrew_agents._actions.plans.files import check_files, write_toml
     from nightcrew_agents._cli.plans.reports import show_draft
 
-    draft = check_files(cli.context, paths, base=base)
+    draft = check_files(cli.context, paths, base=base, tag=tag)
     if out is not None:
         write_toml(draft, out, force=force, inputs=paths)
     show_draft(cli, draft, out)

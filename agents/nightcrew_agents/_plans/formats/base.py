@@ -1,5 +1,6 @@
 """What a format declares, and what its reader is given."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -34,6 +35,10 @@ class Input:
     path: Path
     name: str  # for messages
     tz: tzinfo | None = None  # of times that name no zone
+
+    def relative(self, path: Path) -> "Input":
+        """Another file, with a name that starts from the same place as this one's."""
+        return Input(path, os.path.normpath(Path(self.name, os.path.relpath(path, self.path))), self.tz)
 
     @cached_property
     def text(self) -> str:
@@ -78,11 +83,13 @@ class Input:
 
 
 class Format(NamedTuple):
-    description: str  # completes the sentence "A plan is ..."
+    description: str  # a line in the list of what a plan may be
     recognises: Callable[[Input], bool]
     read: Callable[[Input], list[Listing]]
     usual_files: tuple[str, ...] = ()  # A folder that has one of these stands for that file.
     fallback_files: tuple[str, ...] = ()  # Likewise, in a folder that has no format's usual file.
+    # Where a list is spread over files: the folder that stands for the whole list, given a file or a folder of it.
+    home: Callable[[Input], Path | None] | None = None
 
 
 def json_lines(text: str, file_name: str) -> Iterator[Row]:

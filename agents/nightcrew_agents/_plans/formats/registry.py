@@ -5,13 +5,14 @@ from datetime import tzinfo
 from pathlib import Path, PurePath
 
 from nightcrew._protocol.refusals import Refused
-from nightcrew_agents._plans.formats import beads, markdown, own, runtime_lists, taskmaster
-from nightcrew_agents._plans.formats.base import Input
+from nightcrew_agents._plans.formats import beads, markdown, own, runtime_lists, taskmaster, trackers
+from nightcrew_agents._plans.formats.base import Format, Input
 from nightcrew_agents._plans.formats.text import bad_plan
-from nightcrew_agents._plans.model import Listing
+from nightcrew_agents._plans.model import Listing, require_names
 
 # The first format that recognises a file reads it. Markdown takes any text, so another text format goes before it.
 FORMATS = (
+    *trackers.FORMATS,
     markdown.FORMAT,
     taskmaster.FORMAT,
     beads.FORMAT,
@@ -21,23 +22,34 @@ FORMATS = (
 
 
 def read(path: Path, name: str, tz: tzinfo | None = None) -> list[Listing]:
-    """The listings of a file or a folder, none of them empty. `name` is for messages."""
+    """The listings of a file or a folder, each with items or a `fault`. `name` is for messages."""
     inside = plans_in(path)
     if len(inside) > 1:
         raise bad_plan(name, f"it holds more than one plan: {' and '.join(inside)}.", "Name the file to import.")
     plan = Input(path / inside[0], str(PurePath(name, inside[0])), tz) if inside else Input(path, name, tz)
     format = next((format for format in FORMATS if format.recognises(plan)), None)
-    listings = format.read(plan) if format else []
-    items = [item for listing in listings for item in listing.items]
-    if not items:
-        notes = [warning for listing in listings for warning in listing.warnings]
-        *others, last = (format.description for format in FORMATS)
-        hint = f"A plan is {', '.join(others)}, or {last}."
+    return checked(format.read(plan) if format else [], name)
+
+
+def checked(listings: list[Listing], name: str) -> list[Listing]:
+    """The listings that are not empty, of which there must be one."""
+    if not any(listing.items or listing.fault for listing in listings):
+        notes = [note for listing in listings for note in (*listing.warnings, *listing.doubts)]
+        hint = "\n    ".join(["A plan is one of these:", *(format.description for format in FORMATS)])
         raise Refused("no_tasks", " ".join([f"{name} has no tasks.", *notes[:3]]), hint)
-    for item in items:
-        if not (item.id and item.title):
-            raise bad_plan(item.where, f"this task has no {'title' if item.id else 'id'}.")
-    return [listing for listing in listings if listing.items]
+    for listing in listings:
+        require_names(listing.items)
+    return [listing for listing in listings if listing.items or listing.fault]
+
+
+def home_of(plan: Input) -> tuple[Format, Path] | None:
+    """The format and the folder of the list that this is, or is a part of, if the list is spread over files."""
+    if plans_in(plan.path):
+        return None
+    for format in FORMATS:
+        if format.home and format.recognises(plan) and (home := format.home(plan)):
+            return format, home
+    return None
 
 
 def plans_in(folder: Path) -> list[str]:

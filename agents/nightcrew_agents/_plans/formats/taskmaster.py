@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._plans.formats.base import Format, Input
 from nightcrew_agents._plans.formats.text import (
     Statuses,
@@ -15,8 +16,9 @@ from nightcrew_agents._plans.formats.text import (
     title_and_body,
     with_label,
 )
-from nightcrew_agents._plans.model import Item, Listing
+from nightcrew_agents._plans.model import Item, Listing, require_names
 
+_NAME = "Task Master"
 _STATUSES = Statuses(
     open={"pending", "in-progress"},
     done={"done", "completed"},
@@ -67,7 +69,14 @@ def _read(plan: Input) -> list[Listing]:
     listings = []
     for tag, rows in tags.items():
         where = f"{plan.name} ({tag})" if len(tags) > 1 else plan.name
-        listings.append(_Tag(tag, plan.name, where).read(rows))
+        try:
+            listing = _Tag(tag, plan.name, where).read(rows)
+            require_names(listing.items)
+        except Refused as refusal:
+            if len(tags) == 1:
+                raise
+            listing = Listing(_NAME, [], tag, fault=refusal)
+        listings.append(listing)
     return listings
 
 
@@ -83,7 +92,7 @@ class _Tag:
     def __init__(self, tag: str, file_name: str, where: str) -> None:
         self.file_name = file_name
         self.where = where
-        self.listing = Listing("Task Master", [], tag)
+        self.listing = Listing(_NAME, [], tag)
         self.ids: set[str] = set()
         self.repeated_ids: set[str] = set()  # ids that several subtasks had, before they were numbered afresh
 
