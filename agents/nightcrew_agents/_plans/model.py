@@ -49,6 +49,9 @@ class Listing:
     spared: set[str] = field(default_factory=set)  # titles that were passed over, whose tasks are not to be cancelled
     replaces: list[str] = field(default_factory=list)  # origins whose tasks this listing takes over
     file: Path | None = None  # of a format that has `repo`, since a checkout's path starts from this file's folder
+    links_lead_out: bool = False  # Its ids may name work that it lacks. What waits for such work is held, not refused.
+    is_whole: bool = True  # False if it lacks some of its list's tasks, which must then not be taken as deleted
+    fault: Refused | None = None  # why this tag cannot be read, in a file that has others
 
 
 def check_size(count: int) -> None:
@@ -62,3 +65,10 @@ def check_length(item: Item) -> None:
     if max(len(item.title), len(item.body)) > limits.BODY_BYTES_MAX:
         message = f"{item.where}: The task's text is over the limit of {limits.BODY_BYTES_MAX // limits.KB} KB."
         raise Refused("too_large", message, "Put it in a file, and name the file instead. Nothing was imported.")
+
+
+def require_names(items: list[Item]) -> None:
+    for item in items:
+        if not (item.id and item.title):
+            message = f"{item.where}: this task has no {'title' if item.id else 'id'}."
+            raise Refused("bad_plan", message, "Correct it and import again.")

@@ -81,7 +81,9 @@ def _checklist(document: Document) -> Listing:
     sections.note_checkboxes(document, passed_over, "neither they nor their section have numbers")
     for line, text in document.fences:
         if _OPEN_NUMBERED_BOX.search(text):
-            document.doubt(line, "the checkboxes in this code fence are not read as tasks, though OpenSpec counts them.")
+            document.doubt(
+                line, "the checkboxes in this code fence are not read as tasks, though OpenSpec counts them."
+            )
     builder = Builder(document, Dialect.PLAIN)
     root = builder.outline(parts)
     for part, node in builder.built:  # OpenSpec works down the file, so a task with no number keeps its place too.
