@@ -62,6 +62,18 @@ def test_a_story_that_may_be_finished_is_held_with_a_warning(folder, old, new, w
     assert warning in note
 
 
+def test_a_tick_in_the_title_does_not_outrank_the_status(folder):
+    edit(folder, STORY, "Renew a loan", "Renew a loan ✅")
+    assert outline(folder.root / STORY) == ["story-1.2 Renew a loan"]
+
+
+def test_a_story_that_the_sprint_lacks_ends_with_its_epic(folder):
+    edit(folder, SPRINT, "epic-1: in-progress\n  1-1-lend-a-book: done", "epic-1: done")
+    lines = outline(folder.root / EPICS)
+    assert lines[0] == "story-1.1 Lend a book | done"
+    assert lines[-1].endswith("lacks this story, so it is taken as done with its epic.")
+
+
 def test_later_stories_wait_for_a_draft(folder):
     edit(folder, STORY, "Approved", "Draft")
     assert "story-1.10 | after story-1.2 | src/holds.py" in folder.lines(STORIES)
@@ -100,7 +112,7 @@ def test_a_spec_of_the_build_workflow_is_a_story(folder):
 @pytest.mark.parametrize(
     ("name", "old", "new", "imported", "doubt"),
     [
-        (SPRINT, "1-1-lend-a-book", "1-1-set-up-ci", EPICS, "has this story's number, but is called '1-1-set-up-ci'"),
+        (SPRINT, "1-1-lend-a-book", "1-1-scan-a-book", EPICS, "has this story's number, but is called '1-1-scan-a-book'"),
         (SPRINT, "  2-2-waive-a-fine: backlog\n", "", EPICS, "does not have this story"),
         (SPRINT, "epic-2:", "3-1-add-search:", SPRINT, "so it has only a title"),
         (EPICS, "Late books cost money.", "- [ ] Set the rate", EPICS, "they are in no story"),

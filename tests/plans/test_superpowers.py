@@ -92,6 +92,11 @@ def test_what_has_another_reading_is_a_doubt(plan, text, doubt):
     assert doubt in found
 
 
+def test_a_self_review_that_names_tasks_is_no_doubt(plan):
+    text = "## Task 1: A\n## Task 2: B\n## Self-Review\nCoverage: Task 2, report → Task 1.\n"
+    assert plan(text) == ["1 A", "2 B | follows 1"]
+
+
 def test_a_plan_in_an_archive_is_a_doubt(plan):
     assert "in the folder archive" in plan("## Task 1: A\n", "archive/plan.md")[1]
 

@@ -168,6 +168,7 @@ class _Reader:
             title, number = _task_title(block), self.numbers.get(block, "")
             node = OutlineNode(without_bold(block.title), self.document.where(block), line=block.start)
             node.sequential = not title.parallel
+            node.states_dependencies = True  # The format has its order, which a remark on the order does not unsettle.
             node.with_previous = bool(previous) and parallel_with(title.text) == previous
             part = Part(block, title)
             if block in self._tasks:
@@ -247,7 +248,6 @@ class _Reader:
         ends = (name for each in known for name in (each.name, each.last) if name != item.id)
         item.after = [name for name in dict.fromkeys(ends) if self._uses[name] == 1]
         is_whole = len(known) == len(certain) and not any(each.last for each in known)
-        node.states_dependencies = stated.complete or bool(known)
         node.lists_dependencies = stated.complete and is_whole
         if missing := [each.name for each in certain if each.kind == "task" and not self._uses[each.name]]:
             self.document.doubts.append(f"{item.where}: it depends on Task {missing[0]}, which is not in the plan.")

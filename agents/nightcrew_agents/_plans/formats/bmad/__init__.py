@@ -69,7 +69,7 @@ def number_order(number: str) -> list[tuple[int, str]]:
 
 
 def _is_sprint(plan: Input) -> bool:
-    return plan.path.suffix in (".yaml", ".yml") and bool(sprint.SECTION.search(plan.text))
+    return plan.path.suffix.lower() in sprint.SUFFIXES and bool(sprint.SECTION.search(plan.text))
 
 
 def _recognises(plan: Input) -> bool:

@@ -8,6 +8,7 @@ from nightcrew_agents._plans.formats.bmad.stories import number_in_name
 from nightcrew_agents._plans.formats.text import bad_plan
 
 FILE_NAME = "sprint-status.yaml"
+SUFFIXES = (".yaml", ".yml")
 SECTION = re.compile(r"^development_status:", re.M)
 
 _NEXT_SECTION = re.compile(r"^\w[\w-]{0,80}:", re.M)

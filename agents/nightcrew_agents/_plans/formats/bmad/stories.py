@@ -103,14 +103,16 @@ def _status_of_file(plan: Input, document: Document, headings: list[Block]) -> t
 
 def _story(document: Document, block: Block, number: str, name: str, status: str, status_where: str) -> Story:
     title = title_of(f"Task 1: {name}", heading=False)  # A story may be called `Backlog view` or `Done`.
+    if block.title.startswith("✅") or block.checkbox in ("x", "X"):
+        title.state = "done"
+    if status and title.state == "done":  # The status outranks a tick, which may be an ornament.
+        title.state = "open"
     story = Story(number, title.text or f"Story {number}", document.where(block), document.file_name)
     story.progress = sections.progress_of(status, status_where, story.warnings).within(
         Progress(title.state, title.hold)
     )
     if block.title.lstrip("*").startswith("~~"):
         story.progress = Progress("dropped")
-    elif block.title.startswith("✅") or block.checkbox in ("x", "X"):
-        story.progress = Progress("done")
     story.has_status = bool(status) or story.progress != Progress()
     if story.progress == Progress() and not status:
         earlier = len(document.doubts)

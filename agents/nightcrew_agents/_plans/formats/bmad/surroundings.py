@@ -37,7 +37,7 @@ def may_be_the_same(title: str, other: str) -> bool:
     """Stories get numbered afresh, so a number alone is not enough. Titles in another script cannot be compared."""
     stems = [{word[:4] for word in re.findall("[a-z]{3,}", text.lower())} - _FILLERS for text in (title, other)]
     is_latin = not re.search(r"[^\W\x00-\u024f]", title + other)
-    return not (is_latin and all(stems)) or 2 * len(stems[0] & stems[1]) >= min(map(len, stems))
+    return not (is_latin and all(stems)) or 2 * len(stems[0] & stems[1]) > min(map(len, stems))
 
 
 def _names(name: str) -> set[str]:
@@ -67,7 +67,7 @@ class Surroundings:
 
     @cached_property
     def entries(self) -> list[sprint.Entry]:
-        if self._plan.path.suffix in (".yaml", ".yml"):
+        if self._plan.path.suffix.lower() in sprint.SUFFIXES:
             return sprint.entries_of(self._plan)
         paths = (folder / inner / sprint.FILE_NAME for folder in self._folders for inner in ("", *_STORY_FOLDERS))
         path = next((path for path in paths if path.is_file()), None)
@@ -140,6 +140,10 @@ class Surroundings:
             progress = sections.progress_of(entry.status, entry.where, warnings).within(progress)
         elif epics and story.number not in self._entries_by_name:
             progress = progress.within(sections.progress_of(epics[-1].status, epics[-1].where, warnings))
+            if progress.state != story.progress.state:
+                self._listing.warnings.append(
+                    f"{story.where}: the sprint lacks this story, so it is taken as {progress.state} with its epic."
+                )
         if progress.state != "open":
             if entry and sections.progress_of(entry.status, "", []) == Progress():
                 self._listing.warnings.append(
