@@ -74,6 +74,12 @@ def test_a_story_that_the_sprint_lacks_ends_with_its_epic(folder):
     assert lines[-1].endswith("lacks this story, so it is taken as done with its epic.")
 
 
+def test_a_story_is_not_taken_for_one_whose_number_starts_with_its_own(folder):
+    text = (folder.root / STORIES / "1.1.story.md").read_text()
+    folder.write(f"{ARTIFACTS}/2-2-1-lend-a-book.md", text.replace("Story 1.1", "Story 2.2.1"))
+    assert "story-2.2 Waive a fine | follows story-1.2" in outline(folder.root / EPICS)
+
+
 def test_later_stories_wait_for_a_draft(folder):
     edit(folder, STORY, "Approved", "Draft")
     assert "story-1.10 | after story-1.2 | src/holds.py" in folder.lines(STORIES)
@@ -112,7 +118,13 @@ def test_a_spec_of_the_build_workflow_is_a_story(folder):
 @pytest.mark.parametrize(
     ("name", "old", "new", "imported", "doubt"),
     [
-        (SPRINT, "1-1-lend-a-book", "1-1-scan-a-book", EPICS, "has this story's number, but is called '1-1-scan-a-book'"),
+        (
+            SPRINT,
+            "1-1-lend-a-book",
+            "1-1-scan-a-book",
+            EPICS,
+            "has this story's number, but is called '1-1-scan-a-book'",
+        ),
         (SPRINT, "  2-2-waive-a-fine: backlog\n", "", EPICS, "does not have this story"),
         (SPRINT, "epic-2:", "3-1-add-search:", SPRINT, "so it has only a title"),
         (EPICS, "Late books cost money.", "- [ ] Set the rate", EPICS, "they are in no story"),

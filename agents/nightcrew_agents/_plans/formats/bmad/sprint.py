@@ -50,12 +50,13 @@ def entries_of(file: Input) -> list[Entry]:
     if len(source) > _LENGTH_MAX:
         raise bad_plan(f"{file.name}:{first_line}", f"`development_status` is over {_LENGTH_MAX:,} characters long.")
     try:
-        statuses = yaml.compose(source, yaml.BaseLoader).value[0][1]
+        section = yaml.compose(source, yaml.BaseLoader)
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         reason = getattr(error, "problem", None) or "it has a control character, or is nested too deeply"
         line = first_line + (mark.line if mark else 0)
         raise bad_plan(f"{file.name}:{line}", f"this is not valid YAML ({reason}).") from None
+    statuses = section.value[0][1] if isinstance(section, yaml.MappingNode) else None
     if not isinstance(statuses, yaml.MappingNode):
         raise bad_plan(f"{file.name}:{first_line}", "`development_status` should give each story's status.")
     entries = []

@@ -106,7 +106,8 @@ class Surroundings:
         """The story in the file that has this name or number."""
         files = (story_file(self.file(path)) for path in self._story_paths.get(name, ()) if path != self._plan.path)
         stories = list(filter(None, files))
-        same = [story for story in stories if name != story.number or may_be_the_same(title, story.title)]
+        is_number = name == number_in_name(name)
+        same = [story for story in stories if not is_number or may_be_the_same(title, story.title)]
         if stories and not same and name not in self._entries_by_name:  # Otherwise the sprint decides.
             self._doubt_the_number(where, stories[0].where, stories[0].title)
         return same[0] if same else None
