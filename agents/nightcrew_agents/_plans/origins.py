@@ -40,17 +40,23 @@ def read_plans(paths: Sequence[str], root: Path, tz: tzinfo | None, tag: str | N
 def _listings(paths: Sequence[str], root: Path, tz: tzinfo | None) -> Iterator[tuple[Path, list[Listing]]]:
     """A list that is spread over files is read once, however many of them are named."""
     parts: dict[tuple[Format | None, Path], list[Path]] = defaultdict(list)
+    stand_ins = {_file_or_folder(typed) for typed in paths if os.path.isdir(typed)}  # noqa: PTH112 (never raises)
     for path in dict.fromkeys(map(_file_or_folder, paths)):
         parts[registry.home_of(Input(path, name_of(path, root), tz)) or (None, path)].append(path)
     for (format, path), named in parts.items():
         name = name_of(path, root)
         if format is None:
-            yield path, registry.read(path, name, tz)
+            listings = registry.read(path, name, tz)
+            if path in stand_ins and path.is_file() and any(path.parent.glob("[0-9].json")):
+                listings[0].warnings.append(f"{name} is read in place of the numbered JSON files in its folder.")
+            yield path, listings
             continue
         (listing,) = format.read(Input(path, name, tz))
         if not any(path.is_relative_to(part) for part in named):
             names = [name_of(part, root) for part in named]
             listing, name = excerpt(listing, names), several(names)
+            if listing.doubts and not listing.items and named[0].is_file():
+                format.read(Input(named[0], names[0], tz))  # This raises the fault for which the file was passed over.
         yield path, registry.checked([listing], name)
 
 

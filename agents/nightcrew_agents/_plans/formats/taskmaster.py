@@ -17,6 +17,7 @@ from nightcrew_agents._plans.formats.text import (
     with_label,
 )
 from nightcrew_agents._plans.model import Item, Listing, require_names
+from nightcrew_agents._text.safe import several
 
 _NAME = "Task Master"
 _STATUSES = Statuses(
@@ -61,6 +62,10 @@ def _tags_of(data: Any) -> dict[str, Any]:
         return {}
     if isinstance(data.get("tasks"), list):
         return {"master": data["tasks"]}
+    return _named_tags(data)
+
+
+def _named_tags(data: dict[str, Any]) -> dict[str, Any]:
     return {tag: value["tasks"] for tag, value in data.items() if isinstance(value, dict) and "tasks" in value}
 
 
@@ -77,6 +82,9 @@ def _read(plan: Input) -> list[Listing]:
                 raise
             listing = Listing(_NAME, [], tag, fault=refusal)
         listings.append(listing)
+    if unread := [tag for tag, rows in _named_tags(plan.json).items() if rows and rows != tags.get(tag)]:
+        warning = f"{plan.name}: it has `tasks` at its top, so its tags are not read: {several(unread)}."
+        listings[0].warnings.append(warning)
     return listings
 
 

@@ -57,7 +57,7 @@ def _home(plan: Input) -> Path | None:
         backlog = folder.parent.parent
     elif folder.name in ("tasks", "drafts", "completed"):
         backlog = folder.parent
-    elif is_folder and any(folder.glob("tasks/")):
+    elif is_folder and (folder / "tasks").is_dir():
         backlog = folder
     else:
         return folder
@@ -74,20 +74,25 @@ def _files(home: Path) -> list[Path]:
     return sorted(tasks, key=lambda path: (common.in_number_order(path), path))
 
 
+def _is_archived(path: Path) -> bool:
+    return path.match("archive/tasks/*") or path.match("archive/drafts/*")
+
+
 def _read(plan: Input) -> list[Listing]:
     listing = Listing("Backlog.md", [], links_lead_out=True)
     if plan.syntax is not Syntax.FOLDER:
         tasks = [_task(plan, common.STATUSES, listing)]
     else:
         home = _home(plan) or plan.path
-        statuses = _statuses(plan.relative(home.parent / "config.yml"))
+        statuses = _statuses(plan.relative(home.parent / "config.yml")) if home.name == "tasks" else common.STATUSES
         tasks = []
         for path in _files(home):
             try:
                 tasks.append(_task(plan.relative(path), statuses, listing))
             except Refused as refusal:
-                listing.doubts.append(f"{refusal.message} The file is passed over.")
                 listing.is_whole = False
+                if path.parent.name != "completed" and not _is_archived(path):  # There it is no work in any case.
+                    listing.doubts.append(f"{refusal.message} The file is passed over.")
     tasks = _without_reused_ids(tasks, listing)
     listing.items = [task.item for task in tasks]
     _link(tasks)
@@ -99,7 +104,7 @@ FORMAT = Format("a Backlog.md task or folder", _recognises, _read, home=_home)
 
 
 def _statuses(config: Input) -> Statuses:
-    """The usual words, with the project's own for its first column and its last, which Backlog.md takes as done."""
+    """The usual words, with the project's own for its first column and, if none is called Done, its last."""
     usual = common.STATUSES
     if not config.path.is_file():
         return usual
@@ -108,7 +113,10 @@ def _statuses(config: Input) -> Statuses:
     if len(names) < 2:
         return usual
     known = {*usual.open, *usual.done, *usual.dropped, *usual.held}
-    return usual._replace(open={*usual.open, *({names[0]} - known)}, done={*usual.done, *({names[-1]} - known)})
+    statuses = usual._replace(open={*usual.open, *({names[0]} - known)})
+    if names[-1] in known or any(name in usual.done for name in names):
+        return statuses
+    return statuses._replace(done={*usual.done, names[-1]})
 
 
 def _task(file: Input, statuses: Statuses, listing: Listing) -> _Task:
@@ -120,7 +128,7 @@ def _task(file: Input, statuses: Statuses, listing: Listing) -> _Task:
     text = _MARKER.sub("", front.body)
     item = common.new_item(front.text("id"), front.text("title"), text, where, file.name)
     folder = file.path.parent
-    is_archived = folder.parent.name == "archive" and folder.name in ("tasks", "drafts")
+    is_archived = _is_archived(file.path)
     status = front.text("status")
     if is_archived:
         item.state = "done" if keyword(status) in statuses.done else "dropped"

@@ -16,7 +16,9 @@ def _words(text: str) -> frozenset[str]:
 
 # Teams name their own statuses. These are the tools' defaults, and words that can mean only one thing.
 STATUSES = Statuses(
-    open=_words("to-do todo open new backlog pending ready not-started selected-for-development reopened in-progress"),
+    open=_words(
+        "to-do todo open new backlog pending planned ready not-started selected-for-development reopened in-progress"
+    ),
     done=_words("done complete completed closed resolved"),
     dropped=_words(
         "canceled cancelled duplicate rejected declined obsolete superseded won't-do wont-do won't-fix wont-fix wontfix"
@@ -33,12 +35,16 @@ PRIORITIES = {
 _ID_LENGTH_MAX = 100
 
 
+def check_length(text: str, where: str) -> None:
+    if len(text.encode()) > limits.BODY_BYTES_MAX:
+        message = f"{where}: this task's text is over {limits.BODY_BYTES_MAX // limits.KB} KB."
+        raise Refused("too_large", message, "Move some of it into a file that the task names.")
+
+
 def new_item(id: str, title: str, text: str, where: str, file_name: str, *context: str) -> Item:
     if len(id) > _ID_LENGTH_MAX:
         raise bad_plan(where, f"the id {quote_input(id)} is over {_ID_LENGTH_MAX} characters long.")
-    if len(title.encode()) + len(text.encode()) > limits.BODY_BYTES_MAX:
-        message = f"{where}: this task's text is over {limits.BODY_BYTES_MAX // limits.KB} KB."
-        raise Refused("too_large", message, "Move some of it into a file that the task names.")
+    check_length(title + text, where)
     title, body = title_and_body(title, text, file_name, *context)
     return Item(id, title, where, body)
 
@@ -61,4 +67,4 @@ def tell_of_parents(items: list[Item], texts: dict[str, str]) -> None:
 
 def in_number_order(path: Path) -> list[str]:
     """A sort key under which `task-9` comes before `task-10`, and `task-9` before `task-9.1`."""
-    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", path.name.lower())]
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", path.stem.lower())]

@@ -121,6 +121,7 @@ class _Export:
         self.issues: list[tuple[Item, Row]] = []
         self.by_id: dict[str, Item] = {}  # by key, and by Jira's own number
         self.texts: dict[str, str] = {}
+        self.unknown_priorities: set[str] = set()  # Each gets one warning.
 
     def add(self, row: Row) -> None:
         key, title = row.first(*self.tracker.key), _FORMULA_GUARD.sub("", row.first(self.tracker.title))
@@ -139,7 +140,11 @@ class _Export:
         if item.state == "open" and not row.first("status", "status-category"):
             item.hold = "the export gives it no status"
             self.listing.warnings.append(f"{row.where}: it has no Status, and may be finished, so it is held.")
-        common.set_priority(item, row.first("priority"), self.listing)
+        priority = row.first("priority")
+        if item.state == "open" and priority not in self.unknown_priorities:
+            common.set_priority(item, priority, self.listing)
+            if "priority" not in item.other_fields:
+                self.unknown_priorities.add(priority)
         self.listing.items.append(item)
         self.issues.append((item, row))
         self.by_id |= dict.fromkeys([key, *row.all("issue-id", "work-item-id")], item)

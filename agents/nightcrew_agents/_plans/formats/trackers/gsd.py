@@ -41,7 +41,7 @@ def _is_plan(file: Input) -> bool:
         return False
     front = file.front_matter
     has_keys = "phase" in front and any(key in front for key in ("plan", "wave", "depends_on", "files_modified"))
-    if has_keys and _FILE_NAME.fullmatch(file.path.name):
+    if (has_keys or ".planning" in file.path.parts) and _FILE_NAME.fullmatch(file.path.name):
         return True
     if "<task" not in front.body and "<feature>" not in front.body:
         return False
@@ -116,9 +116,9 @@ def _plan(file: Input, listing: Listing) -> _Plan:
         if status in _STOPPED:
             notes.warnings.append(f"{items[0].where}: {summary.name} says {status}, so the plan's tasks are held.")
     else:
+        status = front.text("status")
         for item in items:
-            warnings = notes.warnings if item is items[0] else []
-            common.STATUSES.apply(front.text("status").replace("planned", "pending"), item, warnings)
+            common.STATUSES.apply(status, item, notes.warnings if item is items[0] else [])
     if not any(item.state == "open" for item in items):
         return _Plan(id, file, items, wave=None)
     front.texts("depends_on")  # A fault here is this plan's alone, so it is raised before the plans are ordered.

@@ -1,6 +1,7 @@
 """The tasks of one GSD plan. They go in order, and the rest of the file is their context."""
 
 import re
+from bisect import bisect_left
 from collections.abc import Iterator
 
 from nightcrew._protocol.names import quote_input
@@ -34,6 +35,7 @@ class PlanTasks:
         self.plan_id = plan_id
         self.notes = notes
         self.markup = Markup(file.front_matter.body)
+        self.line_ends = [found.start() for found in re.finditer("\n", self.markup.text)]
         self.elements = self.markup.named("task") or self.markup.named("feature")  # A TDD plan has a feature.
         check_size(len(self.elements))
 
@@ -54,7 +56,7 @@ class PlanTasks:
         return items
 
     def _where(self, offset: int) -> str:
-        line = self.file.front_matter.body_line + self.markup.text.count("\n", 0, offset)
+        line = self.file.front_matter.body_line + bisect_left(self.line_ends, offset)
         return f"{self.file.name}:{line}"
 
     def _whole_plan(self, files: list[str]) -> Item:
@@ -67,6 +69,8 @@ class PlanTasks:
         return item
 
     def _item(self, element: Element, number: int, context: str) -> Item:
+        where = self._where(element.start)
+        common.check_length(self.markup.text[element.start : element.end], where)
         children = self.markup.children(element.inner_start, element.inner_end)
         fields = {child.name: self.markup.content(child) for child in reversed(children)}
         fields = {name: element.attributes[name] for name in ("name", "title") if name in element.attributes} | fields
@@ -79,9 +83,7 @@ class PlanTasks:
         if is_checkpoint:
             title = title if fields.get("name") else f"Checkpoint: {title}"
             text = paragraphs(_CHECKPOINT, text)
-        item = common.new_item(
-            f"{self.plan_id}.{number}", title, text, self._where(element.start), self.file.name, context
-        )
+        item = common.new_item(f"{self.plan_id}.{number}", title, text, where, self.file.name, context)
         common.STATUSES.apply(element.attributes.get("status"), item, self.notes.warnings)
         if is_checkpoint:
             item.hold = f"a person is to see to this {clipped(element.attributes['type'], 40)}"

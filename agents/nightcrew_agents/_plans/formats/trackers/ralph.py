@@ -27,8 +27,17 @@ def _lists(value: Any, key: str = "", depth: int = 0) -> Iterator[tuple[str, lis
         for inner_key, inner in value.items():
             yield from _lists(inner, inner_key, depth + 1)
     elif isinstance(value, list) and any(isinstance(row, dict) for row in value):
-        inside = [] if _are_stories(key, value) else [each for row in value for each in _lists(row, key, depth + 1)]
-        yield from inside if any(_are_stories(*each) for each in inside) else [(key, value)]
+        if _are_stories(key, value):
+            yield key, value
+            return
+        others = []
+        for row in value:
+            inside = list(_lists(row, key, depth + 1))
+            if any(_are_stories(*each) for each in inside):
+                yield from inside
+            else:
+                others.append(row)
+        yield key, others
 
 
 def _are_stories(key: str, rows: list[Any]) -> bool:
