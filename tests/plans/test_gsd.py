@@ -117,3 +117,8 @@ def test_a_checklist_that_only_shows_a_task_element_is_markdown(folder):
 def test_a_huge_task_is_refused(folder):
     with pytest.raises(Refused, match=r"p\.md:7: this task's text is over 384 KB"):
         folder.draft(folder.write("p.md", plan(body=task("Bake", "<a " * 200_000))))
+
+
+def test_a_huge_plan_is_refused(folder):
+    with pytest.raises(Refused, match="over 1,000,000 characters"):
+        folder.draft(folder.write("p.md", plan(body=task("Bake") + "<a></a>" * 700_000)))

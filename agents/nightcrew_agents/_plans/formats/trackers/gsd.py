@@ -20,6 +20,7 @@ from nightcrew_agents._plans.naming import as_origin
 _FILE_NAME = re.compile(r"(?:.+-)?PLAN\.md|(?:.+-)?PLAN-\d[^.]*\.md")
 _NUMBER = r"\d+[A-Za-z]?(?:\.\d+)*"
 _PLAN_ID = re.compile(rf"({_NUMBER})-(?:PLAN-)?({_NUMBER})(?![\w.])")
+_LENGTH_MAX = 1_000_000  # A plan has a few tasks, and a long file is slow to take apart.
 _STOPPED = ("halted", "partial", "blocked", "failed", "incomplete", "paused")
 
 
@@ -45,7 +46,7 @@ def _is_plan(file: Input) -> bool:
         return True
     if "<task" not in front.body and "<feature>" not in front.body:
         return False
-    markup = Markup(front.body)
+    markup = Markup(front.body[:_LENGTH_MAX])
     tasks = markup.named("task")
     if has_keys:
         return bool(tasks or markup.examples or markup.named("feature"))
@@ -103,6 +104,9 @@ def _plan_id(file: Input) -> str:
 
 
 def _plan(file: Input, listing: Listing) -> _Plan:
+    if len(file.text) > _LENGTH_MAX:
+        message = f"{file.name}:1: this plan is over {_LENGTH_MAX:,} characters long."
+        raise Refused("too_large", message, "Move some of it into a file that the plan names.")
     id, front = _plan_id(file), file.front_matter
     notes = Listing(listing.format, [])
     items = PlanTasks(file, id, notes).read()
