@@ -15,6 +15,7 @@ JIRA = [
     "BAK-4 Buy a bicycle | done",
     "BAK-5 Buy a van | dropped",
     "BAK-6 Order a café sign",
+    "! p.csv: these stand alone, since their parent is not in the export: BAK-6.",
 ]
 
 

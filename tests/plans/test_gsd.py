@@ -121,4 +121,4 @@ def test_a_huge_task_is_refused(folder):
 
 def test_a_huge_plan_is_refused(folder):
     with pytest.raises(Refused, match="over 1,000,000 characters"):
-        folder.draft(folder.write("p.md", plan(body=task("Bake") + "<a></a>" * 700_000)))
+        folder.draft(folder.write("p.md", plan(body="<a></a>" * 700_000 + task("Bake"))))

@@ -42,7 +42,7 @@ def excerpt(listing: Listing, names: Sequence[str]) -> Listing:
 
 def _ancestors(item: Item, left_out: Mapping[str, Item]) -> Iterator[Item]:
     seen = set()  # Parents may form a cycle.
-    while item.parent in left_out and item.parent not in seen:
+    while item.parent and item.parent in left_out and item.parent not in seen:
         seen.add(item.parent)
         item = left_out[item.parent]
         yield item

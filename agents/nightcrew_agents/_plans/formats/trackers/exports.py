@@ -12,6 +12,7 @@ from nightcrew_agents._plans.formats.trackers import common, sheet
 from nightcrew_agents._plans.formats.trackers.common import STATUSES
 from nightcrew_agents._plans.formats.trackers.sheet import Row
 from nightcrew_agents._plans.model import Item, Listing
+from nightcrew_agents._text.safe import several
 
 _KEY = re.compile(r"\b[A-Za-z]\w{0,30}-\d{1,12}\b")
 _SOUNDS_LIKE_ORDER = re.compile("depend|block|predecess|preced|prerequi|gantt|after")
@@ -159,6 +160,7 @@ class _Export:
                 if id in self.by_id:
                     self.by_id[id].after.append(item.id)
             self._doubt_other_links(item, row)
+        self._warn_of_lost_parents()
         parent_ids = {item.parent for item in self.listing.items if item.state != "dropped"}
         for item, row in self.issues:
             item.after = list(dict.fromkeys(item.after))
@@ -167,6 +169,12 @@ class _Export:
             if is_epic and not item.container:
                 item.hold = item.hold or "an epic with no issues under it"
         common.tell_of_parents(self.listing.items, self.texts)
+
+    def _warn_of_lost_parents(self) -> None:
+        with_parents = [item for item, row in self.issues if row.all(*self.tracker.parent)]
+        if ids := [item.id for item in with_parents if item.state == "open" and item.parent is None]:
+            warning = f"{self.file_name}: these stand alone, since their parent is not in the export: {several(ids)}."
+            self.listing.warnings.append(warning)
 
     def _references(self, row: Row, column: str) -> list[str]:
         ids = [id for cell in (row.all(column) if column else ()) for id in _KEY.findall(cell) or [cell]]

@@ -46,6 +46,8 @@ def _is_plan(file: Input) -> bool:
         return True
     if "<task" not in front.body and "<feature>" not in front.body:
         return False
+    if has_keys and len(front.body) > _LENGTH_MAX:
+        return True  # so that it is refused for its length, and not read as other Markdown
     markup = Markup(front.body[:_LENGTH_MAX])
     tasks = markup.named("task")
     if has_keys:
