@@ -34,8 +34,9 @@ def read(path: Path, name: str, tz: tzinfo | None = None) -> list[Listing]:
 def checked(listings: list[Listing], name: str) -> list[Listing]:
     """The listings that are not empty, of which there must be one."""
     if not any(listing.items or listing.fault for listing in listings):
-        notes = [note for listing in listings for note in (*listing.warnings, *listing.doubts)]
-        hint = "\n    ".join(["A plan is one of these:", *(format.description for format in FORMATS)])
+        notes = [note for listing in listings for note in (*listing.doubts, *listing.warnings)]
+        start = "A plan is one of these, or any document that a worker reads with `--by RUNTIME`:"
+        hint = "\n    ".join([start, *(format.description for format in FORMATS)])
         raise Refused("no_tasks", " ".join([f"{name} has no tasks.", *notes[:3]]), hint)
     for listing in listings:
         require_names(listing.items)

@@ -9,15 +9,19 @@ from markdown_it import MarkdownIt
 from markdown_it.rules_block import StateBlock, html_block, lheading, paragraph
 from markdown_it.token import Token
 
+from nightcrew._protocol import limits
+from nightcrew_agents._plans.formats.markdown.fences import Fence, find_code
+from nightcrew_agents._plans.formats.markdown.titles import PHASES
 from nightcrew_agents._plans.formats.text import bad_plan
 
 _DEPTH_MAX = 100  # The parser passes over what is nested more deeply.
+_HEAD_LENGTH_MAX = 4000  # Only this much of a line or a title is taken apart. The rest is kept as text.
 # Lines such as `**Phase 2**` and `Step 3:` serve as headings, below Markdown's six levels.
 PHASE_LINE_LEVEL = 7
 _STEP_LINE_LEVEL = 8
 ROOT_LEVEL = -1
 
-_CHECKBOX = re.compile(r"\\?\[(\s{0,3}|\s?[^\s\]\d\\]\s?)\\?\](?![(\[])(\\?\*(?=\s))?\s*")
+_CHECKBOX = re.compile(r"\\?\[(\s{0,3}|\s?[^\s\]\d\\]\ufe0f?\s?)\\?\](?![(\[])(\\?\*(?=\s))?\s*")
 _TYPED_BOXES = {"☐": "[ ]", "⬜": "[ ]", "☑": "[x]", "☒": "[x]", "🔲": "[ ]"}
 _TYPED_ENTRY = re.compile(
     r"(?P<indent>\s*)(?:(?P<bullet>[-*+•◦▪\u2013—]|\d{1,9}[.)])(?P<gap>\s*))?"
@@ -25,11 +29,13 @@ _TYPED_ENTRY = re.compile(
 )
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(?=[\w-]+:).*?\n(---|\.\.\.)[ \t]*$", re.DOTALL | re.MULTILINE)
 _LINE_AS_HEADING = re.compile(
-    r"[*_]{0,2}(?=[A-Z])(?i:(phase|stage|milestone)|step|task) \d+(\.\d+)*[*_]{0,2} ?([:\u2013—]|[.-] |$)"
+    rf"[*_]{{0,2}}(?=[A-Z])(?i:({'|'.join(PHASES)})|step|task) "
+    r"\d+(\.\d+)*[*_]{0,2} ?([:\u2013—]|[.-] |$)"
     r"|\*\*\d{1,3}[.)] [^*]+\*\*"
 )
 _STARTS_A_BLOCK = re.compile(r"[-*+] |#+ |```|~~~|<!--|\d{1,3}\. |1\) |\d{1,3}\) +[A-Z*\[`]")
 _LABEL_LINE = re.compile(r"[A-Z*_].{0,80}:[*_]{0,2}|\*\*[^*]+\*\*")
+_LONG_GAP = re.compile(r"(?<![ \t])[ \t]{1000,}")
 _COMMENT = re.compile(r"(`+[^`\n]*`+)|<!--(?:(?!<!--).)*?-->", re.DOTALL)
 
 
@@ -53,6 +59,24 @@ class Block:
         for child in self.children:
             yield child
             yield from child.walk()
+
+
+def runs_of(blocks: list[Block]) -> list[list[Block]]:
+    """Siblings in their lists. The headings, which come after any list, are one more run."""
+    runs: list[list[Block]] = []
+    for block in blocks:
+        if not runs or block.first_in_list or (block.level and not runs[-1][0].level):
+            runs.append([])
+        runs[-1].append(block)
+    return runs
+
+
+def _head(line: str) -> str:
+    """The line or, if it is very long, its first words."""
+    if len(line) <= _HEAD_LENGTH_MAX:
+        return line
+    space = line.rfind(" ", _HEAD_LENGTH_MAX // 2, _HEAD_LENGTH_MAX)
+    return line[: space if space > 0 else _HEAD_LENGTH_MAX]
 
 
 def _comment_or_pre(state: StateBlock, start: int, end: int, silent: bool) -> bool:
@@ -88,6 +112,11 @@ def _parser() -> MarkdownIt:
     return parser
 
 
+def _closing_tag(line: str) -> str:
+    """The end of a comment or a `<pre>`, if `_head` cuts that off."""
+    return next((tag for tag in ("-->", "</pre>") if tag in line[len(_head(line)) :]), "")
+
+
 def _as_strict_markdown(line: str) -> str:
     """A list entry as people type or paste it, such as `-[] a` or `• ☐ a`, in the form that Markdown wants."""
     found = _TYPED_ENTRY.match(line)
@@ -108,18 +137,23 @@ def _as_strict_markdown(line: str) -> str:
 class Document:
     def __init__(self, source: str, file_name: str, notes: dict[int, str] | None = None) -> None:
         """`notes` gives, by line, the details of entries that have no lines under them, as a table's rows have not."""
+        self.front_matter = ""
         if front := _FRONT_MATTER.match(source):
+            self.front_matter = "\n".join(map(_head, front[0].split("\n")))
             source = "\n" * front[0].count("\n") + source[front.end() :]
         self.file_name = file_name
         self._notes = notes or {}
-        self.lines = source.split("\n")
+        self.lines = _LONG_GAP.sub(" ", source).split("\n")
         self.root = Block("", 0, len(self.lines), 0, level=ROOT_LEVEL)
-        self.fences: list[tuple[int, str]] = []  # each code fence's first line of content, and its content
+        code = find_code(self.lines, file_name)
+        # each code fence's first line of content, and its content
+        self.fences = [(fence.start + 1, fence.content(self.lines)) for fence in code.fences]
+        self.doubts = code.doubts
         self.warnings: list[str] = []
         self.has_prose = False
-        self.literal_lines: set[int] = set()  # in code fences, comments and `<pre>`
+        self.literal_lines: set[int] = code.lines  # in code fences, comments and `<pre>`
         self._sections = [self.root]  # those that are open, outermost first
-        self._build(_parser().parse("\n".join(map(_as_strict_markdown, self.lines))))
+        self._build(_parser().parse(self._for_the_parser(code.fences)))
 
     def where(self, block: Block) -> str:
         return f"{self.file_name}:{block.start + 1}"
@@ -127,13 +161,49 @@ class Document:
     def warn(self, block: Block, text: str) -> None:
         self.warnings.append(f"{self.where(block)}: {text}")
 
+    def doubt(self, line: int, text: str) -> None:
+        self.doubts.append(f"{self.file_name}:{line + 1}: {text}")
+
+    def prose_lines(self, start: int = 0, end: int | None = None) -> Iterator[tuple[int, str]]:
+        """The lines that are neither code nor blank, with their numbers."""
+        for number in range(start, len(self.lines) if end is None else end):
+            if number not in self.literal_lines and (text := _head(self.lines[number]).strip()):
+                yield number, text
+
+    def opening_lines(self, block: Block) -> list[tuple[int, str]]:
+        """What is said of a block as a whole: its lines down to the first heading or checkbox inside it."""
+        inner = (child.start for child in block.children if child.level or child.checkbox is not None or child.number)
+        front = enumerate(self.front_matter.split("\n")) if block is self.root else ()
+        fields = [(number, text) for number, text in front if text.lower().startswith(("status:", "state:"))]
+        return [*fields, *self.prose_lines(block.text_start, next(inner, block.end))]
+
     def text(self, block: Block, without: list[Block], *, code: bool = True) -> str:
         """The lines under a block's title, less comments and the inner blocks in `without`, given in order."""
         edges = [block.text_start, *(edge for other in without for edge in (other.start, other.end)), block.end]
         numbers = (n for start, end in zip(edges[::2], edges[1::2], strict=True) for n in range(start, end))
-        text = "\n".join(self.lines[n].rstrip() for n in numbers if code or n not in self.literal_lines)
+        rest_of_title = [line[len(_head(line)) :].strip() for line in self.lines[block.start : block.text_start]]
+        lines = [*filter(None, rest_of_title), *(self.lines[n] for n in numbers if code or n not in self.literal_lines)]
+        # A task cannot hold a longer line than this, so no more of one is searched.
+        text = "\n".join(line.rstrip() if code else line[: limits.BODY_BYTES_MAX].rstrip() for line in lines)
         text = re.sub(r"\n{3,}", "\n\n", textwrap.dedent(text)).strip("\n")
         return re.sub(r"(^|\n+)-{3,}$", "", text) or self._notes.get(block.start, "")
+
+    def _for_the_parser(self, fences: list[Fence]) -> str:
+        """The text with each fence emptied, since the parser would end a nested one too soon."""
+        lines = [_head(line) + _closing_tag(line) for line in self.lines]
+        for fence in fences:
+            if not fence.is_closed:
+                self._refuse_if_it_hides_work("code fence", fence.start, fence.content(self.lines))
+            lead = lines[fence.start].expandtabs(4)[: fence.column]
+            lines[fence.start : fence.end] = [""] * (fence.end - fence.start)
+            lines[fence.end - 1] = " " * fence.column + "```"
+            lines[fence.start] = lead + "```"
+        return "\n".join(map(_as_strict_markdown, lines))
+
+    def _refuse_if_it_hides_work(self, what: str, start: int, content: str) -> None:
+        if re.search(r"^[ \t]*+([-*+] \[.\]|\d++[.)] |#++ )", content, re.MULTILINE):
+            problem = f"this {what} is never closed, and what follows it looks like more of the plan."
+            raise bad_plan(f"{self.file_name}:{start + 1}", problem, "Close it and import again.")
 
     def _build(self, tokens: list[Token]) -> None:
         entries: list[Block] = []  # those that are open, outermost first
@@ -143,8 +213,8 @@ class Document:
             start, end = token.map or (0, 0)
             if token.level >= _DEPTH_MAX - 2:
                 raise bad_plan(f"{self.file_name}:{start + 1}", "this is nested too deeply.")
-            if token.type in ("fence", "html_block"):
-                self._add_literal(token, start, end)
+            if token.type == "html_block":
+                self._add_html(token, start, end)
             elif token.tag == "blockquote":
                 quote_depth += token.nesting
             elif quote_depth:
@@ -182,16 +252,9 @@ class Document:
             return ""
         return last_line if self._read_paragraph(token.content, start) else ""
 
-    def _add_literal(self, token: Token, start: int, end: int) -> None:
-        if token.type == "fence":
-            self.fences.append((start + 1, "\n".join(self.lines[start + 1 : start + 1 + token.content.count("\n")])))
-            closed = end - start > len(token.content.removesuffix("\n").split("\n")) + 1 or not token.content
-        else:
-            closed = "-->" in token.content or "</pre>" in token.content
-        if not closed and re.search(r"^[ \t]*([-*+] \[.\]|\d+[.)] |#+ )", token.content, re.MULTILINE):
-            what = "code fence" if token.type == "fence" else "comment"
-            problem = f"this {what} is never closed, and what follows it looks like more of the plan."
-            raise bad_plan(f"{self.file_name}:{start + 1}", problem, "Close it and import again.")
+    def _add_html(self, token: Token, start: int, end: int) -> None:
+        if "-->" not in token.content and "</pre>" not in token.content:
+            self._refuse_if_it_hides_work("comment", start, token.content)
         self.literal_lines.update(range(start, end))
         if token.content.lstrip().startswith("<!--"):
             self.lines[start:end] = [""] * (end - start)
@@ -200,7 +263,7 @@ class Document:
         """The title is the first line, and any lines that a wrapped sentence runs on to."""
         lines = content.split("\n")
         count = 1
-        while count < len(lines) and _continues(lines[count - 1], lines[count].lstrip()):
+        while count < min(len(lines), 50) and _continues(lines[count - 1], lines[count].lstrip()):
             count += 1
         entry.title = " ".join(lines[:count])
         entry.text_start = start + count
@@ -209,7 +272,7 @@ class Document:
     def _take_checkbox(self, block: Block) -> None:
         title = " ".join(_COMMENT.sub(lambda found: found[1] or "", block.title).split())
         if (box := _CHECKBOX.match(title)) and box[1] != "P":  # `[P]` marks parallel work.
-            block.checkbox = box[1].strip()
+            block.checkbox = box[1].strip().removesuffix("\ufe0f")
             block.starred = bool(box[2])
             title = title[box.end() :]
         block.title = title
