@@ -48,7 +48,7 @@ def checked(listings: list[Listing], name: str) -> list[Listing]:
     """The listings that are not empty, of which there must be one."""
     if not any(listing.items or listing.fault for listing in listings):
         notes = [note for listing in listings for note in (*listing.doubts, *listing.warnings)]
-        start = "With `--by RUNTIME`, a worker reads any document. Otherwise a plan is one of these:"
+        start = "A plan is one of these, or any document that a worker reads with `--by RUNTIME`:"
         hint = "\n    ".join([start, *(format.description for format in FORMATS)])
         raise Refused("no_tasks", " ".join([f"{name} has no tasks.", *notes[:3]]), hint)
     for listing in listings:
