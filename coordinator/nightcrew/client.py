@@ -185,6 +185,7 @@ class Agent:
         role: str | None = None,
         model: str | None = None,
         skill: str | None = None,
+        tests_first: bool = False,
         repo: str | os.PathLike[str] | None = None,
         request_id: str | None = None,
     ) -> views.Task:
@@ -209,6 +210,7 @@ class Agent:
             role: The name of the role file that a worker's run is given. `needs` says which roles may claim it.
             model: The model for a worker's run.
             skill: The name of an installed skill that a worker's run is to follow.
+            tests_first: Its tests may fail until the tasks that wait for it are done, and then land with their work.
             repo: Its repository's id, or the path of a checkout. `files` are then relative to that repository's top.
         """
         if not_before and start_in is not None:
@@ -240,6 +242,7 @@ class Agent:
             role=role,
             model=model,
             skill=skill,
+            tests_first=tests_first,
         )
         if needs:  # Otherwise the field stays out of the request, whose digest is then what release 0.1 made.
             command.needs = parse_needs(needs)

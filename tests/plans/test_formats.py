@@ -187,6 +187,7 @@ def test_toml_can_say_all_that_task_add_can(folder):
         role = "reviewer"
         model = "small"
         skill = "pdf"
+        tests_first = true
         repo = "api-1c2d"
     """
     draft = folder.draft(folder.write("p.toml", plan))

@@ -53,6 +53,7 @@ FOLDED = [
     Control("gates", "Gates to pass", "words", "Of .nightcrew.toml"),
     Control("no_change", "It need not change a file", "flag"),
     Control("fixes_base", "It fixes a base that fails its gates", "flag"),
+    Control("tests_first", "Its tests may fail until later work", "flag"),
     Control("hold", "Put it on hold", "flag"),
 ]
 _LISTED = {control.name for control in COMMON + FOLDED}

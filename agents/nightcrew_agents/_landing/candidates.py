@@ -23,6 +23,7 @@ from nightcrew_agents._git.tasks.conflicts import NOTE, marked_files, noted_file
 from nightcrew_agents._git.tasks.covers import holds_ci
 from nightcrew_agents._git.tasks.flags import flags
 from nightcrew_agents._git.tasks.repairs import conflicted_merge_in, is_outdated
+from nightcrew_agents._git.tasks.waiting_tests import NO_TESTS, Carried
 from nightcrew_agents._git.tasks.work import Work, merged_onto
 from nightcrew_agents._landing import pushing
 from nightcrew_agents._landing.refusals import Conflict, NeedsApproval, NeedsPerson, Unresolved
@@ -77,10 +78,12 @@ async def refuse_unresolved(repository: Repository, finished: Work) -> None:
 class Builder:
     """Builds one task's commit, as often as its footing in the queue changes."""
 
-    def __init__(self, requester: Requester, repository: Repository, task: views.Task, base: Base) -> None:
+    def __init__(
+        self, requester: Requester, repository: Repository, task: views.Task, base: Base, carried: Carried = NO_TESTS
+    ) -> None:
         self._requester, self._repository, self._task, self._base_name = requester, repository, task, base.name
         self._policy = base.gates.review  # under which the work was submitted, if it was
-        self._change = new_change_id()
+        self._change, self._carried = new_change_id(), carried
         self.uploaded: list[str] = []  # the branches that hold its commits
 
     async def build(self, place: Place, finished: Work, summary: str) -> Candidate | None:
@@ -117,7 +120,9 @@ class Builder:
         if not place.is_head:
             raise NotYet
         candidate = await self._candidate(place, base, found.sha, since=found.parents[0])
-        candidate.landing = replace(candidate.landing, change=found.change)
+        candidate.landing = replace(
+            candidate.landing, change=found.change, tests=tuple(found.trailers.get("Tests", "").split())
+        )
         return candidate
 
     async def secure_files(self, paths: Sequence[str], place: Place) -> None:
@@ -184,7 +189,7 @@ class Builder:
         author = (requester.name, requester.runtime)
         if task.submitted and task.submitted.work == finished.head:  # Any worker may land it.
             author = (task.submitted.by, task.submitted.runtime)
-        message = pushing.commit_message(shown, summary, requester.team, *author, change)
+        message = pushing.commit_message(shown, summary, requester.team, *author, change, self._carried.authors)
         if base_merge:  # The commit lands as a merge of the base, whose changes are not this task's.
             commit = await repository.commit_to_land(tree, [base.start, base_merge.base_side], message)
             return commit, base_merge.commit
@@ -210,9 +215,10 @@ class Builder:
             commit,
             branch=base.landed_branch,
             source=base.landed_branch,
-            changes=with_flags(changes, await flags(repository, since, commit, base.gates)),
+            changes=with_flags(changes, [*await flags(repository, since, commit, base.gates), *self._carried.flags]),
             files=recorded_paths(paths),
             config=config,
+            tests=self._carried.authors,
         )
         return Candidate(base, landing, paths)
 

@@ -10,6 +10,7 @@ from nightcrew_agents._git.landed.bases import Base
 from nightcrew_agents._git.landed.review import advance_landed_branch
 from nightcrew_agents._git.landed.trailers import Commit
 from nightcrew_agents._git.running.errors import GitFailed, RemoteSilent
+from nightcrew_agents._git.tasks.waiting_tests import NO_TESTS, Carried
 from nightcrew_agents._git.tasks.work import Work
 from nightcrew_agents._landing import pushing
 from nightcrew_agents._landing.candidates import Builder, refuse_unresolved
@@ -34,7 +35,9 @@ class Lander:
         """For a landing by hand. A worker does this before it claims, as its base is old by the end of a run."""
         await declare_policy(self._requester.call, self._repository.id, task.base, base)
 
-    async def land(self, task: views.Task, base: Base, finished: Work, summary: str = "") -> views.Landing | None:
+    async def land(
+        self, task: views.Task, base: Base, finished: Work, summary: str = "", carried: Carried = NO_TESTS
+    ) -> views.Landing | None:
         """Land a task's work as one commit. None if the landed branch has all of that work already.
 
         Raises `LeftWaiting` if the base's [review] table has the work wait for a reviewer or a person.
@@ -43,9 +46,9 @@ class Lander:
         await refuse_unresolved(self._repository, finished)
         submitter = None
         if base.gates.review:
-            submitter = Submitter(requester, self.gatekeeper, base, base.gates.review)
+            submitter = Submitter(requester, self.gatekeeper, base, base.gates.review, carried.flags)
             task, finished = await submitter.submit(task, finished, requester.secrets.mask(summary))
-        builder = Builder(requester, self._repository, task, base)
+        builder = Builder(requester, self._repository, task, base, carried)
         try:
             return await self._pass_the_queue(task, base, builder, submitter, finished, summary)
         except GitFailed as failure:
@@ -87,7 +90,7 @@ class Lander:
             await self._requester.call(work.LogLanding(task.id, landing, task.epoch, summary))
         except Refused as refusal:
             builder.uploaded.append(landing.source)
-            if refusal.code != "busy":
+            if refusal.code != "busy" or "tests" in refusal.details:  # Another try would lack those tests too.
                 raise
             return False
         return True

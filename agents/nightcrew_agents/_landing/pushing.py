@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+from collections.abc import Sequence
 
 from nightcrew._protocol import names, views
 from nightcrew._protocol.refusals import Refused
@@ -27,7 +28,9 @@ class NotPushed(Exception):
         self.only_this_branch = False  # The remote took another push just before.
 
 
-def commit_message(task: views.Task, summary: str, team: str, agent: str, runtime: str, change: str) -> str:
+def commit_message(
+    task: views.Task, summary: str, team: str, agent: str, runtime: str, change: str, tests: Sequence[str] = ()
+) -> str:
     """Only what a person on the team wrote may close an issue. A task's own issue is closed by its pull request."""
     title, summary = one_line(task.title, 200), printable(summary).strip()
     if task.issue or not is_owner(task.title_author):
@@ -42,6 +45,7 @@ def commit_message(task: views.Task, summary: str, team: str, agent: str, runtim
         Agent=agent,
         Runtime=runtime,
         Change=change,
+        Tests=" ".join(tests),
         Reopened=str(task.reopened_epoch or ""),
         Reverts=" ".join(task.repair.commits) if task.repair and task.repair.task else "",
     )

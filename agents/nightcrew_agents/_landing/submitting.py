@@ -41,10 +41,18 @@ async def declare_policy(
 class Submitter:
     """Submits one task's finished work. Its methods raise `LeftWaiting` if the work may not land yet."""
 
-    def __init__(self, requester: Requester, gatekeeper: Gatekeeper, base: Base, policy: ReviewPolicy) -> None:
+    def __init__(
+        self,
+        requester: Requester,
+        gatekeeper: Gatekeeper,
+        base: Base,
+        policy: ReviewPolicy,
+        known_flags: Sequence[views.Flag] = (),
+    ) -> None:
         self._requester, self._gatekeeper, self._base = requester, gatekeeper, base
         self._repository = gatekeeper.checker.repository
         self._policy = ReviewPolicy() if requester.runtime == "person" else policy  # A person waits for nobody.
+        self._known_flags = known_flags  # which the work's diff does not show
         self._sent: SubmitWork | None = None
 
     async def submit(self, task: views.Task, finished: Work, summary: str) -> tuple[views.Task, Work]:
@@ -85,7 +93,7 @@ class Submitter:
 
     async def _examine(self, task: views.Task, own: Work) -> tuple[views.Evidence, tuple[views.Flag, ...]]:
         """Neither a reviewer nor a person is asked about work that fails its gates."""
-        found = await flags(self._repository, *own, self._base.gates)
+        found = [*await flags(self._repository, *own, self._base.gates), *self._known_flags]
         passes_gates_first = self._may_wait(task, found)
         if passes_gates_first:
             await self._pass_gates(task, own)

@@ -42,7 +42,7 @@ FIELDS_HELP = f"""`not_runtime_of`: ids of tasks whose runtime may not do it. `n
     2030-01-31T02:00Z, in place of `start_in`. `gates`: checks named in .nightcrew.toml that it must pass.
     `plan_first`: no edits until a plan is approved. `no_change`: it need change no file. `fixes_base`: it mends failing
     gates. `role` (of {ROLES_FOLDER}), `model`, `skill`: what it is done with.
-    `repo`: another repository's id or path."""
+    `tests_first`: its tests may fail until later tasks. `repo`: another repository's id or path."""
 
 
 class _FieldsWithoutOptions(Tool, kw_only=True):

@@ -20,6 +20,7 @@ from nightcrew_agents._plans.dependencies import settle_dependencies
 from nightcrew_agents._plans.inference import TaskText, infer
 from nightcrew_agents._plans.keys import assign_keys, origin_of
 from nightcrew_agents._plans.links import Node, PlanFile, link
+from nightcrew_agents._plans.marks import marked
 from nightcrew_agents._plans.model import check_size
 from nightcrew_agents._plans.origins import follow_moves
 from nightcrew_agents._plans.report import Report, sounds_read_only
@@ -159,7 +160,7 @@ class Draft:
         fields = dict(item.other_fields)
         if "needs" in fields:
             fields["needs"] = replace(fields["needs"], not_runtime_of=tuple(self._not_runtime_of(node)))
-        return Planned(
+        planned = Planned(
             node.key,
             item.title,
             item.body,
@@ -171,6 +172,7 @@ class Draft:
             repo=self._other_repo_of.get(node),
             **fields,
         )
+        return planned if node.plan_file.is_own_format else marked(planned)
 
     def _not_runtime_of(self, node: Node) -> Iterator[str]:
         for other in node.not_runtime_of:

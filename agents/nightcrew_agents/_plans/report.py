@@ -92,6 +92,10 @@ class Report:
             f"  {one_line(path, 120)}: {self._name_list(keys)} take turns"
             for keys, path in self.analysis.collisions[:5]
         ]
+        if first := [task.key for task in self._work if task.tests_first]:
+            lines.append(f"Tests first: {self._name_list(first)}. They land with the work that makes them pass.")
+        if checks := [task.key for task in self._work if task.no_change]:
+            lines.append(f"May change nothing: {self._name_list(checks)}.")
         if idle := [task.key for task in self._work if seems_to_change_nothing(task)]:
             lines.append(f"Seeming to change no file: {self._name_list(idle)}. `task edit ID --no-change` allows that.")
         return [self.summary(), *lines, "`nightcrew plan check` has the whole report."]
@@ -135,6 +139,7 @@ class Report:
             "part of": task.parent and one_line(self.name(task.parent), 120),
             "files": several([pattern for pattern in task.files if pattern not in inferred], _NAMES_MAX),
             "inferred": several(inferred, _NAMES_MAX),
+            "may": _allowed(task),
             "on hold": task.hold and one_line(task.hold, 100),
         }
         head = f"{one_line(self.name(task.key), 120)}  {one_line(task.title, 100)}"
@@ -146,6 +151,11 @@ class Report:
         for task in self._without_files:
             remark = " (seems to change no file)" if seems_to_change_nothing(task) else ""
             yield f"{one_line(self.name(task.key), 120)}  {one_line(task.title, 80)}{remark}"
+
+
+def _allowed(task: Planned) -> str:
+    marks = {"leave its tests failing, for later tasks to land": task.tests_first, "change nothing": task.no_change}
+    return "; ".join(words for words, is_set in marks.items() if is_set)
 
 
 def _section(title: str, meaning: str, rows: Sequence[str], count: int | None = None) -> str:

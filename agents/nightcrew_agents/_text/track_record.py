@@ -89,14 +89,26 @@ def cause_words(revision: views.Revision) -> str:
     return _CAUSES.get(revision.cause, "for")
 
 
+def _where(tests: views.LeftTests, quoting: Quoting) -> str:
+    if tests.landed_with:
+        return f"landed with {tests.landed_with}"
+    state = "given up, and kept" if tests.given_up else "not landed, and waiting for later work"
+    return f"{state} on {quoting.text(tests.branch, _URL_CHARS)}"
+
+
 def link_facts(task: views.Task, quoting: Quoting = PLAIN) -> list[Fact]:
-    """What the task revises and is revised by, its issue, and its pull request."""
+    """What the task revises and is revised by, where tests went, its issue, and its pull request."""
     facts = []
     if revision := task.revision:
         cause = f", {cause_words(revision)} {quoting.text(revision.pull_request, _URL_CHARS)}"
         facts.append(Fact("revises", revision.task + (cause if revision.pull_request else "")))
     if task.revised_by:
         facts.append(Fact("revised by", several(task.revised_by, 10)))
+    if tests := task.left_tests:
+        facts.append(Fact("its tests" if task.tests_first else "its edits to tests", _where(tests, quoting)))
+    if authors := [tests.task for tests in task.waiting_tests if tests.task != task.id]:
+        due = ", which it must make pass" if task.tests_due else ""
+        facts.append(Fact("starts with", f"the tests of {several(authors, 10)}{due}"))
     if task.issue:
         facts.append(Fact("issue", quoting.text(task.issue.url, _URL_CHARS)))
     if task.pull_request:
@@ -122,6 +134,8 @@ def gates_passed(task: views.Task, quoting: Quoting = PLAIN) -> str:
     if not passed:
         return "no gate ran"
     rest = f" and {len(passed) - _GATES_SHOWN} more" if len(passed) > _GATES_SHOWN else ""
+    if task.landed and (authors := [id for id in task.landed.tests if id != task.id]):
+        rest += f", with the tests that {several(authors, 10)} left"
     return f"passed {', '.join(map(quoting.name, passed[:_GATES_SHOWN]))}{rest}"
 
 

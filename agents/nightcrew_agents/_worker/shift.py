@@ -30,6 +30,7 @@ from nightcrew_agents._worker.options import Options
 from nightcrew_agents._worker.runs.other_code import remove_abandoned_copies
 from nightcrew_agents._worker.runs.refused_commands import clear_what_is_allowed, report_refusals
 from nightcrew_agents._worker.setbacks import Setbacks
+from nightcrew_agents._worker.spent_tests import SpentTests
 from nightcrew_agents._worker.suspect_tasks import SuspectTasks
 from nightcrew_agents._worker.workspace import Workspace
 from nightcrew_agents._worktrees.tidying import keep_tidy
@@ -68,6 +69,7 @@ class Shift:
         self._offers = Offers(client)
         self._setbacks = Setbacks(client, options)
         self._suspects = SuspectTasks()
+        self._spent_tests = SpentTests(client)
         self._summary = Summary()
         self._claim: Claim | None = None
         self._waiting_for_signature: list[str] = []  # finished tasks, which must not keep the worker from the others
@@ -168,6 +170,7 @@ class Shift:
         for repository_id, workspace in self._workspaces.items():
             await workspace.checkpoints.salvage()
             await run_unless_set(self._client.quitting, self._offers.health[repository_id].report_merges())
+        await run_unless_set(self._client.quitting, self._spent_tests.remove_when_due(self._repositories))
         await asyncio.to_thread(remove_abandoned_copies, self._client.home)
 
     async def _look_and_work(self) -> float:

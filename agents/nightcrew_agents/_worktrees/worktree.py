@@ -23,7 +23,7 @@ from nightcrew_agents._git.running.filters import filter_settings
 from nightcrew_agents._git.running.runner import git
 from nightcrew_agents._git.tasks.branches import stop_withholding, withhold
 from nightcrew_agents._git.tasks.covers import push_work
-from nightcrew_agents._git.tasks.work import moved_onto
+from nightcrew_agents._git.tasks.work import Work, moved_onto
 from nightcrew_agents._secrets.findings import SecretsFound
 from nightcrew_agents._secrets.known import KnownSecrets
 from nightcrew_agents._secrets.search import SecretSearch
@@ -172,9 +172,12 @@ class Worktree:
 
     async def rebuild_on(self, start: str) -> None:
         """Move the work onto a newer start, in the folder too."""
+        await self.change_to(await moved_onto(self.repository, self.journal.work, start, f"Update {self.journal.task}"))
+
+    async def change_to(self, moved: Work) -> None:
+        """Make this the work, in the folder too. Its head must descend from the present one."""
         journal = self.journal
         assert not journal.recording
-        moved = await moved_onto(self.repository, journal.work, start, f"Update {journal.task}")
         await asyncio.to_thread(clear_hindrances, self.path, await self.places_beyond(journal.head))
         await self._move_kept_files_out_of_the_way(moved.head)
         # A fresh index, since the agent's own may mark files as not to be touched.
@@ -182,7 +185,7 @@ class Worktree:
         await self.git("read-tree", "--reset", journal.head)
         journal.start, journal.head = moved
         await self.git("read-tree", "--reset", "-u", journal.head)
-        await self._point_head_at(start)
+        await self._point_head_at(moved.start)
         self.save()
         await fill_submodules(self.repository, self.path, Path(journal.git_dir))
 

@@ -24,6 +24,7 @@ from nightcrew._protocol.workers import (
     run_output,
     secret_findings,
     submissions,
+    waiting_tests,
     work,
 )
 
@@ -46,6 +47,7 @@ _LANDING = (
     work.AskToChangeConfig, work.TakeLandingTurn, work.EndLandingTurn, work.LogLanding, work.RecordWork,
     landing_queue.JoinQueue, landing_queue.ReportStage, landing_queue.LeaveQueue, submissions.SubmitWork,
 )  # fmt: skip
+_ON_TESTS = (waiting_tests.LeaveTests, waiting_tests.ReportTestsLanded)
 # `review --pr` and `plan import` send these, as workers do.
 _FOR_A_FORGE = (
     forges.TakeIssue, forges.TakeInCommits, forges.TakeForgeTurn, forges.EndForgeTurn, forges.RecordPullRequest,
@@ -58,11 +60,12 @@ _NOT_FOR_A_RUN = (
     reviews.RecordReview, reviews.RecordMerged, reviews.AddRepair, reviews.ListBuiltOn, reviews.RestoreText,
     reviews.ReopenTask, work.AskToReachHosts, secret_findings.AskToPassSecrets, landing_queue.ShowPlace,
     landing_queue.ReportFlake, submissions.DeclarePolicy, submissions.EndReview, context.DropLesson, *_FOR_A_FORGE,
+    *_ON_TESTS,
 )  # fmt: skip
 # A reviewer holds the task, and may do nothing with it that its author would.
 _NOT_FOR_A_REVIEWER = (
     c.CompleteTask, c.FailTask, work.ProposePlan, work.AskQuestion, c.GuardEdit, work.WantFiles, work.SaveCheckpoint,
-    work.HandOffTask, *_LANDING,
+    work.HandOffTask, *_LANDING, *_ON_TESTS,
 )  # fmt: skip
 _FOR_A_RUN = "Work on the task that you were given, and end your turn when it is finished. The worker does the rest."
 _COMMANDS: dict[Audience, tuple[type[Command[Any]], ...]] = {
@@ -86,7 +89,7 @@ _COMMANDS: dict[Audience, tuple[type[Command[Any]], ...]] = {
     ),
     Audience.HOLDER: (
         c.CompleteTask, c.ReleaseTask, c.FailTask, work.ProposePlan, work.AskQuestion, work.AskToReachHosts,
-        secret_findings.AskToPassSecrets, work.HandOffTask, submissions.EndReview, *_LANDING,
+        secret_findings.AskToPassSecrets, work.HandOffTask, submissions.EndReview, *_LANDING, *_ON_TESTS,
     ),
     Audience.WORKER: (
         work.LookForWork, work.ClaimWork, work.SaveCheckpoint, work.RecordRun, work.SettleLanding, work.ReportTrouble,

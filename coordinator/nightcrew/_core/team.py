@@ -10,7 +10,7 @@ from nightcrew._core.approvals import deciding, submitting, verdicts
 from nightcrew._core.engine.decision import Answer
 from nightcrew._core.engine.ledger import Machine
 from nightcrew._core.forge import comments, feedback, issues, posts, pulls
-from nightcrew._core.landing import landings, queue, reopening, reviews, revising
+from nightcrew._core.landing import landings, leaving_tests, queue, reopening, reviews, revising
 from nightcrew._core.leases import ending, granting, listing
 from nightcrew._core.mail import messages, waking
 from nightcrew._core.members import restoring, roster, settings, turns

@@ -21,6 +21,7 @@ from nightcrew._protocol.views import (
     Hold,
     IssueLink,
     Landing,
+    LeftTests,
     Note,
     PullRequest,
     Repair,
@@ -516,6 +517,24 @@ class LandingSettled(Event, tag="landing_settled"):
     task: str
     commit: str
     landed: bool
+
+
+class TestsLeft(Event, tag="tests_left"):
+    task: str
+    name: str
+    tests: LeftTests
+
+
+class TestsLanded(Event, tag="tests_landed"):
+    """The tests that `task` left are on the landed branch."""
+
+    task: str
+    landed_with: str
+
+
+class TestsGivenUp(Event, tag="tests_given_up"):
+    task: str
+    by: str
 
 
 class TroubleReported(Event, tag="trouble_reported"):

@@ -47,6 +47,7 @@ class TaskOptions(Struct, kw_only=True):
     role: str | None = None  # whose role file the task's run is given
     model: str | None = None
     skill: str | None = None
+    tests_first: bool = False  # its tests may fail until later work, which lands them
 
 
 class TaskDefinition(TaskOptions):

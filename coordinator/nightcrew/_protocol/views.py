@@ -270,6 +270,23 @@ class Landing(Struct, frozen=True):
     change: str = ""  # its Nightcrew-Change trailer, which outlasts a squash or a rebase
     passed: tuple[str, ...] | None = None  # the gates that this very commit passed; release 0.1 did not say
     config: str = ""  # the git blob of .nightcrew.toml, if the commit changes that file
+    tests: tuple[str, ...] = ()  # the tasks whose waiting tests the commit holds too
+
+
+class LeftTests(Struct, frozen=True):
+    """Tests that could not land with the task that left them. They are the difference between `start` and `commit`."""
+
+    task: str
+    repo: str
+    base: str
+    start: str
+    commit: str
+    branch: str
+    files: tuple[str, ...] = ()  # the first few
+    edits: tuple[str, ...] = ()  # the tasks whose tests these are, if this task only changed them
+    flags: tuple[Flag, ...] = ()  # on what it did to the tests that it was given
+    landed_with: str | None = None  # a task
+    given_up: bool = False
 
 
 class Repair(Struct, frozen=True):
@@ -414,6 +431,9 @@ class Task(_TaskStartWithOptions, kw_only=True):
     pull_request: str | None = None  # the address of the latest that holds it
     key: str = ""  # like a hold's, for a decision on a task that has none: to retry it, or to vouch for it
     assumptions: tuple[Assumption, ...] = ()
+    left_tests: LeftTests | None = None
+    waiting_tests: tuple[LeftTests, ...] = ()  # that it starts with; not in a list of tasks
+    tests_due: bool = False  # it is the last task that could make those pass
     notes_omitted: int = 0
     clipped: bool = False  # long texts and lists were cut; `task show` has them whole
 

@@ -48,6 +48,7 @@ def _as_planned(task: views.Task) -> Planned:
         priority=task.priority,
         parent=task.parent,
         no_change=task.no_change,
+        tests_first=task.tests_first,
     )
 
 

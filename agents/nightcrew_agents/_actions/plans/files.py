@@ -12,6 +12,7 @@ from nightcrew._protocol.refusals import Refused, Unreachable
 from nightcrew_agents._actions.context import ActionContext
 from nightcrew_agents._actions.plans import gating
 from nightcrew_agents._actions.plans.basing import base_warnings, on_base
+from nightcrew_agents._actions.plans.old_hubs import drop_marks_unknown_to_hub
 from nightcrew_agents._actions.plans.other_repos import by_checkout, refuse_if_imported_elsewhere
 from nightcrew_agents._actions.plans.sending import stage
 from nightcrew_agents._actions.tasks.repositories import find_repo
@@ -132,6 +133,8 @@ def _draft(
     tree = read_tree(root) if infer_files else None
     draft = Draft(plan_files, project, tree, board or {}, has_task, partial(find_repo, context))
     draft.tasks = on_base(draft.tasks, base)
+    if board is not None:
+        drop_marks_unknown_to_hub(context, draft)
     if context.project:
         draft.warnings += base_warnings(draft.tasks, root, again="import the plan again")
     for there, tasks in by_checkout(context, draft, draft.tasks):

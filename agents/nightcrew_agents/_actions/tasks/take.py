@@ -16,6 +16,7 @@ from nightcrew_agents._git.tasks.branches import check_repository, latest_checkp
 from nightcrew_agents._git.tasks.checkout import set_task_ref
 from nightcrew_agents._git.tasks.conflicts import NOTE, marked_files, noted_files
 from nightcrew_agents._git.tasks.resuming import work_so_far
+from nightcrew_agents._git.tasks.waiting_tests import start_with_tests
 from nightcrew_agents._git.tasks.work import Work
 from nightcrew_agents._text.safe import several
 
@@ -70,6 +71,9 @@ async def _open_worktree(context: ActionContext, repository: Repository, task: v
     base = await read_base(repository, team, task.base or await repository.default_branch())
     saved = await latest_checkpoint(repository, team, task)
     so_far = await work_so_far(repository, task, base, saved) or Work(base.start, base.start)
+    if task.waiting_tests and not saved:
+        start = await start_with_tests(repository, base.start, task.waiting_tests)
+        so_far = Work(start, start)
     logged = task.checkpoint
     if logged and not await repository.has(logged.commit):
         report(f"Its latest work is only on {logged.host}, so this opens {'earlier work' if saved else base.name}.")

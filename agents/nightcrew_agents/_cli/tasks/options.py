@@ -61,6 +61,9 @@ class FieldOptions(TypedDict, total=False):
     fixes_base: Annotated[
         bool, _option("--fixes-base", panel=_CHECKS, help="Workers take it although its base fails its gates.")
     ]
+    tests_first: Annotated[
+        bool, _option("--tests-first", panel=_CHECKS, help="Its tests may fail, and land with the work that follows.")
+    ]
 
 
 class EditOptions(FieldOptions, total=False):

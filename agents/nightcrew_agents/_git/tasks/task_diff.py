@@ -11,6 +11,7 @@ from nightcrew_agents._git.tasks.branches import (
     latest_checkpoint,
 )
 from nightcrew_agents._git.tasks.changes import diff
+from nightcrew_agents._git.tasks.waiting_tests import fetch_tests
 from nightcrew_agents._git.tasks.work import work_in
 from nightcrew_agents._text.safe import printable
 
@@ -64,6 +65,9 @@ async def task_range(repository: Repository, team: str, task: views.Task) -> tup
     check_repository(repository, task)
     if task.landed:
         return await _landed_range(repository, task.landed)
+    if task.left_tests and task.status == "completed":
+        await fetch_tests(repository, task.left_tests)
+        return await repository.git("rev-parse", f"{task.left_tests.commit}^"), task.left_tests.commit
     return await _checkpoint_range(repository, team, task)
 
 

@@ -11,20 +11,28 @@ from typing import Literal, NamedTuple
 
 from nightcrew._protocol import commands as c, views
 from nightcrew._protocol.refusals import Refused
+from nightcrew._protocol.workers.waiting_tests import ReportTestsLanded
 from nightcrew._transport.cancellation import stop
 from nightcrew_agents._git.landed.bases import Base
 from nightcrew_agents._git.running.errors import GitFailed
 from nightcrew_agents._git.tasks.resuming import work_so_far
-from nightcrew_agents._git.tasks.work import Work, moved_onto
+from nightcrew_agents._git.tasks.waiting_tests import Carried
+from nightcrew_agents._git.tasks.work import Work
 from nightcrew_agents._landing.lander import Lander
 from nightcrew_agents._landing.pushing import landed_unknown_to_hub
 from nightcrew_agents._landing.refusals import Conflict, LeftWaiting
 from nightcrew_agents._runtimes.unattended.runner import Outcome, Runner
 from nightcrew_agents._worker.claim import Claim, Failed, Released
 from nightcrew_agents._worker.jobs import saving
+from nightcrew_agents._worker.jobs.carrying import Carrier, has_tests_that_may_fail
 from nightcrew_agents._worker.jobs.landing import ClaimRequester
 from nightcrew_agents._worker.jobs.obstacles import Obstacle, classify_obstacle, setup_fault
-from nightcrew_agents._worker.jobs.prerequisites import require_dependencies, require_peoples_commits, require_profile
+from nightcrew_agents._worker.jobs.prerequisites import (
+    require_dependencies,
+    require_peoples_commits,
+    require_profile,
+    require_tests,
+)
 from nightcrew_agents._worker.jobs.refused_hosts import ask_for_refused_hosts
 from nightcrew_agents._worker.jobs.secret_feedback import feedback_on_secrets, is_feedback_due
 from nightcrew_agents._worker.runs.judging import fail_if_a_change_was_due, judge_run
@@ -47,10 +55,6 @@ class JobResult(NamedTuple):
     fault: Refused | None = None  # of git or the machine, which the next task would meet too
 
 
-def _is_submitted(task: views.Task, work: Work) -> bool:
-    return bool(task.submitted and task.submitted.work == work.head and task.checkpoint and task.checkpoint.finished)
-
-
 class Job:
     """A step that cannot go on raises an `Obstacle` or an `OSError`, and `run` then gives the claim up."""
 
@@ -65,6 +69,7 @@ class Job:
         )
         self._lander = Lander(ClaimRequester(claim), self._checker)
         self._gatekeeper = self._lander.gatekeeper
+        self._carrier = Carrier(claim, self._gatekeeper)
 
     async def run(self) -> JobResult:
         claim = self._claim
@@ -97,6 +102,7 @@ class Job:
 
         await require_dependencies(claim)
         await require_peoples_commits(claim)
+        await require_tests(claim)
         worktree = await self._open_worktree(base)
         if worktree is None:
             await self._client.call(c.CompleteTask(claim.id, "Nothing was left to do.", claim.epoch, tuple(task.gates)))
@@ -114,8 +120,9 @@ class Job:
         so_far = await work_so_far(workspace.repository, task, base, earlier)
         if so_far is None:
             return None
-        if not _is_submitted(task, so_far):  # An approval is of that very commit, and the queue merges it as it is.
-            so_far = await moved_onto(workspace.repository, so_far, base.start, f"Resume {task.id}")
+        # An approval is of that very commit, and the queue merges it as it is.
+        if not await self._carrier.may_land_as_submitted(so_far):
+            so_far = await self._carrier.moved_onto(so_far, base.start, f"Resume {task.id}")
         claim.worktree = worktree = await workspace.create_worktree(task, so_far, base.gates)
         if earlier and task.checkpoint and task.checkpoint.finished and task.checkpoint.commit == earlier:
             has_finished_work = await workspace.repository.contains(so_far.head, earlier)
@@ -126,14 +133,14 @@ class Job:
         return worktree
 
     async def _set_up(self, worktree: WarmWorktree, base: Base) -> None:
-        """If set-up fails on earlier work, or on the base that this task is to fix, the run is told to mend it."""
+        """If set-up fails on earlier work, on waiting tests or on a base that this task fixes, the run is to mend it."""
         claim = self._claim
         self._is_set_up = True
         try:
             setting_up = self._checker.set_up(worktree, base.gates, claim.task)
             await claim.unless_interrupted(setting_up, finished=self._ready_to_land)
         except Refused as refusal:
-            if not (claim.task.fixes_base or await worktree.has_work()):
+            if not (claim.task.fixes_base or claim.task.waiting_tests or await worktree.has_work()):
                 raise setup_fault(refusal) from None
             self._setup_failure = refusal.message
             self._ready_to_land = False
@@ -150,14 +157,16 @@ class Job:
                 if is_feedback_due(claim, worktree):
                     self._ready_to_land = False
                     await self._accept_run(worktree, base, await self._run_agent(worktree, base, profile))
-            if not (claim.task.repair or await worktree.has_work()):
+            if not (claim.task.repair or claim.task.left_tests or await worktree.has_work()):
                 fail_if_a_change_was_due(claim.task, worktree, profile)
-                return await self._complete_without_landing(worktree, base, worktree.journal.start)
+            chosen = await self._carrier.choose_what_lands(worktree, base)
+            if chosen is None:  # The task has completed by leaving its tests.
+                return None
             try:
-                return await self._land(worktree, base)
+                return await self._land(worktree, base, *chosen)
             except Conflict as conflict:
                 self._ready_to_land = False
-                await worktree.rebuild_on(conflict.start)
+                await self._carrier.rebuild(worktree, conflict.start)
                 claim.log(await describe_conflicts(worktree) or conflict.message)
         raise Failed(await describe_conflicts(worktree) or "Other work kept landing that conflicts with this task's.")
 
@@ -167,7 +176,12 @@ class Job:
         await start_recording(worktree)
         await saving.publish(claim, worktree)
         secrets = feedback_on_secrets(claim, worktree)
-        findings = paragraphs(await describe_conflicts(worktree), self._setup_failure, secrets)
+        findings = paragraphs(
+            await describe_conflicts(worktree),
+            await self._carrier.describe_conflicts(worktree),
+            self._setup_failure,
+            secrets,
+        )
         await drop_hub_messages(self._client)
         async with saving.periodically(claim, worktree):
             make_spec = functools.partial(run_spec, claim, worktree, base, profile, findings)
@@ -186,25 +200,31 @@ class Job:
         """Mark the work as ready to land, if the run finished the task and the `teammate_idle` gates pass."""
         claim = self._claim
         await judge_run(claim, outcome)
-        gates = base.gates.when("teammate_idle")
+        gates = [] if has_tests_that_may_fail(claim.task) else base.gates.when("teammate_idle")  # `Carrier` runs them.
         await claim.unless_interrupted(self._gatekeeper.run_with_a_retry(worktree, base.gates, gates, claim.task))
         self._ready_to_land = True
         await saving.save(claim, finished=True)
 
-    async def _land(self, worktree: Worktree, base: Base) -> None:
-        landing = await self._lander.land(self._claim.task, base, worktree.journal.work)
+    async def _land(self, worktree: Worktree, base: Base, finished: Work, carried: Carried) -> None:
+        task, repository = self._claim.task, self._workspace.repository
+        if not task.repair and await repository.tree(finished.head) == await repository.tree(finished.start):
+            await self._complete_without_landing(worktree, base, finished.start, carried)
+            return
+        landing = await self._lander.land(task, base, finished, carried=carried)
         if landing is None:  # Other tasks have made the same changes.
             base = await self._workspace.read_base(base.name)
-            await self._complete_without_landing(worktree, base, base.start)
+            await self._complete_without_landing(worktree, base, base.start, carried)
         else:
             worktree.journal.pushed = worktree.journal.head  # All of the work has landed, so none needs a checkpoint.
             self._log_landing(landing)
 
-    async def _complete_without_landing(self, worktree: Worktree, base: Base, commit: str) -> None:
+    async def _complete_without_landing(self, worktree: Worktree, base: Base, commit: str, carried: Carried) -> None:
         claim, task = self._claim, self._claim.task
         gates = base.gates.when("task_completed", task.gates)
         if gates:
             await claim.unless_interrupted(self._gatekeeper.check_with_a_retry(commit, base.gates, gates, task))
+        if carried.authors:
+            await self._client.call(ReportTestsLanded(claim.id, carried.authors, claim.epoch))
         await self._client.call(c.CompleteTask(claim.id, task.summary, claim.epoch, tuple(task.gates)))
         claim.log("completed, with nothing to land")
         await self._workspace.checkpoints.remove_branches(task, worktree.journal.head)

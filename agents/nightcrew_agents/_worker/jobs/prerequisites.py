@@ -4,6 +4,7 @@ from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._git.clone.repository import LOCAL
 from nightcrew_agents._git.landed.bases import Base
 from nightcrew_agents._git.running.errors import GitFailed
+from nightcrew_agents._git.tasks.waiting_tests import fetch_tests
 from nightcrew_agents._text.safe import one_line
 from nightcrew_agents._worker.claim import Claim, Released
 from nightcrew_agents._worker.runs.dependency_reports import completed_dependencies
@@ -31,6 +32,18 @@ async def require_peoples_commits(claim: Claim) -> None:
         reason = f"the commits that it is to land were on the branch {source}, which is gone"
         await claim.hold(reason)
         raise Released(reason)
+
+
+async def require_tests(claim: Claim) -> None:
+    """The tests that the task is to start with must still be on their branch."""
+    try:
+        for tests in claim.task.waiting_tests:
+            await fetch_tests(claim.workspace.repository, tests)
+    except GitFailed:
+        raise
+    except Refused as refusal:
+        await claim.hold(one_line(f"{refusal.message} {refusal.hint}", 500))
+        raise Released(refusal.message) from None
 
 
 async def require_profile(claim: Claim, worktree: Worktree, base: Base) -> RunProfile:

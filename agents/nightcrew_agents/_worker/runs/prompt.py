@@ -16,6 +16,7 @@ from nightcrew_agents._text.safe import several
 from nightcrew_agents._worker.runs.background import NO_BACKGROUND, Background
 from nightcrew_agents._worker.runs.origins import instructions_in_order, rules_on_origin, what_was_asked
 from nightcrew_agents._worker.runs.other_code import rules_on_other_code
+from nightcrew_agents._worker.runs.tests_first import rules_on_tests
 from nightcrew_agents._worker.runs.voices import (
     NOTE_SIZE_MAX,
     VOICES,
@@ -163,6 +164,7 @@ def write_prompt(
         *rules_on_origin(task, background.revised),
         *rules_on_other_code(background.other_code),
         *_rules_for_this_task(task),
+        *rules_on_tests(task),
         *_rules_on_earlier_work(task, resumed=resumed, findings=findings),
         *what_was_asked(background.revised),
         *section(f"Task {task.id}", assignment(task), preamble=_ASSIGNMENT.format(verb=verb)),

@@ -11,6 +11,7 @@ from nightcrew_agents._worker.runs.background import NO_BACKGROUND, Background
 from nightcrew_agents._worker.runs.handouts import hand_out
 from nightcrew_agents._worker.runs.origins import instructions_in_order, rules_on_origin, what_was_asked
 from nightcrew_agents._worker.runs.other_code import rules_on_other_code
+from nightcrew_agents._worker.runs.tests_first import rule_for_a_reviewer
 from nightcrew_agents._worker.runs.voices import (
     NOTE_SIZE_MAX,
     VOICES_FOR_A_REVIEWER,
@@ -120,6 +121,7 @@ def write_review_prompt(
         *rules_on_origin(task, background.revised, for_a_reviewer=True),
         *rules_on_other_code(background.other_code),
         _evidence(submitted, gates),
+        rule_for_a_reviewer(task),
         _ON_ASSUMPTIONS if open_assumptions(task) else "",
         _SET_ASIDE if set_aside else "",
         *what_was_asked(background.revised),

@@ -68,7 +68,7 @@ async def _workers_role(workspace: Workspace, base: Base, task: views.Task) -> t
     remarks: list[str] = []
     for name in sorted(_role_names(workspace), key=lambda name: name not in asked):
         role = await _read_role(workspace, base, name)
-        if role and (role.edits or task.no_change or name in asked):
+        if role and (role.edits or (task.no_change and not task.tests_due) or name in asked):
             return role, remarks
         if role:
             remarks.append(f"The role {name} cannot edit, and this task needs a change, so that role is not used.")

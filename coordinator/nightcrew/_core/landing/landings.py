@@ -21,12 +21,13 @@ from nightcrew._core.approvals.declared_files import flags_on_declared_files
 from nightcrew._core.approvals.submitting import flags_on_its_way, refuse_uncleared
 from nightcrew._core.engine.bounds import first_few, first_that_fit, required, within
 from nightcrew._core.engine.decision import Answer
+from nightcrew._core.landing.leaving_tests import record_landed
 from nightcrew._core.landing.queue import has_passed_at_the_head, turn_has_lapsed
 from nightcrew._core.landing.reopening import CONFIG_FILE, finish_revert
 from nightcrew._core.state.lookup import calling_member, find_task
 from nightcrew._core.state.task import Task
 from nightcrew._core.state.team import Member, State, TeamDecision, rule
-from nightcrew._core.tasks.claims import complete, refuse_unfinished
+from nightcrew._core.tasks.claims import complete, refuse_to_strand_tests, refuse_unfinished
 from nightcrew._core.tasks.showing import answer_with_task
 from nightcrew._protocol import events as ev, limits, views
 from nightcrew._protocol.flags import with_flags
@@ -122,6 +123,8 @@ def log_landing(decision: TeamDecision, command: work.LogLanding) -> Answer[None
     _refuse_unpassed_gates(decision, task, command.landing)
     _refuse_unapproved_config(decision, task, command.landing)
     refuse_uncleared(decision, task, command.landing)
+    if landing.source != landing.branch:  # Otherwise the commit is on the branch already, as after a restore.
+        refuse_to_strand_tests(decision, task, landing.tests)
     if command.summary.strip():
         summary = within(command.summary, limits.NOTE_BYTES_MAX, "summary")
         decision.emit(ev.TaskSummarized(task.id, decision.caller.name, summary))
@@ -135,6 +138,8 @@ def settle_landing(decision: TeamDecision, command: work.SettleLanding) -> Answe
     task = find_task(decision.state, command.id)
     if task.landing and task.landing.commit == command.commit:
         decision.emit(ev.LandingSettled(task.id, command.commit, command.landed))
+        if command.landed:
+            record_landed(decision, task, task.landing.tests)
         if command.landed and task.status == "completed":
             if task.id in decision.state.landing_turns.values():
                 decision.emit(ev.LandingTurnEnded(task.id))

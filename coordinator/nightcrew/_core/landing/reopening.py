@@ -8,6 +8,7 @@ import msgspec
 
 from nightcrew._core.engine.bounds import at_most, clip, required, within
 from nightcrew._core.engine.decision import Answer
+from nightcrew._core.landing.leaving_tests import discard_tests
 from nightcrew._core.leases.ending import end_task_leases
 from nightcrew._core.mail.messages import notify
 from nightcrew._core.state.apply_queue import leave_queue
@@ -164,6 +165,7 @@ def _work_discarded(state: State, event: ev.WorkDiscarded | ev.TaskReopened, at:
     task.checkpoint = None
     task.summary = ""
     withdraw_submission(task)
+    discard_tests(state, task)
     task.approved_flags = task.verdicts = ()
     task.rejections, task.sent_back = 0, False
     task.reopened_epoch = task.epoch

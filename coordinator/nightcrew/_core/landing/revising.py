@@ -99,6 +99,8 @@ def _refuse_unless_landed(task: Task) -> None:
     message = f"{task.id} is {task.status.replace('_', ' ')}, and only work that has landed can be revised."
     if task.unlanded:
         message, hint = f"The work on {task.id} has not landed.", f"Land it first: `task done {task.id} --land`."
+    elif task.left_tests and (carrier := task.left_tests.landed_with):
+        message, hint = f"The tests of {task.id} landed with {carrier}.", f"Use `task revise {carrier} TEXT`."
     elif task.status == "completed":
         message, hint = f"{task.id} landed nothing.", f"Have it done again with `task reopen {task.id} REASON`."
     elif task.status in ("failed", "cancelled"):

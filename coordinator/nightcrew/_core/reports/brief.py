@@ -6,6 +6,7 @@ from nightcrew._core.engine.bounds import clip, clip_failure, first_few, first_t
 from nightcrew._core.engine.decision import Answer
 from nightcrew._core.engine.pages import first_page, page
 from nightcrew._core.forge.pulls import open_pull_requests, pull_concerns
+from nightcrew._core.landing.leaving_tests import stranded_tests
 from nightcrew._core.landing.reopening import unfinished_reverts
 from nightcrew._core.landing.reviews import flagged_tasks, waiting_for_review
 from nightcrew._core.leases.listing import lease_order, show_lease
@@ -243,6 +244,7 @@ def _find_concerns(state: State, reader: Member, now: int) -> Iterator[Concern]:
                 kind=kind, agent=trouble.name, text=trouble.text, hint=trouble.hint, key=key, dismissable=True
             )
     yield from unfinished_reverts(state)
+    yield from stranded_tests(state)
     yield from pull_concerns(state)
     for over in overspends(state, now):
         yield Concern(kind="budget", text=over.text, hint=f"nightcrew team set {over.key} MORE", key=over.key)

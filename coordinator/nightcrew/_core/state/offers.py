@@ -3,6 +3,7 @@
 from nightcrew._core.state.board import Subqueue
 from nightcrew._core.state.task import Task
 from nightcrew._core.state.team import Member, State
+from nightcrew._core.state.waiting_tests import given_to
 from nightcrew._protocol import views
 from nightcrew._protocol.workers import work
 
@@ -41,6 +42,13 @@ def is_too_old_for(state: State, task: Task | Subqueue, worker: Member) -> bool:
         return False
     offer = offer_for(task, worker)
     return offer is not None and would_ignore_review(state, offer)
+
+
+def might_lose_tests(state: State, task: Task, worker: Member) -> bool:
+    """Release 0.1 can neither leave tests that fail, nor start from those that were left."""
+    if task.landing or not (worker.duty and worker.duty.unconfined is None):
+        return False
+    return task.tests_first or bool(given_to(state, task).tests)
 
 
 def might_misread(task: Task, worker: Member) -> bool:

@@ -15,6 +15,7 @@ from nightcrew._protocol.views import (
     Hold,
     IssueLink,
     Landing,
+    LeftTests,
     Note,
     Repair,
     Revision,
@@ -128,6 +129,8 @@ class Task(TaskDefinition, kw_only=True, array_like=True, gc=False):
     reopened_epoch: int = 0  # the work of claims up to this one is not to be built on
     revision: Revision | None = None
     revised_by: tuple[str, ...] = ()
+    left_tests: LeftTests | None = None
+    landed_tests: tuple[str, ...] = ()  # the tasks whose tests landed with it
 
     # On its repository's forge; see `forge/`
     issue: IssueLink | None = None

@@ -183,6 +183,7 @@ class State:
     repairs: list[str] = field(default_factory=list)  # the tasks that have a `repair`
     assuming: dict[str, None] = field(default_factory=dict)  # the unmerged tasks that have an open assumption
     to_revise: dict[str, None] = field(default_factory=dict)  # the completed tasks that have a late answer
+    waiting_tests: dict[str, None] = field(default_factory=dict)  # the tasks whose `left_tests` have yet to land
     forges: dict[str, ForgeBook] = field(default_factory=dict)  # by repository
     runs: deque[Run] = field(default_factory=deque)
     deaths: deque[tuple[str, str, int]] = field(default_factory=lambda: deque(maxlen=_DEATHS_KEPT))  # who, why, when

@@ -1,5 +1,6 @@
 """Who holds a task: claiming it, and each way in which a claim ends."""
 
+from collections.abc import Container
 from itertools import islice
 
 from msgspec.structs import replace
@@ -16,6 +17,7 @@ from nightcrew._core.state.keys import refuse_if_changed
 from nightcrew._core.state.lookup import calling_member, find_task, is_a_run
 from nightcrew._core.state.task import Task
 from nightcrew._core.state.team import Member, TeamDecision, rule
+from nightcrew._core.state.waiting_tests import given_to
 from nightcrew._core.tasks.editing import check_move
 from nightcrew._core.tasks.giving_up import pass_on
 from nightcrew._core.tasks.readiness import Readiness, subqueues_for, why_unfit
@@ -139,6 +141,15 @@ def refuse_unsettled(task: Task) -> None:
         raise Refused("busy", f"{task.id} has a landing that is not settled.", hint)
 
 
+def refuse_to_strand_tests(decision: TeamDecision, task: Task, carried: Container[str] = ()) -> None:
+    """Only a worker carries tests. If somebody else leaves them behind, the brief says so."""
+    given = given_to(decision.state, task)
+    left = [tests.task for tests in given.tests if tests.task not in carried]
+    if left and given.are_due and calling_member(decision).worker:
+        message = f"{task.id} is now the last task that could make the tests of {first_few(left)} pass."
+        raise Refused("busy", message, "Land it together with them.", tests=left)
+
+
 @rule(c.CompleteTask)
 def complete_task(decision: TeamDecision, command: c.CompleteTask) -> Answer[views.Task]:
     """A worker's run cannot complete its task: the worker does, once the work has landed."""
@@ -149,6 +160,7 @@ def complete_task(decision: TeamDecision, command: c.CompleteTask) -> Answer[vie
         return answer_with_task(decision, task.id)
     refuse_unsettled(task)
     refuse_unfinished(decision, task)
+    refuse_to_strand_tests(decision, task)
     if unpassed := [gate for gate in task.gates if gate not in command.passed]:
         hint = f"Run `nightcrew task done {task.id}` in its repository, which runs them."
         raise Refused("gate_failed", f"{task.id} must first pass the gates {first_few(unpassed)}.", hint)

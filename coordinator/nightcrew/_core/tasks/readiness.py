@@ -10,7 +10,7 @@ from nightcrew._core.engine.bounds import clip, first_few
 from nightcrew._core.patterns.index import Budget, PatternIndex
 from nightcrew._core.state.board import TIMED, UNDER_WAY, WITH_FILES, Subqueue
 from nightcrew._core.state.lookup import in_group
-from nightcrew._core.state.offers import might_misread
+from nightcrew._core.state.offers import might_lose_tests, might_misread
 from nightcrew._core.state.task import Task
 from nightcrew._core.state.task_index import lazy_slice, number_of, rank_of, sort_key
 from nightcrew._core.state.team import Member, State
@@ -183,6 +183,8 @@ def why_unfit(state: State, task: Task, member: Member, will_run: Mapping[str, s
         return why
     if might_misread(task, member):
         return "comes from a forge, and needs a worker of a later release than 0.1"
+    if might_lose_tests(state, task, member):
+        return "has tests that are written first, and needs a worker of a later release than 0.1"
     if task.awaits_review:
         return None
     if member.worker and member.runtime in task.given_up_by:

@@ -8,6 +8,7 @@ from nightcrew._core.state.holds import QUESTION
 from nightcrew._core.state.keys import task_key
 from nightcrew._core.state.task import Task
 from nightcrew._core.state.team import TeamDecision
+from nightcrew._core.state.waiting_tests import NONE_GIVEN, Given, given_to
 from nightcrew._core.tasks.readiness import Readiness
 from nightcrew._protocol import limits, views
 from nightcrew._protocol.task_definition import ShownNeeds, options_of
@@ -24,7 +25,11 @@ def titled(task: Task) -> str:
 
 
 def answer_with_task(decision: TeamDecision, id: str) -> Answer[views.Task]:
-    return lambda: task_view(decision.state.board.tasks[id], Readiness(decision.state, decision.now))
+    def answer() -> views.Task:
+        task = decision.state.board.tasks[id]
+        return task_view(task, Readiness(decision.state, decision.now), given_to(decision.state, task))
+
+    return answer
 
 
 def shown_hold(task: Task, hold: views.Hold) -> views.ShownHold:
@@ -32,7 +37,7 @@ def shown_hold(task: Task, hold: views.Hold) -> views.ShownHold:
     return views.ShownHold(hold.kind, hold.detail, task.hold_keys[hold.kind], options)
 
 
-def task_view(task: Task, readiness: Readiness) -> views.Task:
+def task_view(task: Task, readiness: Readiness, given: Given = NONE_GIVEN) -> views.Task:
     waiting_for = list(readiness.obstacles(task)) if task.status == "pending" else []
     view = views.Task(
         id=task.id,
@@ -103,6 +108,9 @@ def task_view(task: Task, readiness: Readiness) -> views.Task:
         assumptions=tuple(each for each in task.assumptions if each.answer or each in task.open_assumptions),
         issue=task.issue,
         pull_request=task.pull_request,
+        left_tests=task.left_tests,
+        waiting_tests=given.tests,
+        tests_due=given.are_due,
     )
     return with_notes(view, task.notes)
 

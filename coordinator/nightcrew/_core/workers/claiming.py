@@ -9,11 +9,12 @@ import msgspec
 
 from nightcrew._core.engine.bounds import at_most, clip, clip_failure, first_that_fit, required, within
 from nightcrew._core.engine.decision import Answer
+from nightcrew._core.landing.leaving_tests import give_up_tests
 from nightcrew._core.patterns import algebra
 from nightcrew._core.state.board import QUEUE, Subqueue
 from nightcrew._core.state.holds import TAKEN
 from nightcrew._core.state.lookup import calling_member, find_task, in_charge
-from nightcrew._core.state.offers import is_too_old_for, might_misread, repo_for, suits
+from nightcrew._core.state.offers import is_too_old_for, might_lose_tests, might_misread, repo_for, suits
 from nightcrew._core.state.presence import on_duty
 from nightcrew._core.state.task import Task
 from nightcrew._core.state.team import Member, State, TeamDecision, rule
@@ -51,7 +52,8 @@ def _more_coming(state: State, worker: Member, now: int) -> bool:
             return False
         if task.holder or not why_unfit(state, task, worker):
             return True
-        if might_misread(task, worker) and worker.duty and worker.duty.checking:  # It has yet to say its release.
+        needs_later_release = might_misread(task, worker) or might_lose_tests(state, task, worker)
+        if needs_later_release and worker.duty and worker.duty.checking:  # It has yet to say its release.
             return True
         # Once another worker has taken it, this worker may review it, or take a task that its files had kept back.
         if not (task.is_under_way or state.policy_of(repo, task.base).by):
@@ -191,6 +193,8 @@ def report_gate_failure(decision: TeamDecision, command: work.ReportGateFailure)
 def clear_trouble(decision: TeamDecision, command: work.ClearTrouble) -> Answer[bool]:
     if not (calling_member(decision).worker or in_charge(decision.state, calling_member(decision))):
         raise Refused("forbidden", "Only a worker, the lead or a person may dismiss that.", "Leave it for a person.")
+    if give_up_tests(decision, command.key):
+        return lambda: True
     was_open = command.key in decision.state.troubles
     if was_open:
         decision.emit(ev.TroubleCleared(command.key))
