@@ -76,7 +76,7 @@ def test_a_plan_runs_to_its_end_with_two_workers_and_reviews(make_night):
     scripts = {
         "T1": writes_test("t_models", "src/hold.py", "src/shelf.py"),
         "T2": writes_test("t_service", "src/service.py"),
-        "T3": writes_test("t_api", "src/api.py"),
+        "T3": "mkdir -p tests; printf 'assert() { \"$@\"; }\\nassert ls src/api.py\\n' > tests/t_api.sh",
         "T8": "sh check.sh",
         "review": 'git status -suall > "$SCRATCH/seen-$NIGHTCREW_TASK"; nightcrew task approve $NIGHTCREW_TASK',
     }
@@ -202,7 +202,7 @@ def test_a_worker_that_is_killed_loses_neither_the_tests_nor_its_own_work(make_n
 @pytest.mark.slow
 def test_tests_with_a_secret_are_not_pushed(make_night):
     night = make_night(GATED, files=FILES)
-    night.add('mkdir tests; echo "ls sum # $SHOP_API_TOKEN" > tests/t_sum.sh', tests_first=True)
+    night.add('mkdir -p tests; echo "ls sum # $SHOP_API_TOKEN" > tests/t_sum.sh', tests_first=True)
     night.drain(env={"SHOP_API_TOKEN": "dummy-0f3c9a71b2d84e65"})
     assert (list(night.needs_you()), night.branches()) == (["hold_secret"], [])
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from nightcrew._protocol import commands as c, forges, reviews, views
-from nightcrew._protocol.workers import submissions, work
+from nightcrew._protocol.workers import submissions, waiting_tests, work
 from nightcrew._protocol.workers.context import ListLessons, ReadConversation
 from nightcrew_agents._actions.lessons import adoption_fields
 from nightcrew_agents._actions.tasks.account import Account
@@ -133,6 +133,22 @@ def test_work_and_its_review_under_assumptions(world, wes, snapshot, tmp_path):
     task = world.worker("rita")(ANYTHING)
     prompt = write_review_prompt("rita", "shop", task, GATES, PATCH, tmp_path, set_aside=False)
     snapshot("review-under-assumptions", prompt)
+
+
+def test_work_with_tests_that_come_first(world, wes, snapshot, tmp_path):
+    world.person(c.AddTask("Test the export", repo=REPO, tests_first=True))
+    world.person(c.AddTask("Add the rows", repo=REPO, after=("T1",)))
+    world.person(c.AddTask("Add the export", repo=REPO, after=("T2",)))
+    snapshot("work-on-tests-first", prompt_of(wes(ANYTHING)))
+    tests = views.LeftTests("T1", REPO, "main", "start", "commit", "branch", ("tests/test_export.py",))
+    wes(waiting_tests.LeaveTests("T1", tests, completes=True))
+    snapshot("work-with-waiting-tests", prompt_of(wes(ANYTHING)))
+    wes(c.CompleteTask("T2"))
+    snapshot("work-with-tests-due", prompt_of(wes(ANYTHING)))
+    task = wes(submissions.SubmitWork("T3", REPO, "start", "work"))
+    snapshot(
+        "review-with-waiting-tests", write_review_prompt("rita", "shop", task, GATES, PATCH, tmp_path, set_aside=False)
+    )
 
 
 def test_work_after_a_failed_gate(world, wes, snapshot):

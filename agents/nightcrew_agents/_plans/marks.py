@@ -26,10 +26,11 @@ _NAMES_TESTS = _words(r"\btests?\b|\bspecs?\b|tests?[/_.]|_tests?\b")
 _SAYS_THEY_FAIL = _words(
     r"\b(write|add|create|commit)\b.{0,30}\bfailing\b.{0,30}\b(tests?|specs?)\b|\bexploration (property )?tests?\b"
     r"|\b(must|should|expected to) fail\s*($|[.,;:()*]|first|initially|before|until|for now|on unfixed)"
-    r"|\b(verify|confirm|ensure|check|see|watch|make sure)\b.{0,30}\b(tests?|they|it|them) (all )?(fails?|(are|is) (red|failing))\b"
+    r"|\b(verify|confirm|ensure|check|see|watch|make sure)\b.{0,30}"
+    r"\b(tests?|they|it|them) (all )?(fails?|(are|is) (red|failing))\b"
     r"|\btests? first\b|\bred phase\b"
 )
-_MAKES_THEM_PASS = _words(r"^\W*(implement|fix|make(?! sure))\b|\b(now|still) pass")
+_MAKES_THEM_PASS = _words(r"^\W*(implement\w*|fix|make(?! sure))\b|\b(now|still) pass")
 
 _RUNS_A_CHECK = _words(
     r"^\W*((final|manually) )?(re-?run|run|execute)\b.{0,120}"
@@ -40,7 +41,8 @@ _CONFIRMS = _words(
     r"\b((tests?|suite|build|lint\w*|gates?|checks|they|it)\b.{0,20}\b(pass(es)?|fails?|succeeds?|green|red)|quickstart)\b"
 )
 _ALSO_BUILDS = _words(
-    r"(\band|\bthen|\bto|[,;:]) (add|build|create|document|generate|implement|record|remove|update|write)\b|\b(in|on) CI\b"
+    r"(\band|\bthen|\bto|[,;:]) (add|build|create|document|generate|implement|record|remove|update|write)\b"
+    r"|\b(in|on) CI\b"
 )
 _CODE_SPAN = re.compile(r"`[^`]*`")
 

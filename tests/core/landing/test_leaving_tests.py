@@ -50,7 +50,9 @@ def test_of_two_last_tasks_the_later_may_not_land_without_them(world, pat, wes, 
     assert cy(c.ClaimTask(add(pat, after=("T1",)))).tests_due is False
     land(wes, "T2")
     assert cy.refused("busy", at_the_head(cy, "T3", "w3")).details["tests"] == ["T1"]
-    land(cy, "T3", "w3", tests=("T1",))
+    cy(at_the_head(cy, "T3", "w3", tests=("T1",)))
+    assert stranded(world) == []
+    cy(work.SettleLanding("T3", "merged-w3", landed=True))
     assert (world.task("T1").left_tests.landed_with, stranded(world)) == ("T3", [])
 
 

@@ -133,7 +133,7 @@ class Job:
         return worktree
 
     async def _set_up(self, worktree: WarmWorktree, base: Base) -> None:
-        """If set-up fails on earlier work, on waiting tests or on a base that this task fixes, the run is to mend it."""
+        """If set-up fails on earlier work, waiting tests or a base that this task fixes, the run is to mend it."""
         claim = self._claim
         self._is_set_up = True
         try:

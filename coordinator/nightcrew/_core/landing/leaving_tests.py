@@ -97,9 +97,10 @@ def give_up_tests(decision: TeamDecision, key: str) -> bool:
 
 
 def stranded_tests(state: State) -> Iterator[views.Concern]:
+    being_pushed = {id for landing in state.landings.values() for id in landing.tests}
     for tests in waiting_tests(state):
         author = state.board.tasks[tests.task]
-        if author.status != "completed" or is_any_task_left_for(state, tests):
+        if author.status != "completed" or author.id in being_pushed or is_any_task_left_for(state, tests):
             continue
         text = (
             f"The tests that {titled(author)} left have not landed, and no task is left to make them pass: "

@@ -354,6 +354,8 @@ def _task_completed(state: State, event: ev.TaskCompleted, at: int) -> None:
     task.finished_at, task.finished_by = at, event.name
     task.summary, task.touched = event.summary, event.touched
     task.reason = task.conversation = ""
+    if task.left_tests and not task.recorded:  # What has not landed of its work is on the tests' branch.
+        task.checkpoint = None
     if finisher := state.members.get(event.name):
         finisher.rally = 0
 
