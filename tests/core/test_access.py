@@ -8,7 +8,7 @@ from nightcrew._core.hub.hosts import HubState
 from nightcrew._core.state import apply
 from nightcrew._core.team import TEAM
 from nightcrew._protocol import commands as c, events as ev, forges, native, plans, reviews as m
-from nightcrew._protocol.views import Checkpoint
+from nightcrew._protocol.views import Checkpoint, LeftTests
 from nightcrew._protocol.wire import Actor, Command
 from nightcrew._protocol.workers import (
     context,
@@ -18,6 +18,7 @@ from nightcrew._protocol.workers import (
     submissions,
     work as w,
 )
+from nightcrew._protocol.workers.waiting_tests import LeaveTests, ReportTestsLanded
 from tests.core.world import COORDINATOR, REPO, World, landing
 
 EVERYONE = {"pat", "lead", "creator", "holder", "other"}
@@ -50,6 +51,8 @@ GUARDED = {
         *(q.JoinQueue("T1", REPO, "main"), q.ReportStage("T1", q.Stage.FAILED), q.LeaveQueue("T1")),
         *(w.HandOffTask("T1", REPO), w.RecordWork("T1", Checkpoint("c1", "b", 1, False))),
         *(submissions.SubmitWork("T1", REPO, "c0", "c1"), submissions.EndReview("T1", True)),
+        LeaveTests("T1", LeftTests("T1", REPO, "main", "c0", "c1", "b")),
+        ReportTestsLanded("T1", ()),
     ],
     Audience.WORKER: [
         run_output.WriteOutput("T1", 1, 1, "text"),

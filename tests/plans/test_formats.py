@@ -207,7 +207,7 @@ def test_toml_can_say_all_that_task_add_can(folder):
         model="small",
         skill="pdf",
         repo="api-1c2d",
-        **dict.fromkeys(("plan_first", "no_change", "fixes_base"), True),
+        **dict.fromkeys(("plan_first", "no_change", "fixes_base", "tests_first"), True),
     )
     fields_set = {field for field, value in asdict(draft.tasks[2]).items() if value not in (None, False, (), "")}
     assert set(c.AddTask.__struct_fields__) - fields_set == {"typed_repos", "not_before", "priority"}

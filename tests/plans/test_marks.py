@@ -22,6 +22,8 @@ STORY_TESTS = ("Phase 3: User Story 1 - Borrow", "Tests for User Story 1 ⚠️"
         ("[US2] Run `make check` and confirm that it passes", (), False, True),
         ("Run the suite and fix what breaks", (), False, True),
         ("Validate quickstart.md", (), False, True),
+        ("Confirm the baseline is green", (), False, True),
+        ("Final validation: `make lint`, `make test`", (), False, True),
         ("Make the failing tests pass", (), False, False),
         ("Add a test that an expired login must fail with 401", (), False, False),
         ("Validate the ISBN in src/books.py", (), False, False),

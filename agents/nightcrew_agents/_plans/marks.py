@@ -39,6 +39,7 @@ _RUNS_A_CHECK = _words(
 _CONFIRMS = _words(
     r"^\W*((final|manually) )?(verify|confirm|validate|ensure|check|make sure)\b.{0,80}"
     r"\b((tests?|suite|build|lint\w*|gates?|checks|they|it)\b.{0,20}\b(pass(es)?|fails?|succeeds?|green|red)|quickstart)\b"
+    r"|^\W*((verify|confirm) (the )?(baseline|gates)|(full|final) (validation|verification))\b"
 )
 _ALSO_BUILDS = _words(
     r"(\band|\bthen|\bto|[,;:]) (add|build|create|document|generate|implement|record|remove|update|write)\b"

@@ -39,7 +39,6 @@ EVERY_FIELD = {
     "role": "reviewer",
     "model": "small",
     "skill": "pdf",
-    "tests_first": True,
 }
 OF_A_COMMAND = {"repo": REPO, "start_in_ms": 5, "hold": True}
 OF_AN_EVENT = {"repo": REPO, "container": True, "source_digest": "d"}
