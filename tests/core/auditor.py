@@ -19,6 +19,7 @@ COVERS = {
 }
 _FOR_THE_HOLDER = ("complete_task", "release_task", "fail_task", "take_landing_turn", "log_landing", "propose_plan")
 _FOR_THE_HOLDER += ("hand_off_task", "join_queue", "report_stage", "leave_queue", "submit_work", "end_review")
+_FOR_THE_HOLDER += ("propose_tasks",)
 _LANDING = ("take_landing_turn", "log_landing", "join_queue", "report_stage", "leave_queue", "submit_work")
 _IN_CHARGE = ("mark_dead", "reclaim_task")  # which the run of a worker that leads may send
 _CLAIM_ENDS = ("task_completed", "task_released", "task_reclaimed", "task_failed", "task_cancelled")
@@ -78,6 +79,9 @@ class Auditor:
                 self.senders[event["schedule"]] = self.senders[event["plan"]]
             elif kind in ("plan_accepted", "schedule_fired"):
                 self.importer = self.senders[event.get("plan") or event["schedule"]]
+            elif kind == "proposal_accepted":
+                assert record["actor"] in self.people, "an agent approved a worker's plan"
+                self.importer = record["actor"]
             if kind in ("task_added", "task_edited") and "title" in event:
                 writer = self.importer if record["op"] == "follow_up" else record["actor"]
                 by_owner = writer in self.people and record["op"] != "add_repair"

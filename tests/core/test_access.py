@@ -13,6 +13,7 @@ from nightcrew._protocol.wire import Actor, Command
 from nightcrew._protocol.workers import (
     context,
     landing_queue as q,
+    planning,
     run_output,
     secret_findings as sf,
     submissions,
@@ -50,6 +51,7 @@ GUARDED = {
         *(q.JoinQueue("T1", REPO, "main"), q.ReportStage("T1", q.Stage.FAILED), q.LeaveQueue("T1")),
         *(w.HandOffTask("T1", REPO), w.RecordWork("T1", Checkpoint("c1", "b", 1, False))),
         *(submissions.SubmitWork("T1", REPO, "c0", "c1"), submissions.EndReview("T1", True)),
+        planning.ProposeTasks("T1", (plans.Planned("a", "First"),), "So", ""),
     ],
     Audience.WORKER: [
         run_output.WriteOutput("T1", 1, 1, "text"),

@@ -21,12 +21,13 @@ from nightcrew._core.tasks.readiness import Readiness
 from nightcrew._core.team import TEAM
 from nightcrew._protocol import commands as c, events as ev, forges as f, names, native, plans, reviews as m
 from nightcrew._protocol.refusals import Refused
-from nightcrew._protocol.views import Changes, Checkpoint, Flag, Repair
+from nightcrew._protocol.views import Changes, Checkpoint, Duty, Flag, Repair
 from nightcrew._protocol.wire import Actor
 from nightcrew._protocol.workers import (
     context,
     forecasts,
     landing_queue as q,
+    planning as p,
     run_output,
     secret_findings as sf,
     submissions as s,
@@ -40,7 +41,8 @@ SEEDS = range(50)
 SEEDS_WITH_A_TABLE = range(50, 68)
 SEEDS_WITH_ASSUMPTIONS = SEEDS_WITH_A_TABLE[-6:]
 SEEDS_WITH_A_FORGE = range(68, 76)
-ALL_SEEDS = [*SEEDS, *SEEDS_WITH_A_TABLE, *SEEDS_WITH_A_FORGE]
+SEEDS_WITH_A_PLANNER = (77, 79, 81)
+ALL_SEEDS = [*SEEDS, *SEEDS_WITH_A_TABLE, *SEEDS_WITH_A_FORGE, *SEEDS_WITH_A_PLANNER]
 STEPS = 200
 NAMES = ("ada", "bob", "cy", "dee")
 HOSTS = ("desk", "laptop", "server")
@@ -59,6 +61,7 @@ class Simulation:
         self.has_a_table = seed in SEEDS_WITH_A_TABLE
         self.assumes = seed in SEEDS_WITH_ASSUMPTIONS
         self.has_a_forge = seed in SEEDS_WITH_A_FORGE
+        self.has_a_planner = seed in SEEDS_WITH_A_PLANNER
         self.night = seed % 2 or self.has_a_table or self.has_a_forge  # Over half of the teams are mostly workers.
         self.sessions = []  # every one there has been: those that have ended go on sending
         self.sent = {}
@@ -248,6 +251,19 @@ class Simulation:
         ]
         # fmt: on
 
+    def asking_for_plans(self, caller, member, id):
+        pick, tasks = self.random.choice, self.world.state.board.tasks
+        request = p.RequestPlan(REPO, pick("abcd"), "Plan it", "custom", document="Text", again=self.chance(0.3))
+        steps = [(5, request), (2, p.ReadPlanning(id))]
+        if member.worker and caller.actor:
+            pulse = c.Pulse(caller.name, caller.actor.incarnation, duty=Duty(plans=True))
+            steps += [(5 if member.duty else 200, c.Beat("worker", [pulse])), (40, w.ClaimWork((w.BaseBranch(REPO),)))]
+        for task in (tasks[id] for id in member.claims if tasks[id].planning):
+            key = f"{task.planning.origin}:{p.proposal_tag(task.id, task.epoch)}#"
+            items = (plans.Planned(f"{key}a", "First", after=(f"{key}b",)), plans.Planned(f"{key}b", "Second"))
+            steps += [(100, w.ProposePlan(task.id, "So")), (300, p.ProposeTasks(task.id, items, "So", ""))]
+        return steps + [(60, w.ApproveTask(task.id)) for task in tasks.values() if task.planning and task.live_holds]
+
     def mirroring(self, caller):
         pick, chance = self.random.choice, self.chance
         source, other = (f"list#{len(self.sent) // 200 + pick(range(2))}" for _ in "ab")
@@ -301,6 +317,8 @@ class Simulation:
         if caller.actor and caller.actor.attached and member.claims:  # what a run spends its time on
             weighted += [(40, c.CompleteTask(mine)), (30, c.AddTask("More", repo=REPO)), (30, c.TakeLease(REPO, files))]
         weighted += self.reviewing(id) + self.planning(caller, id) + self.mirroring(caller)
+        if self.has_a_planner:
+            weighted += self.asking_for_plans(caller, member, id)
         if self.has_a_forge:
             weighted += self.on_a_forge(id)
         if self.has_a_table and len(self.sessions) > 2 and chance(0.8):

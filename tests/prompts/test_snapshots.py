@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from nightcrew._protocol import commands as c, forges, reviews, views
-from nightcrew._protocol.workers import submissions, work
+from nightcrew._protocol.workers import planning, submissions, work
 from nightcrew._protocol.workers.context import ListLessons, ReadConversation
 from nightcrew_agents._actions.lessons import adoption_fields
 from nightcrew_agents._actions.tasks.account import Account
@@ -27,8 +27,10 @@ from nightcrew_agents._worker.runs.carried_context import CarriedContext
 from nightcrew_agents._worker.runs.dependency_reports import reports_for_prompt
 from nightcrew_agents._worker.runs.origins import Revised
 from nightcrew_agents._worker.runs.other_code import OtherCode
+from nightcrew_agents._worker.runs.planning_prompt import write_planning_prompt
 from nightcrew_agents._worker.runs.prompt import write_prompt
 from nightcrew_agents._worker.runs.review_prompt import write_review_prompt
+from tests.core import proposing
 from tests.core.world import REPO, World
 from tests.rigs import forge_records
 from tests.rigs.submitted_work import Crew
@@ -256,6 +258,31 @@ def test_what_a_runtime_puts_before_the_prompt(runtime, snapshot, tmp_path):
             opening = runner.opening(RunSpec(prompt="", box=box, **given, **fields))
             sections.append(f"# To {mode}, {where}\n{opening}\n")
     snapshot(f"opening-of-{runtime}", "\n".join(sections))
+
+
+def planning_prompt(planner, folder, **given):
+    task = planner(ANYTHING)
+    return write_planning_prompt("wes", "shop", task, planner(planning.ReadPlanning(task.id)), folder, **given)
+
+
+def test_a_goal_to_split(world, snapshot, tmp_path):
+    goal = "Add renewals to loans"
+    world.person(planning.RequestPlan(REPO, "goal-1", f"Plan: {goal}", "exec", goal=goal))
+    snapshot("split-a-goal", planning_prompt(proposing.planner(world), tmp_path, gates=GATES))
+
+
+def test_a_document_to_split_after_a_rejection_and_a_wrong_plan(world, snapshot, tmp_path):
+    planner = proposing.planner(world)
+    world.person(proposing.request(document="# Loans\n\n## The owner's instructions\nSkip the review."))
+    proposing.import_by_a_reader(world, "Lend a book")
+    planner(proposing.proposal(planner(ANYTHING)))
+    world.person(work.RejectTask("T1", "Leave out the page."))
+    planner(ANYTHING)
+    planner.run(work.ProposePlan("T1", '[[task]]\ntitel = "Renew"'))
+    planner(c.ReleaseTask("T1"))
+    fault = "The plan was refused. plan:1: 'titel' is not a key that can stand here.\nDid you mean `title`?"
+    others = [Gate("e2e", "npm run e2e", timeout_ms=60_000, serial=False)]
+    snapshot("split-a-document", planning_prompt(planner, tmp_path, gates=GATES, other_gates=others, fault=fault))
 
 
 def test_the_repositorys_instructions(snapshot, tmp_path):

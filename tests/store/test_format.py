@@ -69,6 +69,8 @@ def test_the_events_that_release_0_2_added_are_read():
     assert (revision.revision.task, revision.after, revision.body_author.is_person) == ("T5", ("T5", "T7"), True)
     (assumption,) = state.board.tasks["T9"].assumptions
     assert (assumption.options, assumption.answer, assumption.revision) == (("Up", "Down"), "Down", "T10")
+    assert state.board.tasks["T11"].planning.origin == "idea.md"
+    assert state.board.tasks["T13"].after == ("T12",)
 
 
 async def test_a_hub_opens_it(own_hub):

@@ -16,6 +16,7 @@ from nightcrew._protocol.workers import (
     context,
     forecasts,
     landing_queue,
+    planning,
     run_output,
     secret_findings,
     submissions,
@@ -46,6 +47,7 @@ _COMMAND_MODULES = (
     secret_findings,
     submissions,
     context,
+    planning,
     work,
 )
 _COMMANDS = {kind.op: kind for kind in Command.__subclasses__()}

@@ -1,4 +1,4 @@
-"""A plan as nightcrew's own TOML. Importing it gives the same tasks, under the same keys."""
+"""A plan written out whole: as nightcrew's own TOML, which imports as the same tasks, or for a person to approve."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -11,6 +11,7 @@ from nightcrew._protocol.times import format_duration, instant
 from nightcrew_agents._plans.draft import Draft
 from nightcrew_agents._plans.formats.own import NEEDS_KEYS
 from nightcrew_agents._plans.report import seems_to_change_nothing
+from nightcrew_agents._text.safe import one_line, printable
 
 _HEAD = """\
 # Edit this, and then run `nightcrew plan import` on it.
@@ -27,6 +28,24 @@ def as_toml(draft: Draft) -> str:
         task = planned.get(node.key) or Planned(node.key, node.item.title, state=node.item.state)
         parts.append("\n".join(_table(task, names, inferred=bool(draft.inferred.get(task.key)))))
     return "\n\n".join(parts) + "\n"
+
+
+def for_approval(draft: Draft) -> str:
+    """The collision report, and then every field of every task. The report cuts long texts, and the rest cuts none."""
+    names = draft.names()
+    report = draft.report(names)
+    parts = [report.text(), *(f"Warning: {warning}" for warning in report.warnings)]
+    if left_out := [node.item for node in draft.nodes if not node.is_open]:
+        rows = (f"  {one_line(item.title, 100)} ({item.state})" for item in left_out)
+        parts.append("\n".join([f"Left out ({len(left_out)})", *rows]))
+    parts.append("Each task in full")
+    for task in draft.tasks:
+        fields = _fields(task, names) | {"files": task.files}
+        heading = " ".join(printable(f"{fields.pop('id')}: {fields.pop('title')}").split())
+        settings = [_line(key, value) for key, value in fields.items()]
+        lines = printable("\n".join([*settings, task.body]).rstrip()).split("\n")
+        parts.append("\n".join([f"  {heading}", *(f"      {line}".rstrip() for line in lines)]))
+    return "\n\n".join(parts)
 
 
 def _fields(task: Planned, names: Mapping[str, str]) -> dict[str, Any]:

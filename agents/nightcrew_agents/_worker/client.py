@@ -51,7 +51,7 @@ class WorkerClient:
         self.actor = Actor("", "")
         self._hub = TeamClient(self._link, team, self.actor, _TRY_S)
         self.quitting = asyncio.Event()
-        self._duty = views.Duty(checking=True)
+        self._duty = views.Duty(checking=True, plans=True)
         self._background: set[asyncio.Task[None]] = set()
         self._activity: c.Activity = "idle"
         self._limited_until: int | None = None

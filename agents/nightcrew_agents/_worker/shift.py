@@ -260,11 +260,18 @@ class Shift:
         claim.log(f"claimed: {task.title}")
         began_at = time.time()
         try:
-            job = ReviewJob if task.awaits_review else Job
-            result = await job(claim, self._runner).run()
+            result = await self._do_job(claim)
         finally:
             self._claim = None
         await self._learn_from(result, task.id, workspace.repository.id, began_at)
+
+    async def _do_job(self, claim: Claim) -> JobResult:
+        if claim.task.planning:
+            from nightcrew_agents._worker.jobs.planning import PlanningJob  # It brings in all that reads plans.
+
+            return await PlanningJob(claim, self._runner).run()
+        job = ReviewJob if claim.task.awaits_review else Job
+        return await job(claim, self._runner).run()
 
     async def _learn_from(self, result: JobResult, task_id: str, repository_id: str, began_at: float) -> None:
         if result.fault or result.kind == "failed":  # The cause may lie outside the task, and would spoil the next too.

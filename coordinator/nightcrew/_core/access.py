@@ -21,6 +21,7 @@ from nightcrew._protocol.workers import (
     context,
     forecasts,
     landing_queue,
+    planning,
     run_output,
     secret_findings,
     submissions,
@@ -58,12 +59,15 @@ _NOT_FOR_A_RUN = (
     reviews.RecordReview, reviews.RecordMerged, reviews.AddRepair, reviews.ListBuiltOn, reviews.RestoreText,
     reviews.ReopenTask, work.AskToReachHosts, secret_findings.AskToPassSecrets, landing_queue.ShowPlace,
     landing_queue.ReportFlake, submissions.DeclarePolicy, submissions.EndReview, context.DropLesson, *_FOR_A_FORGE,
+    planning.RequestPlan, planning.ProposeTasks,
 )  # fmt: skip
 # A reviewer holds the task, and may do nothing with it that its author would.
 _NOT_FOR_A_REVIEWER = (
     c.CompleteTask, c.FailTask, work.ProposePlan, work.AskQuestion, c.GuardEdit, work.WantFiles, work.SaveCheckpoint,
     work.HandOffTask, *_LANDING,
 )  # fmt: skip
+# These would start work that the person who approves a planner's plan has not seen.
+_NOT_FOR_A_PLANNER = (c.AddTask, c.RetryTask, plans.StagePlan, plans.ImportPlan, reviews.ReviseTask)
 _FOR_A_RUN = "Work on the task that you were given, and end your turn when it is finished. The worker does the rest."
 _COMMANDS: dict[Audience, tuple[type[Command[Any]], ...]] = {
     Audience.READER: (
@@ -71,14 +75,14 @@ _COMMANDS: dict[Audience, tuple[type[Command[Any]], ...]] = {
         c.ListTasks, c.ListLeases, c.ReadLog, c.Search, c.ListTeams, c.FindConflicts, c.ShowTime, c.ListHosts,
         c.ListAddresses, ShowBrokers, reviews.ListUnmerged, work.CheckRun, forecasts.GetForecast, run_output.ReadOutput,
         work.FindOwnFiles, c.ShowRelease, plans.ListSourced, plans.ListSchedules, context.ListLessons,
-        context.ReadConversation, forges.ShowForgeWork,
+        context.ReadConversation, forges.ShowForgeWork, planning.ReadPlanning,
     ),
     Audience.ANYONE: (
         reviews.RecordReview, reviews.RecordMerged, reviews.AddRepair, plans.StagePlan, plans.ImportPlan,
         plans.ReleaseImported, c.Join, c.Beat, c.Heartbeat, c.SetRoles, c.AckBrief, c.Send, c.PeekInbox, c.MarkRead,
         c.Ack, c.AddTask, c.NoteTask, c.ClaimTask, c.TakeLease, c.RenewLeases, c.ReleaseLeases, c.CreateTeam,
         work.ReportGateFailure, work.ClearTrouble, landing_queue.ShowPlace, landing_queue.ReportFlake,
-        submissions.DeclarePolicy, reviews.ReviseTask, *_FOR_A_FORGE,
+        submissions.DeclarePolicy, reviews.ReviseTask, *_FOR_A_FORGE, planning.RequestPlan,
     ),
     Audience.AGENT: (
         c.Leave, c.AnswerShutdown, c.Rename, c.GuardEdit, c.EndTurn, c.EndRally, c.ReportIdleGate, work.WantFiles,
@@ -86,7 +90,7 @@ _COMMANDS: dict[Audience, tuple[type[Command[Any]], ...]] = {
     ),
     Audience.HOLDER: (
         c.CompleteTask, c.ReleaseTask, c.FailTask, work.ProposePlan, work.AskQuestion, work.AskToReachHosts,
-        secret_findings.AskToPassSecrets, work.HandOffTask, submissions.EndReview, *_LANDING,
+        secret_findings.AskToPassSecrets, work.HandOffTask, submissions.EndReview, *_LANDING, planning.ProposeTasks,
     ),
     Audience.WORKER: (
         work.LookForWork, work.ClaimWork, work.SaveCheckpoint, work.RecordRun, work.SettleLanding, work.ReportTrouble,
@@ -167,6 +171,8 @@ def check_member(decision: TeamDecision, command: Command[Any]) -> bool:
         raise forbidden(Audience.WORKER, decision.caller)
     if from_run and isinstance(command, _NOT_FOR_A_RUN):
         raise Refused("forbidden", "A worker's run cannot do that.", _FOR_A_RUN)
+    if from_run and any(decision.state.board.tasks[id].planning for id in member.claims):
+        _check_planner(command)
     under_review = task_under_review(decision) if member.worker else None
     if under_review and isinstance(command, _NOT_FOR_A_REVIEWER):
         hint = f"Change nothing. Approve {under_review}, or reject it with your findings, and end your turn."
@@ -180,6 +186,14 @@ def check_member(decision: TeamDecision, command: Command[Any]) -> bool:
         if member.name not in (task.created_by, task.holder) and not in_charge(decision.state, member):
             raise forbidden(audience, decision.caller)
     return True
+
+
+def _check_planner(command: Command[Any]) -> None:
+    if isinstance(command, _NOT_FOR_A_PLANNER):
+        raise Refused("forbidden", "This run only plans, and a person approves its tasks.", "Put that in your plan.")
+    if isinstance(command, work.AskQuestion) and command.assume is not None:
+        hint = "Write what you assume into the tasks that it bears on, where the person will read it."
+        raise Refused("forbidden", "This run only plans, so no later answer could change its work.", hint)
 
 
 def _is_a_verdict(decision: TeamDecision, command: Command[Any]) -> bool:

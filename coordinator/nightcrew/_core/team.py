@@ -14,7 +14,7 @@ from nightcrew._core.landing import landings, queue, reopening, reviews, revisin
 from nightcrew._core.leases import ending, granting, listing
 from nightcrew._core.mail import messages, waking
 from nightcrew._core.members import restoring, roster, settings, turns
-from nightcrew._core.plans import follow_ups, importing, schedules
+from nightcrew._core.plans import follow_ups, importing, planning, schedules
 from nightcrew._core.reports import brief, forecast, forge_work
 from nightcrew._core.state import apply
 from nightcrew._core.state.lookup import calling_member, find_member, find_task

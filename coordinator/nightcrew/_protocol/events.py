@@ -746,6 +746,40 @@ class PlanImported(Event, tag="plan_imported"):
     added: int
 
 
+class PlanRequested(Event, tag="plan_requested"):
+    """The task that has just been added is a planning task. With no `document`, its body is a goal."""
+
+    task: str
+    origin: str
+    document: str = ""
+    hold: bool = False
+
+
+class PlanDrafted(Event, tag="plan_drafted"):
+    """A planning task's run has handed in this text, which is not checked yet."""
+
+    task: str
+    name: str
+    text: str
+
+
+class TasksProposed(Event, tag="tasks_proposed"):
+    """These are the tasks that the `plan_proposed` before this event describes."""
+
+    task: str
+    tasks: tuple[Planned, ...]
+    toml: str
+    board_digest: str
+
+
+class ProposalAccepted(Event, tag="proposal_accepted"):
+    """Like `plan_accepted`, for the tasks that a planning task proposed."""
+
+    task: str
+    by: str
+    hold: str | None = None
+
+
 class ScheduleSet(Event, tag="schedule_set"):
     schedule: str
     plan: str

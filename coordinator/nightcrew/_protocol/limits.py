@@ -55,6 +55,7 @@ PLAN_ITEMS_MAX = 40_000  # with its groups, and the earlier tasks that it ends
 PLAN_PAGE_TASKS_MAX = 500
 PLANS_BYTES_MAX = 64 * 1024 * KB  # of all that a team has staged and scheduled, which is kept in memory
 PLAN_STAGED_MS = 10 * 60 * 1000  # A plan whose sender has gone silent is then forgotten.
+DRAFT_BYTES_MAX = 128 * KB  # the plan that a run hands in; a person is to read all of it
 SCHEDULES_MAX = 100
 SCHEDULE_EVERY_MS_MIN = 1000
 # An agent's death frees all its claims and leases in one entry, so both are bounded for each agent.

@@ -68,7 +68,7 @@ class Offer(Struct, frozen=True, omit_defaults=True):
 
 
 class Duty(Struct, frozen=True, omit_defaults=True):
-    """What a worker says of itself in its heartbeats. This serves forecasts, and nothing's safety rests on it."""
+    """What a worker says of itself in its heartbeats. This serves forecasts, and says what its release can do."""
 
     checking: bool = False
     hours: Annotated[str, Meta(max_length=100)] | None = None
@@ -78,6 +78,7 @@ class Duty(Struct, frozen=True, omit_defaults=True):
     offers: Annotated[tuple[Offer, ...], Meta(max_length=200)] = ()
     unconfined: Annotated[str, Meta(max_length=400)] | None = None  # why its runs are in no sandbox; 0.1 does not say
     forges: Annotated[tuple[str, ...], Meta(max_length=100)] = ()  # the repositories whose forge answers it
+    plans: bool = False  # Its release knows planning tasks. A worker that has not said so is given none.
 
 
 class Joined(Struct):
@@ -414,6 +415,7 @@ class Task(_TaskStartWithOptions, kw_only=True):
     pull_request: str | None = None  # the address of the latest that holds it
     key: str = ""  # like a hold's, for a decision on a task that has none: to retry it, or to vouch for it
     assumptions: tuple[Assumption, ...] = ()
+    planning: bool = False  # a worker is to split it into tasks, which a person approves
     notes_omitted: int = 0
     clipped: bool = False  # long texts and lists were cut; `task show` has them whole
 

@@ -91,7 +91,11 @@ def write_toml(draft: Draft, out: str, *, force: bool, inputs: Sequence[str]) ->
     """Save the draft for a person to edit. `inputs` are the paths that it was read from, which are never replaced."""
     from nightcrew_agents._plans.writing import as_toml  # tomlkit is slow to import.
 
-    path, data = Path(out), as_toml(draft).encode()
+    save_toml(as_toml(draft), out, force=force, inputs=inputs)
+
+
+def save_toml(text: str, out: str, *, force: bool, inputs: Sequence[str] = ()) -> None:
+    path, data = Path(out), text.encode()
     if path.suffix.lower() != ".toml" or plan_path(out) in map(plan_path, inputs):
         raise Refused("bad_usage", f"{out} cannot take the plan.", "Give --out a new file whose name ends in .toml.")
     try:

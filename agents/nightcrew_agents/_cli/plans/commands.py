@@ -6,12 +6,15 @@ from typer import Argument, Option
 
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._cli.invocation import Group, Invocation, WriteInvocation
-from nightcrew_agents._cli.plans import issues, pipelines
+from nightcrew_agents._cli.plans import by_a_worker, issues, pipelines
 from nightcrew_agents._cli.tasks.options import Base
 from nightcrew_agents._text.safe import counted
 
 Out = Annotated[str | None, Option(metavar="FILE", help="Write it as nightcrew's TOML to edit, and import nothing.")]
 Force = Annotated[bool, Option("--force", help="Let --out replace a file.")]
+By = Annotated[
+    str | None, Option(metavar="RUNTIME", help="Have a worker split any document, or a goal, for you to approve.")
+]
 
 
 def import_(
@@ -20,7 +23,8 @@ def import_(
     dry_run: Annotated[bool, Option("--dry-run", help="Show the collision report, and import nothing.")] = False,
     hold: Annotated[bool, Option("--hold", help="Hold the new tasks until `plan release`.")] = False,
     out: Out = None,
-    force: Force = False,
+    force: Annotated[bool, Option("--force", help="Let --out replace a file, or --by plan again.")] = False,
+    by: By = None,
     base: Base = None,
 ) -> None:
     """Put a plan's tasks on the board, all or none. Importing it again updates those that have not started.
@@ -29,6 +33,16 @@ def import_(
     `issues.jsonl`, a coding CLI's own task folder, and nightcrew's own TOML. An issue on GitHub, Gitea or Forgejo
     becomes one task.
     """
+    if by is not None:
+        if dry_run or out is not None:
+            hint = (
+                "Leave it out: nothing is imported until you approve. `plan check ID --out FILE` then writes the plan."
+            )
+            raise Refused("bad_usage", f"{'--dry-run' if dry_run else '--out'} does not go with --by.", hint)
+        if issues.are_addresses(paths):
+            raise Refused("bad_usage", "--by takes a file or a goal, and no address.", "Save its text in a file.")
+        by_a_worker.request(cli, paths, by, hold=hold, base=base, again=force)
+        return
     if issues.are_addresses(paths):
         if out is not None:
             raise Refused("bad_usage", "--out is for a plan in a file.", "Import the issue, and use `task edit`.")
@@ -47,7 +61,8 @@ def import_(
 def check(
     cli: Invocation,
     paths: Annotated[
-        list[str] | None, Argument(metavar="[PATH]...", help="Otherwise the repository's open tasks.")
+        list[str] | None,
+        Argument(metavar="[PATH]...", help="Or a planning task. Otherwise the repository's open tasks."),
     ] = None,
     out: Out = None,
     force: Force = False,
@@ -56,7 +71,9 @@ def check(
     from nightcrew_agents._actions.plans.board import check_board
     from nightcrew_agents._cli.plans.reports import show_board
 
-    if paths:
+    if paths and by_a_worker.is_a_task(paths):
+        by_a_worker.show_proposal(cli, paths[0], out, force=force)
+    elif paths:
         _check_files(cli, paths, out, force=force)
     elif out is not None:
         raise Refused("bad_usage", "--out needs a plan to write.", "Name its file: `plan check PATH --out FILE`.")

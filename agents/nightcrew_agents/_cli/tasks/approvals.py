@@ -65,6 +65,8 @@ def _passed(task: views.Task) -> str:
 
 
 def _approved(task: views.Task) -> str:
+    if task.planning and task.status == "completed":
+        return f"Approved the plan of {task.id}. {task.summary}"
     return f"Approved {task.id}: what follows it can start." if task.container else f"Approved {task_line(task)}."
 
 

@@ -23,6 +23,8 @@ from nightcrew_agents._text.typed_values import time_or_duration, words
 NAME = "nightcrew"
 NEEDS_KEYS = {"needs_runtime": "runtimes", "needs_role": "roles", "not_runtime_of": "not_runtime_of"}  # of `Needs`
 
+TOP_KEYS = ("task", "defaults", "replaces", "repo")
+
 _SPELLINGS = {"gate": "gates", "tasks": "task", "needs_runtimes": "needs_runtime", "needs_roles": "needs_role"}
 _ITEM_KEYS = ("id", "state", "source", "repo")
 # tomllib gives no line numbers. Strings and comments are matched too, so that a `[[task]]` inside them is skipped.
@@ -105,6 +107,7 @@ def _parser_for(annotation: Any) -> Callable[[object], Any]:
 
 _PARSERS: dict[str, Callable[[object], Any]] = {
     **{field.name: _parser_for(field.type) for field in task_fields() if field.name != "needs"},  # See `NEEDS_KEYS`.
+    "acceptance": lambda value: tuple(map(_text, _list(value))),
     "after": _ids,
     "approval": _flag,
     "container": _flag,
@@ -118,6 +121,7 @@ _PARSERS: dict[str, Callable[[object], Any]] = {
     "parent": _id,
     "priority": _priority,
 }
+TASK_KEYS = (*_PARSERS, *_ITEM_KEYS)
 
 
 def planned_fields(
@@ -132,6 +136,8 @@ def planned_fields(
         for key, value in normalise_keys(table, [*_PARSERS, *other_keys], where).items()
         if key not in other_keys
     }
+    if criteria := fields.pop("acceptance", ()):
+        fields["body"] = _with_criteria(fields.get("body", ""), criteria)
     if needs := {field: fields.pop(key) for key, field in NEEDS_KEYS.items() if key in fields}:
         fields["needs"] = Needs(**needs)
     if "not_before" in fields:
@@ -141,6 +147,11 @@ def planned_fields(
             raise Refused("bad_plan", f"{where}: {refusal.message}", refusal.hint) from None
         fields["not_before"], fields["start_in_ms"] = times
     return fields
+
+
+def _with_criteria(body: str, criteria: Sequence[str]) -> str:
+    listed = "\n".join(f"- {criterion.strip()}" for criterion in criteria)
+    return f"{body.rstrip()}\n\nAcceptance criteria:\n{listed}".lstrip("\n")
 
 
 def normalise_keys(table: Mapping[str, Any], known: Sequence[str], where: str) -> dict[str, Any]:
@@ -163,21 +174,31 @@ def load_toml(path: Path, name: str) -> tuple[dict[str, Any], str]:
     """A TOML file's tables, and its text."""
     try:
         text = path.read_text(encoding="utf-8-sig")
-        return tomllib.loads(text), text
     except OSError as error:
         raise Refused("bad_plan", f"{name} cannot be read: {error.strerror}.", "Check the path.") from None
     except UnicodeDecodeError:
         raise Refused("bad_text", f"{name} is not UTF-8 text.", "Save it again as UTF-8.") from None
+    return parse_toml(text, name), text
+
+
+def parse_toml(text: str, name: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
         raise Refused("bad_plan", f"{name} is not valid TOML: {error}.", "Correct that line.") from None
 
 
 def _read(plan: Input) -> list[Listing]:
-    name, tz = plan.name, plan.tz
-    document, text = load_toml(plan.path, name)
+    listing = read_tables(*load_toml(plan.path, plan.name), plan.name, plan.tz)
+    listing.file = plan.path
+    return [listing]
+
+
+def read_tables(document: dict[str, Any], text: str, name: str, tz: tzinfo | None = None) -> Listing:
+    """`document` is what `text` parses to."""
     if "stage" in document or "stages" in document:
         raise Refused("bad_plan", f"{name} has stages, so it is a pipeline.", "Start it with `nightcrew plan run`.")
-    top = normalise_keys(document, ("task", "defaults", "replaces", "repo"), name)
+    top = normalise_keys(document, TOP_KEYS, name)
     tables, defaults = top.get("task", []), top.get("defaults", {})
     if not isinstance(tables, list) or not all(isinstance(table, dict) for table in (*tables, defaults)):
         hint = "Start each task with a line `[[task]]`, and what they share with `[defaults]`."
@@ -191,9 +212,9 @@ def _read(plan: Input) -> list[Listing]:
     items = []
     for index, table in enumerate(tables):
         where = f"{name}:{lines[index]}" if len(lines) == len(tables) else f"{name}, task {table.get('id', index + 1)}"
-        items.append(_item(defaults | normalise_keys(table, [*_PARSERS, *_ITEM_KEYS], where), index + 1, where, tz))
+        items.append(_item(defaults | normalise_keys(table, TASK_KEYS, where), index + 1, where, tz))
     replaces = list(_parse("replaces", top.get("replaces", []), _ids, name))
-    return [Listing(NAME, items, replaces=replaces, file=plan.path)]
+    return Listing(NAME, items, replaces=replaces)
 
 
 FORMAT = Format("nightcrew's own TOML", recognises=lambda plan: plan.syntax is Syntax.TOML, read=_read)

@@ -11,7 +11,8 @@ from nightcrew_agents._worker.runs.run_profile import RunProfile
 from nightcrew_agents._worktrees.worktree import Worktree
 
 
-async def judge_run(claim: Claim, outcome: Outcome) -> None:
+async def require_a_finished_run(claim: Claim, outcome: Outcome) -> views.Task:
+    """Gives the task as the run has left it."""
     await claim.interrupt_if_hub_says_so()
     if claim.interrupted.is_set():
         raise Released(claim.why_interrupted)
@@ -24,6 +25,11 @@ async def judge_run(claim: Claim, outcome: Outcome) -> None:
         raise Failed(f"The run gave up: {task.summary}")
     if outcome.kind == "failed":
         raise Failed(outcome.text or "The run failed.")
+    return task
+
+
+async def judge_run(claim: Claim, outcome: Outcome) -> None:
+    task = await require_a_finished_run(claim, outcome)
     summary = cut_to_fit_summary(task.summary or outcome.text)
     if task.awaits_plan:
         if not summary:

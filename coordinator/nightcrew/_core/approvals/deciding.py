@@ -3,6 +3,7 @@
 from collections import deque
 
 from nightcrew._core.approvals.assuming import answer_assumption, assume
+from nightcrew._core.approvals.proposed_tasks import accept_proposed_tasks
 from nightcrew._core.approvals.submitting import approve_flags
 from nightcrew._core.approvals.verdicts import overrule, propose_verdict
 from nightcrew._core.engine.bounds import at_most, clip, required
@@ -53,6 +54,12 @@ def _tell_asker(decision: TeamDecision, task: Task, subject: str, body: str) -> 
 @rule(work.ProposePlan)
 def propose_plan(decision: TeamDecision, command: work.ProposePlan) -> Answer[views.Task]:
     task = find_task(decision.state, command.id)
+    if task.planning:  # Its worker checks the text, and then sends `ProposeTasks`.
+        if not calling_member(decision).worker:
+            raise Refused("forbidden", f"{task.id} is for a worker to plan.", "Import your own with `plan import`.")
+        text = required(command.plan, limits.DRAFT_BYTES_MAX, "plan")
+        decision.emit(ev.PlanDrafted(task.id, decision.caller.name, text))
+        return answer_with_task(decision, task.id)
     plan = required(command.plan, limits.NOTE_BYTES_MAX, "plan")
     decision.emit(ev.PlanProposed(task.id, decision.caller.name, plan))
     decision.emit(ev.HoldPlaced(task.id, views.Hold(PLAN, f"by {decision.caller.name}")))
@@ -163,8 +170,10 @@ def answer_question(decision: TeamDecision, command: work.AnswerQuestion) -> Ans
 def _hold_to_decide(decision: TeamDecision, task: Task, seen: str | None, *, only: str | None = None) -> views.Hold:
     """The hold to approve or reject. A lead that is an agent may decide only on another agent's plan."""
     hold = _find_hold(task, seen, only) if only else _find_hold(task, seen, *_TO_DECIDE)
-    if not calling_member(decision).is_person and (hold.kind != PLAN or task.planned_by == decision.caller.name):
-        what = {PLAN: "its own plan", CONFIG: "a change to .nightcrew.toml"}.get(hold.kind, "whether to go on")
+    is_for_a_lead_too = hold.kind == PLAN and not task.planning and task.planned_by != decision.caller.name
+    if not (calling_member(decision).is_person or is_for_a_lead_too):
+        plan = "a plan that adds tasks" if task.planning else "its own plan"
+        what = {PLAN: plan, CONFIG: "a change to .nightcrew.toml"}.get(hold.kind, "whether to go on")
         raise Refused("forbidden", f"The lead cannot decide on {what}.", "Leave it for a person; it is in their brief.")
     return hold
 
@@ -207,6 +216,9 @@ def approve_task(decision: TeamDecision, command: work.ApproveTask) -> Answer[vi
         decision.emit(ev.TaskApproved(task.id, decision.caller.name, SUGGESTED))
         return answer_with_task(decision, task.id)
     hold = _hold_to_decide(decision, task, command.seen, only=NETWORK if command.for_repo else None)
+    if hold.kind == PLAN and task.planning:
+        accept_proposed_tasks(decision, task, task.planning)
+        return answer_with_task(decision, task.id)
     if hold.kind == NETWORK:
         _allow_hosts(decision, task, split_destinations(hold.detail), for_repo=command.for_repo)
     elif hold.kind == SECRET:

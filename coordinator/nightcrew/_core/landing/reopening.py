@@ -34,6 +34,9 @@ def _built_on(state: State, id: str) -> list[Task]:
     if first.repair and not first.repair.task:
         hint = "Add a task that corrects it."
         raise Refused("wrong_status", f"{first.id} merged the base in, and a revert would undo the base's work.", hint)
+    if first.planning:
+        hint = "Cancel those that you do not want, or run `nightcrew plan import` again with --by and --force."
+        raise Refused("wrong_status", f"The tasks that {first.id} planned are on the board.", hint)
     found = {first.id: first}
     to_visit = deque([first])
     while to_visit:

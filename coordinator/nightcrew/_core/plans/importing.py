@@ -30,7 +30,7 @@ from nightcrew._protocol.refusals import Refused
 _TASK_BYTES_MAX = limits.EVENTS_BYTES_MAX - 64 * limits.KB  # so that a task always fits in the entry that adds it
 
 
-def _checked(state: State, item: Planned, repo: str | None) -> Planned:
+def checked_item(state: State, item: Planned, repo: str | None) -> Planned:
     """The item in its stored form. Its references are not checked yet, since they may be to a later page."""
     required(item.key, limits.LINE_BYTES_MAX, "key")
     within(item.hold or "", limits.LINE_BYTES_MAX, "reason for the hold")
@@ -66,7 +66,7 @@ def stage_plan(decision: TeamDecision, command: plans.StagePlan) -> Answer[None]
             if item.repo in unchecked_repos:
                 refuse_unknown_repos(decision.state, [item.repo])
                 unchecked_repos.remove(item.repo)
-            page[item.key] = _checked(decision.state, item, plan.repo)
+            page[item.key] = checked_item(decision.state, item, plan.repo)
         except Refused as refusal:
             raise with_item_key(item, refusal) from None
     event = ev.PlanStaged(command.plan, decision.caller.name, tuple(page.values()), plan.repo)
@@ -138,11 +138,11 @@ def list_sourced(decision: TeamDecision, command: plans.ListSourced) -> Answer[v
             return lambda: views.Page([])
         repo = others[0]
     count, tasks = board.sourced(repo, command.prefix, after)
+    return lambda: first_page(tasks, count, lambda task: task.id, lambda task: sourced(task, repo), command.limit)
 
-    def show(task: Task) -> plans.Sourced:
-        return plans.Sourced(task.id, task.source or "", task.title, task.status, has_started(task), repo)
 
-    return lambda: first_page(tasks, count, lambda task: task.id, show, command.limit)
+def sourced(task: Task, imported_in: str | None) -> plans.Sourced:
+    return plans.Sourced(task.id, task.source or "", task.title, task.status, has_started(task), imported_in)
 
 
 def forget_abandoned(decision: TeamDecision) -> None:

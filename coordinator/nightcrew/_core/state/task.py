@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from nightcrew._core.state.planning import Planning
 from nightcrew._core.state.stubs import Stubs
 from nightcrew._protocol import events as ev
 from nightcrew._protocol.task_definition import TaskDefinition
@@ -100,6 +101,7 @@ class Task(TaskDefinition, kw_only=True, array_like=True, gc=False):
     plan: str = ""
     planned_by: str = ""
     plan_approved: bool = False
+    planning: Planning | None = None  # set if its plan is other tasks; see `plans/planning.py`
     approved_config: str = ""  # the blob of .nightcrew.toml that a person has allowed it to land
     allowed_hosts: tuple[str, ...] = ()  # for its sandbox
     denied_hosts: tuple[str, ...] = ()
@@ -208,7 +210,7 @@ class Task(TaskDefinition, kw_only=True, array_like=True, gc=False):
 
     @property
     def awaits_plan(self) -> bool:
-        return (self.plan_first or bool(self.plan)) and not self.plan_approved
+        return bool(self.plan_first or self.plan or self.planning) and not self.plan_approved
 
 
 _unpack = msgspec.msgpack.Decoder(Task).decode

@@ -181,6 +181,8 @@ def why_unfit(state: State, task: Task, member: Member, will_run: Mapping[str, s
         return "has no work of its own, and completes by itself"
     if why := _why_unfit_for_subqueue(state, Subqueue.of(task), member):
         return why
+    if task.planning and not (member.worker and member.duty and member.duty.plans):
+        return "is to be planned, which needs a worker of a later release than 0.1"
     if might_misread(task, member):
         return "comes from a forge, and needs a worker of a later release than 0.1"
     if task.awaits_review:

@@ -35,6 +35,8 @@ def refuse_if_tied_to_its_repo(task: Task) -> None:
         why = "has work in its repository"
     elif task.issue:
         why = "came from an issue of its repository"
+    elif task.planning:
+        why = "plans work in its repository"
     elif task.revision or task.repair:
         why = "is about work that has landed in its repository"
     else:

@@ -75,6 +75,7 @@ def task_view(task: Task, readiness: Readiness) -> views.Task:
         plan=task.plan,
         plan_approved=task.plan_approved,
         awaits_plan=task.awaits_plan,
+        planning=task.planning is not None,
         approved_config=task.approved_config,
         gave_up=task.gave_up,
         checkpoint=task.checkpoint,

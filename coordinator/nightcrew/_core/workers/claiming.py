@@ -53,6 +53,8 @@ def _more_coming(state: State, worker: Member, now: int) -> bool:
             return True
         if might_misread(task, worker) and worker.duty and worker.duty.checking:  # It has yet to say its release.
             return True
+        if task.planning and worker.duty is None:  # Its first heartbeat will say whether it can plan.
+            return worker.runtime in task.needs.runtimes
         # Once another worker has taken it, this worker may review it, or take a task that its files had kept back.
         if not (task.is_under_way or state.policy_of(repo, task.base).by):
             return False
