@@ -159,7 +159,8 @@ def test_a_plan_outlives_its_killed_worker_and_hub(make_night, own_hub):
 )
 def test_a_request_that_cannot_be_meant_adds_nothing(night, arguments, code):
     write_files(night.repo, {"large.md": "x" * (limits.BODY_BYTES_MAX + 1)})
-    assert night.box.refused("plan", "import", *arguments, cwd=night.repo)["code"] == code
+    done = night.box.run("plan", "import", *arguments, "--json", cwd=night.repo)
+    assert json.loads(done.stdout)["error"]["code"] == code
     assert night.call(c.ListTasks()).items == []
 
 
