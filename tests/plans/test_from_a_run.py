@@ -7,7 +7,9 @@ from nightcrew._protocol.plans import Sourced
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.workers.planning import PlanningInput
 from nightcrew_agents._actions.plans.by_a_worker import _may_be_a_path
+from nightcrew_agents._plans.draft import Draft
 from nightcrew_agents._plans.from_a_run import draft_of
+from nightcrew_agents._plans.origins import read_plans
 from nightcrew_agents._plans.tree import Tree
 from nightcrew_agents._plans.writing import for_approval
 
@@ -75,6 +77,14 @@ def test_a_wrong_plan_is_refused_with_its_fault(read, answer, code, words):
 
 def test_a_task_may_wait_for_one_of_the_document_that_has_begun(read):
     assert read(f'{SECOND}after = ["T2"]').tasks[0].after == ("T2",)
+
+
+def test_importing_a_document_that_a_worker_has_planned_warns_of_those_tasks(tmp_path):
+    (tmp_path / "idea.md").write_text("- [ ] Lend books\n")
+    board = {"idea.md:T1.1#api": Sourced("T2", "idea.md:T1.1#api", "Write the API", "pending", False)}
+    plan_files = read_plans([str(tmp_path / "idea.md")], tmp_path, None)
+    draft = Draft(plan_files, Project(tmp_path, "shop", "shop-1"), None, board, bool, None)
+    assert draft.warnings == ["A worker has planned idea.md too, as T2. Those tasks stay."]
 
 
 def test_acceptance_criteria_end_the_body(read):

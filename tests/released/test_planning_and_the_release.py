@@ -40,4 +40,4 @@ def test_a_released_worker_leaves_a_planning_task_alone(join, released_bin):
     hub.json(*ASKING, cwd=shop.clone)
     shop.add(hub, "echo a > a.txt")
     assert shop.drain(member)["completed"] == ["T2"]
-    assert hub.json("task", "show", "T1")["epoch"] == 0
+    assert hub.json("task", "show", "T1", cwd=shop.clone)["epoch"] == 0

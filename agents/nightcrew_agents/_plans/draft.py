@@ -15,6 +15,7 @@ from nightcrew._protocol import limits
 from nightcrew._protocol.names import quote_input
 from nightcrew._protocol.plans import Planned, Sourced
 from nightcrew._protocol.refusals import Refused
+from nightcrew._protocol.workers.planning import was_proposed_for
 from nightcrew_agents._plans import timing
 from nightcrew_agents._plans.dependencies import settle_dependencies
 from nightcrew_agents._plans.inference import TaskText, infer
@@ -206,6 +207,11 @@ class Draft:
         still_open = [self.board[task.key] for task in self.tasks if task.key in self.board and task.is_work]
         if ids := [task.id for task in still_open if task.status == "completed"]:
             self.warnings.append(f"Open in the plan, but already completed on the board: {several(ids, 12)}.")
+        for origin in self.origins if self.new_tasks() else ():
+            standing = (task for task in self.board.values() if task.status != "cancelled")
+            planned = [task for task in standing if was_proposed_for(task.source, origin)]
+            if ids := [task.id for task in planned if origin_of(task.source) not in self.origins]:
+                self.warnings.append(f"A worker has planned {origin} too, as {several(ids, 12)}. Those tasks stay.")
         unfinished = [task for task in self.removed if not task.is_finished]
         if ids := [task.id for task in unfinished if not task.started]:
             self.warnings.append(f"No longer in the plan, so an import cancels: {several(ids, 12)}.")

@@ -1,5 +1,6 @@
 """A planning task: a worker reads a document or a goal into tasks, which go on the board when a person approves."""
 
+import re
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -13,6 +14,10 @@ from nightcrew._protocol.wire import Command, Count, Token
 def proposal_tag(task_id: str, epoch: int) -> str:
     """A proposed task's key is ORIGIN:TAG#ID. Each claim has a tag of its own, so no key is on the board already."""
     return f"{task_id}.{epoch}"
+
+
+def was_proposed_for(key: str, origin: str) -> bool:
+    return key.startswith(origin) and bool(re.match(r":T\d+\.\d+#", key.removeprefix(origin)))
 
 
 class RequestedPlan(Struct):
