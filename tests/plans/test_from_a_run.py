@@ -83,7 +83,9 @@ def test_importing_a_document_that_a_worker_has_planned_warns_of_those_tasks(tmp
     (tmp_path / "idea.md").write_text("- [ ] Lend books\n")
     board = {"idea.md:T1.1#api": Sourced("T2", "idea.md:T1.1#api", "Write the API", "pending", False)}
     plan_files = read_plans([str(tmp_path / "idea.md")], tmp_path, None)
-    draft = Draft(plan_files, Project(tmp_path, "shop", "shop-1"), None, board, bool, None)
+    draft = Draft(
+        plan_files, Project(tmp_path, "shop", "shop-1"), None, board, bool, find_repo=lambda typed, folder: None
+    )
     assert draft.warnings == ["A worker has planned idea.md too, as T2. Those tasks stay."]
 
 
