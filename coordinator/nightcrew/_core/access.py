@@ -25,6 +25,7 @@ from nightcrew._protocol.workers import (
     run_output,
     secret_findings,
     submissions,
+    waiting_tests,
     work,
 )
 
@@ -47,6 +48,7 @@ _LANDING = (
     work.AskToChangeConfig, work.TakeLandingTurn, work.EndLandingTurn, work.LogLanding, work.RecordWork,
     landing_queue.JoinQueue, landing_queue.ReportStage, landing_queue.LeaveQueue, submissions.SubmitWork,
 )  # fmt: skip
+_ON_TESTS = (waiting_tests.LeaveTests, waiting_tests.ReportTestsLanded)
 # `review --pr` and `plan import` send these, as workers do.
 _FOR_A_FORGE = (
     forges.TakeIssue, forges.TakeInCommits, forges.TakeForgeTurn, forges.EndForgeTurn, forges.RecordPullRequest,
@@ -59,12 +61,12 @@ _NOT_FOR_A_RUN = (
     reviews.RecordReview, reviews.RecordMerged, reviews.AddRepair, reviews.ListBuiltOn, reviews.RestoreText,
     reviews.ReopenTask, work.AskToReachHosts, secret_findings.AskToPassSecrets, landing_queue.ShowPlace,
     landing_queue.ReportFlake, submissions.DeclarePolicy, submissions.EndReview, context.DropLesson, *_FOR_A_FORGE,
-    planning.RequestPlan, planning.ProposeTasks,
+    *_ON_TESTS, planning.RequestPlan, planning.ProposeTasks,
 )  # fmt: skip
 # A reviewer holds the task, and may do nothing with it that its author would.
 _NOT_FOR_A_REVIEWER = (
     c.CompleteTask, c.FailTask, work.ProposePlan, work.AskQuestion, c.GuardEdit, work.WantFiles, work.SaveCheckpoint,
-    work.HandOffTask, *_LANDING,
+    work.HandOffTask, *_LANDING, *_ON_TESTS,
 )  # fmt: skip
 # These would start work that the person who approves a planner's plan has not seen.
 _NOT_FOR_A_PLANNER = (c.AddTask, c.RetryTask, plans.StagePlan, plans.ImportPlan, reviews.ReviseTask)
@@ -90,7 +92,8 @@ _COMMANDS: dict[Audience, tuple[type[Command[Any]], ...]] = {
     ),
     Audience.HOLDER: (
         c.CompleteTask, c.ReleaseTask, c.FailTask, work.ProposePlan, work.AskQuestion, work.AskToReachHosts,
-        secret_findings.AskToPassSecrets, work.HandOffTask, submissions.EndReview, *_LANDING, planning.ProposeTasks,
+        secret_findings.AskToPassSecrets, work.HandOffTask, submissions.EndReview, *_LANDING, *_ON_TESTS,
+        planning.ProposeTasks,
     ),
     Audience.WORKER: (
         work.LookForWork, work.ClaimWork, work.SaveCheckpoint, work.RecordRun, work.SettleLanding, work.ReportTrouble,

@@ -34,6 +34,8 @@ What makes a good plan:
 - A task is one change that a run can finish and a person can review at one sitting, together with its tests. A small \
 goal may be a single task.
 - Each task lands by itself, and must leave the repository working. {gates}
+- Only if tests are asked for as a step before the code, make that a task with `tests_first = true`. Its tests may \
+fail, and land with the tasks after it that make them pass.
 - Rules, principles, design notes and review checklists are not tasks. Put each into the body of the tasks that it \
 bears on.
 - A run is given only its own task, the summaries of those that it comes after, and the repository. It may not have \
