@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._plans.formats.base import Format, Input
 from nightcrew_agents._plans.formats.text import (
     Statuses,
@@ -15,8 +16,10 @@ from nightcrew_agents._plans.formats.text import (
     title_and_body,
     with_label,
 )
-from nightcrew_agents._plans.model import Item, Listing
+from nightcrew_agents._plans.model import Item, Listing, require_names
+from nightcrew_agents._text.safe import several
 
+_NAME = "Task Master"
 _STATUSES = Statuses(
     open={"pending", "in-progress"},
     done={"done", "completed"},
@@ -59,6 +62,10 @@ def _tags_of(data: Any) -> dict[str, Any]:
         return {}
     if isinstance(data.get("tasks"), list):
         return {"master": data["tasks"]}
+    return _named_tags(data)
+
+
+def _named_tags(data: dict[str, Any]) -> dict[str, Any]:
     return {tag: value["tasks"] for tag, value in data.items() if isinstance(value, dict) and "tasks" in value}
 
 
@@ -67,7 +74,17 @@ def _read(plan: Input) -> list[Listing]:
     listings = []
     for tag, rows in tags.items():
         where = f"{plan.name} ({tag})" if len(tags) > 1 else plan.name
-        listings.append(_Tag(tag, plan.name, where).read(rows))
+        try:
+            listing = _Tag(tag, plan.name, where).read(rows)
+            require_names(listing.items)
+        except Refused as refusal:
+            if len(tags) == 1:
+                raise
+            listing = Listing(_NAME, [], tag, fault=refusal)
+        listings.append(listing)
+    if unread := [tag for tag, rows in _named_tags(plan.json).items() if rows and rows != tags.get(tag)]:
+        warning = f"{plan.name}: it has `tasks` at its top, so its tags are not read: {several(unread)}."
+        listings[0].warnings.append(warning)
     return listings
 
 
@@ -83,7 +100,7 @@ class _Tag:
     def __init__(self, tag: str, file_name: str, where: str) -> None:
         self.file_name = file_name
         self.where = where
-        self.listing = Listing("Task Master", [], tag)
+        self.listing = Listing(_NAME, [], tag)
         self.ids: set[str] = set()
         self.repeated_ids: set[str] = set()  # ids that several subtasks had, before they were numbered afresh
 
