@@ -68,7 +68,7 @@ class Offer(Struct, frozen=True, omit_defaults=True):
 
 
 class Duty(Struct, frozen=True, omit_defaults=True):
-    """What a worker says of itself in its heartbeats. This serves forecasts, and nothing's safety rests on it."""
+    """What a worker says of itself in its heartbeats. This serves forecasts, and says what its release can do."""
 
     checking: bool = False
     hours: Annotated[str, Meta(max_length=100)] | None = None
@@ -78,6 +78,7 @@ class Duty(Struct, frozen=True, omit_defaults=True):
     offers: Annotated[tuple[Offer, ...], Meta(max_length=200)] = ()
     unconfined: Annotated[str, Meta(max_length=400)] | None = None  # why its runs are in no sandbox; 0.1 does not say
     forges: Annotated[tuple[str, ...], Meta(max_length=100)] = ()  # the repositories whose forge answers it
+    plans: bool = False  # Its release knows planning tasks. A worker that has not said so is given none.
 
 
 class Joined(Struct):
@@ -434,6 +435,7 @@ class Task(_TaskStartWithOptions, kw_only=True):
     left_tests: LeftTests | None = None
     waiting_tests: tuple[LeftTests, ...] = ()  # that it starts with; not in a list of tasks
     tests_due: bool = False  # it is the last task that could make those pass
+    planning: bool = False  # a worker is to split it into tasks, which a person approves
     notes_omitted: int = 0
     clipped: bool = False  # long texts and lists were cut; `task show` has them whole
 

@@ -80,6 +80,7 @@ def task_view(task: Task, readiness: Readiness, given: Given = NONE_GIVEN) -> vi
         plan=task.plan,
         plan_approved=task.plan_approved,
         awaits_plan=task.awaits_plan,
+        planning=task.planning is not None,
         approved_config=task.approved_config,
         gave_up=task.gave_up,
         checkpoint=task.checkpoint,
