@@ -120,6 +120,13 @@ def test_plans_that_stay_wrong_fail_the_task_and_each_run_is_told_its_fault(make
     assert night.task().status == "failed"
 
 
+def test_a_long_printed_plan_loses_no_task(night):
+    script(night, prints("".join(f'[[task]]\ntitle = "Task {number}"\n' for number in range(30))))
+    request(night)
+    night.drain(command=PLANNER)
+    assert night.task().plan.startswith("Approving it adds 30 tasks.")
+
+
 @pytest.mark.slow
 def test_a_usage_limit_spends_no_attempt(night):
     script(night, "exit 75")

@@ -6,6 +6,7 @@ import shutil
 from collections import deque
 from pathlib import Path
 
+from nightcrew._protocol import limits
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._runtimes.unattended.box_needs import BoxNeeds
 from nightcrew_agents._runtimes.unattended.instructions import instructions
@@ -27,11 +28,13 @@ _COMMANDS = {
 
 
 class _ExecOutput(OutputReader):
-    def __init__(self) -> None:
-        self._last_lines: deque[str] = deque(maxlen=40)
+    def __init__(self, *, is_a_plan: bool) -> None:
+        """The end of a plan could pass for the whole, so more of one is kept than the hub would take."""
+        self._last_lines: deque[str] = deque(maxlen=limits.DRAFT_BYTES_MAX if is_a_plan else 40)
+        self._line_chars_max = limits.DRAFT_BYTES_MAX + 1 if is_a_plan else 2000
 
     def feed(self, line: str) -> str:
-        self._last_lines.append(line[:2000])
+        self._last_lines.append(line[: self._line_chars_max])
         return line
 
     def outcome(self, status: int, stderr: str) -> Outcome:
@@ -75,4 +78,4 @@ class ExecRunner(ProcessRunner):
         return Launch(["/bin/sh", "-c", line], spec.env | extra, spec.task_json)
 
     def reader(self, spec: RunSpec) -> OutputReader:
-        return _ExecOutput()
+        return _ExecOutput(is_a_plan=spec.mode == "plan")
