@@ -68,11 +68,12 @@ def test_a_projects_own_columns_are_read_from_its_settings(folder):
 
 
 def test_a_file_that_cannot_be_read_is_a_doubt_and_its_task_is_not_cancelled(folder):
+    name = folder.write("backlog/tasks/task-9.md", task("task-9"))
     folder.imported("backlog")
-    name = folder.write("backlog/drafts/draft-1.md", task("draft-1", title="Try: cakes"))
+    folder.write(name, task("task-9", title="Try: cakes"))
     folder.write("backlog/completed/notes.md", "Old notes.")
     (doubt,) = folder.draft("backlog").plan_files[0].listing.doubts
-    assert doubt.startswith(f"{name}:3: `title`") and folder.imported("backlog") == {"unchanged": 3}
+    assert doubt.startswith(f"{name}:3: `title`") and folder.imported("backlog") == {"unchanged": 4}
     with pytest.raises(Refused, match="is not valid YAML") as caught:
         folder.draft(name)
     assert caught.value.code == "bad_plan"
@@ -86,3 +87,16 @@ def test_an_open_copy_of_a_completed_task_is_held(folder):
 def test_a_checklist_with_front_matter_is_still_markdown(folder):
     name = folder.write("p.md", "---\nid: plan-1\ntitle: Cakes\nstatus: draft\n---\n\n- [ ] Mix\n- [ ] Bake\n")
     assert [task.title for task in folder.draft(name).tasks] == ["Mix", "Bake"]
+
+
+def test_a_draft_of_another_form_holds_nothing(folder):
+    folder.write("backlog/drafts/ideas.md", "# Ideas\n")
+    draft = folder.draft("backlog")
+    assert draft.doubts == [] and any("ideas.md" in warning for warning in draft.warnings)
+
+
+def test_tasks_in_deep_folders_are_not_left_out_in_silence(folder):
+    folder.write("backlog/tasks/epics/cakes/task-9.md", task("task-9"))
+    (doubt,) = folder.draft("backlog").doubts
+    assert doubt.startswith("backlog/tasks/epics/cakes/task-9.md:1: files this deep (1) are not read")
+    assert folder.lines("backlog/tasks/epics/cakes") == ["task-9"]

@@ -2,9 +2,11 @@
 
 import json
 import re
+import shutil
 
 import pytest
 
+from tests.plans.outline import SAMPLES
 from tests.support import CHECKOUT
 
 PLAN = "## Task 1: Add the timer\n\n## Before handing over\n- [ ] Lint clean\n"
@@ -23,7 +25,10 @@ def test_new_tasks_of_a_doubted_plan_are_held_until_they_are_released(box, repo)
     assert re.search(r"```\n(Taken.*?)```", manual, re.DOTALL)[1] in text
     assert all(way in text for way in ("plan release", "--out plan.toml", "--by RUNTIME"))
     assert box.json("task", "list", "--ready") == []
-    assert box.json("plan", "release", cwd=repo)["released"] == ["T1", "T2"]
+    for shown in (box.run("task", "show", "T1").stdout, box.run("brief", cwd=repo).stdout):
+        assert "import" in shown and "--hold" not in shown
+    box.run("plan", "import", "plan.toml", cwd=repo)
+    assert box.json("plan", "release", "plan.toml", cwd=repo)["released"] == ["T1", "T2"]
 
     (repo / "plan.md").write_text(PLAN + "- [ ] Floor swept\n")
     again = box.json("plan", "import", "plan.md", cwd=repo)
@@ -46,3 +51,19 @@ def test_a_cut_title_makes_up_no_file(folder, length):
     folder.write("tasks.json", json.dumps({"tasks": [{"id": 1, "title": title}]}))
     for name in ("plan.md", "tasks.json"):
         assert [task.files for task in folder.draft(name).tasks] == [("src/ovens/timer_bell.py",)]
+
+
+@pytest.mark.slow
+def test_one_file_of_a_folder_of_tasks_is_reported_and_released_by_its_own_name(box, repo):
+    shutil.copytree(SAMPLES / "backlog", repo / "backlog")
+    name = "backlog/tasks/task-2.md"
+    assert f"Read {name} (Backlog.md)" in box.run("plan", "import", name, "--hold", cwd=repo).stdout
+    box.run("plan", "import", "backlog", "--hold", cwd=repo)
+    assert box.json("plan", "release", name, cwd=repo)["released"] == ["T1"]
+    assert len(box.json("plan", "release", "backlog", cwd=repo)["released"]) == 2
+
+
+def test_ralphs_branch_is_not_called_a_tag(cli):
+    project = cli.project()
+    shutil.copy(SAMPLES / "ralph/prd.json", project)
+    assert "(Ralph, branch ralph/" in cli.run("plan", "import", "prd.json", "--dry-run", cwd=project).stdout

@@ -115,7 +115,7 @@ def test_a_checklist_that_only_shows_a_task_element_is_markdown(folder):
 
 
 def test_a_huge_task_is_refused(folder):
-    with pytest.raises(Refused, match=r"p\.md:7: this task's text is over 384 KB"):
+    with pytest.raises(Refused, match=r"p\.md:7: The task's text is over the limit of 384 KB"):
         folder.draft(folder.write("p.md", plan(body=task("Bake", "<a " * 200_000))))
 
 

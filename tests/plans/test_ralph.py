@@ -44,7 +44,10 @@ def test_a_bare_list_goes_in_order_and_is_known_again_by_its_words(folder):
             ["a Bake a | held", "! p.json, story a: `passes` is 'partly', and not true or false, so it is held."],
         ),
         ([{"passes": False}], ["bad_plan: p.json, entry 1: this story has no `title` or `description`."]),
-        ([story("a", notes="x" * 400_000)], ["too_large: p.json, story a: this task's text is over 384 KB."]),
+        (
+            [story("a", notes="x" * 400_000)],
+            ["too_large: p.json, story a: The task's text is over the limit of 384 KB."],
+        ),
     ],
 )
 def test_other_shapes(folder, data, lines):
@@ -55,3 +58,8 @@ def test_another_list_of_tasks_is_a_doubt(folder):
     name = folder.write("p.json", json.dumps({"userStories": [story("a")], "bugs": [{"id": 1, "title": "Burnt"}]}))
     (doubt,) = folder.draft(name).plan_files[0].listing.doubts
     assert "'bugs'" in doubt
+
+
+def test_stories_may_have_a_status_in_place_of_passes(folder):
+    stories = [{"id": "a", "title": "Mix", "status": "done"}, {"id": "b", "title": "Bake", "status": "open"}]
+    assert folder.lines(folder.write("p.json", json.dumps({"stories": stories}))) == ["b"]

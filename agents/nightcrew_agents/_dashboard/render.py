@@ -12,6 +12,7 @@ from markupsafe import Markup, escape
 from nightcrew._protocol import views
 from nightcrew._protocol.destinations import Destination, split_destinations
 from nightcrew._protocol.failures import cause_of
+from nightcrew._protocol.plans import reason_shown
 from nightcrew._protocol.times import instant, millis, roughly
 from nightcrew_agents._actions.reviews.line_comments import hold_on_work, key_for_comments
 from nightcrew_agents._dashboard import task_form
@@ -101,6 +102,7 @@ _templates.filters |= {
     "verdict": verdict,
     "with_code": _with_code,
     "may_be_private": _may_be_private,
+    "reason_shown": reason_shown,
     "state": descriptions.task_state,
     "hold_on_work": hold_on_work,
     "key_for_comments": key_for_comments,

@@ -62,7 +62,7 @@ class Draft:
         open_nodes = [node for node in self.nodes if node.is_open]
         check_size(sum(not node.item.container for node in open_nodes))
         for node in open_nodes:
-            check_length(node.item)
+            check_length(node.item.where, node.item.id, node.item.title, node.item.body, *node.item.files)
         self._own_repo = NamedRepo(project.repo, project)
         self.other_repos: dict[str, NamedRepo] = {}  # by id
         self._other_repo_of: dict[Node, str] = {}

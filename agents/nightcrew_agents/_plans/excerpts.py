@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from nightcrew_agents._plans.model import Item, Listing
+from nightcrew_agents._text.safe import several
 
 
 def excerpt(listing: Listing, names: Sequence[str]) -> Listing:
@@ -37,7 +38,7 @@ def excerpt(listing: Listing, names: Sequence[str]) -> Listing:
         if item.parent in left_out and left_out[item.parent].state != "open":
             item.parent = None
     doubts = [doubt for doubt in listing.doubts if doubt.startswith(prefixes)]
-    return replace(listing, items=kept, warnings=warnings, doubts=doubts, is_whole=False)
+    return replace(listing, items=kept, warnings=warnings, doubts=doubts, is_whole=False, files_named=several(names))
 
 
 def _ancestors(item: Item, left_out: Mapping[str, Item]) -> Iterator[Item]:

@@ -51,6 +51,8 @@ class Listing:
     file: Path | None = None  # of a format that has `repo`, since a checkout's path starts from this file's folder
     links_lead_out: bool = False  # Its ids may name work that it lacks. What waits for such work is held, not refused.
     is_whole: bool = True  # False if it lacks some of its list's tasks, which must then not be taken as deleted
+    tag_word: str = "tag"  # what this format's users call `tag`
+    files_named: str = ""  # for the report, if only these files of a folder were asked for
     fault: Refused | None = None  # why this tag cannot be read, in a file that has others
 
 
@@ -60,10 +62,10 @@ def check_size(count: int) -> None:
         raise Refused("too_large", message, "Split it, and import the parts in turn.", limit=limits.PLAN_TASKS_MAX)
 
 
-def check_length(item: Item) -> None:
+def check_length(where: str, *texts: str) -> None:
     """The hub would refuse such a task in any case. Refusing it first saves searching all that text for files."""
-    if max(map(len, (item.id, item.title, item.body, *item.files))) > limits.BODY_BYTES_MAX:
-        message = f"{item.where}: The task's text is over the limit of {limits.BODY_BYTES_MAX // limits.KB} KB."
+    if max(map(len, texts)) > limits.BODY_BYTES_MAX:
+        message = f"{where}: The task's text is over the limit of {limits.BODY_BYTES_MAX // limits.KB} KB."
         raise Refused("too_large", message, "Put it in a file, and name the file instead. Nothing was imported.")
 
 

@@ -67,6 +67,18 @@ def plan_path(typed: str) -> Path:
     return found[1] if found and found[1].is_relative_to(path) else path
 
 
+def keys_in(typed: str, root: Path) -> list[str]:
+    """The keys of a plan's items, as far as their ids tell them.
+
+    They may not begin with the plan's name: a file may be part of a folder's list, or be written by `--out`.
+    """
+    try:
+        plan_files = read_plans([typed], root, None)
+    except Refused:  # A plan may be gone or broken by now, and its tasks are still found by its name.
+        return []
+    return [item.source or f"{each.origin}#{item.id}" for each in plan_files for item in each.listing.items]
+
+
 def _file_or_folder(typed: str) -> Path:
     path = Path(os.path.realpath(typed))
     if any("\ud800" <= letter <= "\udfff" for letter in str(path)):

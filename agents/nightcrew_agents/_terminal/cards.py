@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from nightcrew._protocol import views
+from nightcrew._protocol.plans import reason_shown
 from nightcrew_agents._terminal.canvas import Canvas, dot_joined, plain, state_word, truncated
 from nightcrew_agents._text import track_record
 from nightcrew_agents._text.descriptions import checkpoint_line, landing_line, spend_line, task_state
@@ -137,7 +138,7 @@ def _facts(canvas: Canvas, item: views.Task) -> dict[str, Text | str | None]:
 
 
 def _hold_text(hold: views.Hold) -> str:
-    return f"{hold.kind}: {hold.detail}" if hold.detail else hold.kind
+    return f"{hold.kind}: {reason_shown(hold.detail)}" if hold.detail else hold.kind
 
 
 def _work_facts(item: views.Task) -> dict[str, Text | str | None]:

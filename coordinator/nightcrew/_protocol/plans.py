@@ -14,6 +14,11 @@ from nightcrew._protocol.wire import Command, DurationMs, InstantMs, Token
 HELD = "imported with --hold, until `plan release`"  # the stored reason by which those holds are found again
 
 
+def reason_shown(detail: str) -> str:
+    """A hold's reason, for a person. `HELD` keeps its released words, though a reader's doubts set it too."""
+    return "held by its import, until `plan release`" if detail == HELD else detail
+
+
 class Planned(TaskOptions, forbid_unknown_fields=True, omit_defaults=True, frozen=True):  # type: ignore[misc]
     """One task of a plan. `after`, `parent` and `needs.not_runtime_of` take another's `key`, or else a task's id.
 

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nightcrew._protocol import commands as c, limits, views
-from nightcrew._protocol.plans import HELD, ListSourced, Planned, ReleaseImported
+from nightcrew._protocol.plans import HELD, ListSourced, Planned, ReleaseImported, reason_shown
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._actions.context import ActionContext
 from nightcrew_agents._plans.inference import TaskText, infer
 from nightcrew_agents._plans.keys import origin_of
 from nightcrew_agents._plans.naming import as_origin, name_of
-from nightcrew_agents._plans.origins import plan_path
+from nightcrew_agents._plans.origins import keys_in, plan_path
 from nightcrew_agents._plans.report import Report
 from nightcrew_agents._plans.tree import plan_root, read_tree
 from nightcrew_agents._text.safe import several
@@ -41,7 +41,7 @@ def _as_planned(task: views.Task) -> Planned:
     return Planned(
         task.id,
         task.title,
-        hold="; ".join(hold.detail or hold.kind for hold in task.holds) or None,
+        hold="; ".join(reason_shown(hold.detail) or hold.kind for hold in task.holds) or None,
         container=task.container,
         after=tuple(task.after),
         files=tuple(task.files),
@@ -53,21 +53,22 @@ def _as_planned(task: views.Task) -> Planned:
 
 
 def release(context: ActionContext, paths: Sequence[str]) -> list[str]:
-    """Lift the hold of `plan import --hold` from these plans' tasks, or from all. Returns the released tasks' ids."""
+    """Lift an import's hold from these plans' tasks, or from all. Returns the released tasks' ids."""
     root = plan_root(context.project, context.cwd)
-    origins = [as_origin(name_of(plan_path(path), root)) for path in paths]
+    names = [as_origin(name_of(plan_path(path), root)) for path in paths]
     tasks = [task for task in context.client.read_all(ListSourced(context.repo)) if task.status == "pending"]
-    if origins:
-        prefixes = tuple(origin + mark for origin in origins for mark in "#:")  # FILE#ID, or FILE:TAG#ID
-        tasks = [task for task in tasks if task.source.startswith(prefixes)]
+    if names:
+        prefixes = tuple(name + mark for name in names for mark in "#:")  # FILE#ID, or FILE:TAG#ID
+        keys = {key for path in paths for key in keys_in(path, root)}
+        tasks = [task for task in tasks if task.source.startswith(prefixes) or task.source in keys]
         if not tasks:
-            message = f"No task that is yet to start came from {several(origins)}."
+            message = f"No task that is yet to start came from {several(names)}."
             raise Refused("no_tasks", message, "`task show ID` gives a task's source. With no path, all are released.")
     return release_tasks(context, sorted((task.id for task in tasks), key=lambda id: int(id[1:])))
 
 
 def release_tasks(context: ActionContext, ids: Sequence[str]) -> list[str]:
-    """Lift the hold of `plan import --hold` from those of these tasks that have it, and return their ids."""
+    """Lift an import's hold from those of these tasks that have it, and return their ids."""
     released: list[str] = []
     for start in range(0, len(ids), limits.PLAN_PAGE_TASKS_MAX):
         released += context.client.call(ReleaseImported(tuple(ids[start : start + limits.PLAN_PAGE_TASKS_MAX]), HELD))

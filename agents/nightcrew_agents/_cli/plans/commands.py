@@ -102,13 +102,13 @@ def release(
     cli: Invocation,
     paths: Annotated[list[str] | None, Argument(metavar="[PATH]...", help="Otherwise all of the repository's.")] = None,
 ) -> None:
-    """Let the tasks start that `plan import --hold` held. What the plan itself holds stays held."""
+    """Let the tasks start that an import held, for --hold or for doubts. What the plan itself holds stays held."""
     from nightcrew_agents._actions.plans import board
 
     ids = board.release(cli.context, paths or ())
     text = f"Released {counted(len(ids), 'task')}."
     if not ids:
-        text = "No task is held by `plan import --hold`. Other holds are lifted by `nightcrew task unhold ID`."
+        text = "No task is held by an import. Other holds are lifted by `nightcrew task unhold ID`."
     cli.out.answer({"released": ids}, text)
 
 

@@ -118,10 +118,11 @@ def _sources(draft: Draft) -> list[dict[str, Any]]:
 
 def _what_was_read(draft: Draft) -> str:
     lines = []
-    for source in _sources(draft):
+    for plan_file, source in zip(draft.plan_files, _sources(draft), strict=True):
+        listing = plan_file.listing
         counts = ", ".join(f"{source[state]} {state}" for state in STATES if source[state])
-        tag = f", tag {source['tag']}" if source["tag"] else ""
-        lines.append(f"Read {source['path']} ({source['format']}{tag}): {counts}.")
+        tag = f", {listing.tag_word} {listing.tag}" if listing.tag else ""
+        lines.append(f"Read {listing.files_named or plan_file.path} ({listing.format}{tag}): {counts}.")
     return "\n".join(lines)
 
 

@@ -10,7 +10,7 @@ from nightcrew_agents._plans.formats.markdown import kiro, signs
 from nightcrew_agents._plans.formats.markdown.blocks import Block, Document
 from nightcrew_agents._plans.formats.markdown.building import Builder
 from nightcrew_agents._plans.formats.markdown.outline import Sequencer
-from nightcrew_agents._plans.formats.markdown.selection import Dialect, Part
+from nightcrew_agents._plans.formats.markdown.selection import Dialect, Part, nested_by_number
 from nightcrew_agents._plans.formats.markdown.titles import title_of
 from nightcrew_agents._plans.formats.sections import block_title, is_unticked
 from nightcrew_agents._plans.formats.text import paragraphs
@@ -116,11 +116,8 @@ def _parts_in(document: Document, outer: Block, passed_over: list[tuple[Block, s
         if sections.has_unknown_mark(block) and title.state == "open":
             title.hold = sections.hold_for_mark(document, block)
             block.checkbox = ""
-        part = Part(block, title, _parts_in(document, block, passed_over))
-        above = parts[-1] if parts and not parts[-1].block.level else None
-        is_within_above = above and above.title.number and title.number.startswith(f"{above.title.number}.")
-        (above.parts if above and is_within_above else parts).append(part)
-    return parts
+        parts.append(Part(block, title, _parts_in(document, block, passed_over)))
+    return nested_by_number(parts)
 
 
 def _note_if_like_a_task(document: Document, block: Block, outer: Block) -> None:

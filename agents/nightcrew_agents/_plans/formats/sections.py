@@ -100,8 +100,7 @@ def outside(block: Block, taken: Collection[Block], label: str = "") -> Iterator
     """Each block that is not in or under `taken`, with the headings and the lead-in over it, less the file's title."""
     for child in block.children:
         if child not in taken:
-            lead_in = without_bold(child.lead_in) if re.fullmatch(r"\*\*[^*]+\*\*:?|[^.]{1,80}:", child.lead_in) else ""
-            yield child, " > ".join(filter(None, (label, lead_in)))
+            yield child, " > ".join(filter(None, (label, child.label)))
             inner = f"{label} > {plain_title(child)[:80]}".removeprefix(" > ") if child.level > 1 else label
             yield from outside(child, taken, inner)
 

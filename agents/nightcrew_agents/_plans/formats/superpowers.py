@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from nightcrew._protocol.names import quote_input
 from nightcrew_agents._plans.formats import sections
 from nightcrew_agents._plans.formats.base import Format, Input, Syntax
-from nightcrew_agents._plans.formats.markdown import signs
+from nightcrew_agents._plans.formats.markdown import lost_order, signs
 from nightcrew_agents._plans.formats.markdown.blocks import Block, Document
 from nightcrew_agents._plans.formats.markdown.outline import OutlineNode, Sequencer
 from nightcrew_agents._plans.formats.markdown.references import stated_dependencies
@@ -154,7 +154,8 @@ class _Reader:
         """Few people tick the steps of a plan that they have carried out. They put a remark on it, or move it."""
         signs.doubt_front_matter(self.document)
         signs.doubt_states(self.document, self._built)
-        signs.doubt_remarks(self.document, self._built)
+        signs.doubt_progress_notes(self.document, self._built)
+        lost_order.doubt_remarks(self.document, self._built)
         if folders := [name for name in self._plan.path.parts[-3:-1] if name.lower() in _ARCHIVES]:
             self.document.doubt(0, f"the plan is in the folder {folders[0]}, but its tasks are taken as open.")
 

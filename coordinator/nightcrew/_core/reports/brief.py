@@ -62,7 +62,7 @@ class HoldConcern(Concern):
 
 
 class HeldImportConcern(HoldConcern):
-    """The hold is the one that `plan import --hold` puts on every task of a plan."""
+    """The hold is the one that an import puts on every task of a plan, for `--hold` or for its doubts."""
 
 
 def _key(kind: str, task: Task) -> str:
@@ -304,7 +304,7 @@ def _with_similar_merged(found: Iterator[Concern]) -> Iterator[Concern]:
     yield from left_behind
     yield from _as_one_if_many(suggested)
     if held:
-        text = f"Imported with --hold, and not yet released: {first_few([concern.task or '' for concern in held])}."
+        text = f"Held by an import, and not yet released: {first_few([concern.task or '' for concern in held])}."
         yield Concern(kind="held_import", text=text, hint=_RELEASE, by=held[0].by)
 
 

@@ -15,6 +15,7 @@ from nightcrew._core.state.task import Task
 from nightcrew._core.state.task_index import lazy_slice, number_of, rank_of, sort_key
 from nightcrew._core.state.team import Member, State
 from nightcrew._protocol import limits
+from nightcrew._protocol.plans import reason_shown
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.times import roughly
 
@@ -36,7 +37,7 @@ class Readiness:
     def obstacles(self, task: Task) -> Iterator[str]:
         """Why a pending task is not ready, cheapest check first."""
         for hold in task.holds:
-            yield f"on hold ({hold.kind}{': ' + clip(hold.detail, 200) if hold.detail else ''})"
+            yield f"on hold ({hold.kind}{': ' + clip(reason_shown(hold.detail), 200) if hold.detail else ''})"
         if awaited := self._state.board.awaited(task):
             yield "waits for " + first_few([f"{other.id} ({other.status.replace('_', ' ')})" for other in awaited])
         if task.not_before is not None and task.not_before > self._now:

@@ -4,12 +4,11 @@
 decides which blocks are tasks, and `building` makes items of them. `outline` then adds the dependencies that the layout
 implies, and `linking` those that the text states, which `references` finds.
 
-`account` and `signs` change nothing, but say where the file has another reading.
+`taken`, `passed_over`, `signs` and `lost_order` change nothing, but say where the file has another reading.
 """
 
 from nightcrew_agents._plans.formats.base import Format, Input, Syntax
-from nightcrew_agents._plans.formats.markdown import kiro, signs, tables
-from nightcrew_agents._plans.formats.markdown.account import Account
+from nightcrew_agents._plans.formats.markdown import kiro, lost_order, passed_over, signs, tables, taken
 from nightcrew_agents._plans.formats.markdown.blocks import Document
 from nightcrew_agents._plans.formats.markdown.building import Builder
 from nightcrew_agents._plans.formats.markdown.outline import Sequencer
@@ -21,7 +20,10 @@ def _read(plan: Input) -> list[Listing]:
     selector, parts = _select(plan)
     document, dialect = selector.document, selector.dialect
     listing = Listing(dialect.value, [], warnings=document.warnings, doubts=document.doubts)
-    Account(selector, parts).give()
+    is_plain = dialect is Dialect.PLAIN
+    if is_plain:
+        taken.doubt(selector, parts)
+    passed_over.note(selector, parts)
     signs.doubt_front_matter(document)
     if not parts:
         if lines := [line for line, text in document.fences if "- [ ]" in text]:
@@ -33,12 +35,14 @@ def _read(plan: Input) -> list[Listing]:
     if not (dialect is Dialect.KIRO and kiro.follow_waves(document, root, sequencer)):
         sequencer.place(root, [])
     # spec-kit and Kiro have an order of their own, which a remark that is not understood leaves whole.
-    is_plain = dialect is Dialect.PLAIN
     builder.linker.resolve(sequencer, document.warnings, document.doubts if is_plain else document.warnings)
     signs.doubt_states(document, builder.built)
     if is_plain:
-        signs.doubt_remarks(document, builder.built)
-        signs.doubt_order(document, builder.built)
+        signs.doubt_progress_notes(document, builder.built)
+        lost_order.doubt_remarks(document, builder.built)
+        lost_order.doubt_titles(document, builder.built)
+        lost_order.doubt_ids(document, builder.built)
+        lost_order.doubt_steps(document, builder.built)
     listing.items = [*root.items(), *sequencer.barriers]
     return [listing]
 

@@ -11,7 +11,7 @@ from markdown_it.token import Token
 
 from nightcrew._protocol import limits
 from nightcrew_agents._plans.formats.markdown.fences import Fence, find_code
-from nightcrew_agents._plans.formats.markdown.titles import PHASES
+from nightcrew_agents._plans.formats.markdown.titles import PHASES, without_bold
 from nightcrew_agents._plans.formats.text import bad_plan
 
 _DEPTH_MAX = 100  # The parser passes over what is nested more deeply.
@@ -54,6 +54,12 @@ class Block:
     lead_in: str = ""  # the line that introduces its list
     first_in_list: bool = False
     children: list["Block"] = field(default_factory=list)
+
+    @property
+    def label(self) -> str:
+        """The lead-in, if it is a label such as `Risks:` and no sentence."""
+        is_label = re.fullmatch(r"\*\*[^*]+\*\*:?|[^.]{1,80}:", self.lead_in)
+        return without_bold(self.lead_in) if is_label else ""
 
     def walk(self) -> Iterator["Block"]:
         for child in self.children:

@@ -129,8 +129,7 @@ class Builder:
         if self.dialect is Dialect.KIRO and kiro.is_checkpoint(name):
             details = paragraphs(details, kiro.UNATTENDED)
             item.other_fields["no_change"] = True
-        lead_in = part.block.lead_in if re.fullmatch(r"\*\*[^*]+\*\*:?|[^.]{1,80}:", part.block.lead_in) else ""
-        lead_in_context = part_of(without_bold(lead_in).rstrip(":")) if lead_in else ""
+        lead_in_context = part_of(part.block.label.rstrip(":")) if part.block.label else ""
         item.title, item.body = title_and_body(
             name.removesuffix(":"), details, self.document.file_name, *inherited.context, lead_in_context
         )

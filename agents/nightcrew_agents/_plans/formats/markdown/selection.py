@@ -5,6 +5,7 @@ only where there is nothing more certain. That is decided for each phase, each s
 """
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from enum import Enum, IntEnum
 from functools import cache
@@ -49,8 +50,17 @@ class Part:
         return not (self.block.level and self.parts)
 
 
+def by_block(parts: list[Part]) -> dict[Block, Part]:
+    """The parts, and all that are inside them."""
+    found = {}
+    for part in parts:
+        found[part.block] = part
+        found |= by_block(part.parts)
+    return found
+
+
 class Selector:
-    """With `last_resort`, what is under a heading such as `Proposed fix` counts as work too."""
+    """With `last_resort`, what is under a heading such as `Proposed fix` counts as work too, as does `Add a timer`."""
 
     def __init__(self, document: Document, *, last_resort: bool = False) -> None:
         self.document = document
@@ -77,6 +87,9 @@ class Selector:
         """The entries of a progress list or a table of contents. They repeat headings, and pass their ticks on."""
         blocks = list(self.document.root.walk())
         headings = {self.title(block).name: block for block in blocks if block.level and self.title(block).kind}
+        # An entry may have only the label, as `Step 1` has, if one heading alone has that label.
+        labels = Counter((kind, number) for kind, number, _ in headings)
+        headings |= {(*name[:2], ""): block for name, block in headings.items() if labels[name[:2]] == 1}
         repeats = set()
         for entry in (block for block in blocks if not block.level):
             heading = headings.get(self.title(entry).name)
@@ -167,7 +180,13 @@ class Selector:
         is_work_section = self._heads_work(block) and block is not self.file_title
         if is_work_section and (best or any(map(self._is_described_heading, block.children))):
             return _Rank.CERTAIN
-        return max(best, _Rank.NUMBERED_HEADING if title.number else _Rank.NONE)
+        if title.number or self.is_bare_request(block):
+            return max(best, _Rank.NUMBERED_HEADING)
+        return best
+
+    def is_bare_request(self, heading: Block) -> bool:
+        """A heading that asks for a change, in a file where nothing else is marked as work."""
+        return self.last_resort and heading is not self.file_title and self.title(heading).asks_for_change
 
     def _is_described_heading(self, block: Block) -> bool:
         """Under `Tasks`, a heading is a task unless it only heads a list."""
@@ -184,7 +203,7 @@ class Selector:
             looks_like_a_task = child.number or title.key or title.state == "done" or child.title.startswith(_UNDER_WAY)
             if self.rank(child) >= rank_min or (child in in_task_lists and looks_like_a_task and self.rank(child)):
                 parts += self._parts_for(child, rank_min)
-        return _nested_by_number(parts)
+        return nested_by_number(parts)
 
     def _parts_for(self, block: Block, rank_min: _Rank) -> list[Part]:
         title = self.title(block)
@@ -204,7 +223,7 @@ class Selector:
             headings = [child for child in block.children if child.level and not self.is_background(child)]
             return [Part(block, title, [Part(child, self.title(child)) for child in headings])]
         parts = self._parts_within(block, rank_min) if self._best_child_rank(block) >= rank_min else []
-        return [Part(block, title, parts)] if parts or title.kind or title.number else []
+        return [Part(block, title, parts)] if parts or title.kind or title.number or self.is_bare_request(block) else []
 
     def _is_subtask(self, step: Title, block: Block) -> bool:
         """A step is one task, lists and all, unless it holds blocks that have headings or ids of their own."""
@@ -224,7 +243,7 @@ def _is_a_checklist_of_checks(heading: Title, boxes: list[Title]) -> bool:
     return bool(is_named_so) or mostly(box.is_statement for box in boxes)
 
 
-def _nested_by_number(parts: list[Part]) -> list[Part]:
+def nested_by_number(parts: list[Part]) -> list[Part]:
     """2.1 is part of 2, even where it is not indented."""
     nested: list[Part] = []
     for part in parts:

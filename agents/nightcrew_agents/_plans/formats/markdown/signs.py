@@ -1,133 +1,130 @@
-"""Doubts about the tasks that were taken: signs of a state, or of an order, that the import does not keep."""
+"""Signs that a task which was taken as open has ended, and the front matter that is not read. Each is a doubt."""
 
 import re
-from itertools import pairwise
 
 from nightcrew_agents._plans.formats.markdown.blocks import Document
 from nightcrew_agents._plans.formats.markdown.outline import OutlineNode, can_start
 from nightcrew_agents._plans.formats.markdown.selection import Part
-from nightcrew_agents._plans.formats.markdown.titles import DROPPED, FINISHED, KEY, KINDS, NUMBER, quoted, title_of
+from nightcrew_agents._plans.formats.markdown.titles import DROPPED, FINISHED, KEY, KINDS, NUMBER, quoted
+
+Built = list[tuple[Part, OutlineNode]]  # each part after the parts inside it, and the whole file last
 
 _ENDED = (
     rf"(?:{FINISHED}|{DROPPED}|implemented|merged|landed|fixed|resolved|closed|archived|skip(?:ped)?|rejected"
     r"|deprecated|withdrawn|descoped|ruled out|not (?:needed|doing|planned)|no longer needed|n/a)"
 )
-_THEN_NO_NOUN = r"(?= ?[^\w\s/-]| ?$| (?:(?:in|on|by|as|for)\b|v?\d|-))"  # not as in `(cancelled orders too)`
-_ENDED_TASK = re.compile(
-    rf"(?:[(\[](?=[^()]{{0,60}}[)\]])|[\u2013—]| - )\W{{0,4}}(?:already )?{_ENDED}{_THEN_NO_NOUN}|^(?:[❌🚫⛔⏭]|~~)|~~$"
-    rf"|(?:^|: )(?-i:(?=[A-Z]{{4}})){_ENDED}\b|(?-i:(?=[A-Z]{{4}}))\b{_ENDED}\W{{0,4}}$",
-    re.I,
-)
-_ENDED_SECTION = re.compile(
-    rf"^\W*(?:already |recently |what.s )?{_ENDED}"
-    rf"(?: (?:work|items|tasks|features|ideas|issues|steps))?{_THEN_NO_NOUN}|✅",
-    re.I,
-)
-_ENDED_STATUS = re.compile(
-    rf"^\W*(?:status|state)\W*:\W*?(?:(?!not |to |partial)\w+\W+?){{0,2}}?(?:\b{_ENDED}\b|✅)", re.I
-)
-_ENDED_FILE = re.compile(
-    r"^\W*(?:(?:note|update|warning|important)\W*)?"
-    rf"(?:this \w+ (?:is|was|has been) (?:now |fully )?\W*{_ENDED}\b|{_ENDED}{_THEN_NO_NOUN})"
-    r"(?!\W*\d{1,3}(?![\d.]))",  # not a count, as in `Completed: 3/40`
-    re.I,
-)
-_NAME = re.compile(rf"\b(?:(?:{KINDS}) {NUMBER}|{KEY})\b", re.I)
-_ENDED_ROW = re.compile(rf"[\W\d]*{_NAME.pattern}.*(✅|[|:\u2013—-] \W*{_ENDED}\W*(\||$))", re.I)
-_LATER_ONE_FIRST = re.compile(r"\b(?:depends? on|after|requires?|blocked by|needs)\b[^.;]{0,20}$", re.I)
-_EARLIER_ONE_FIRST = re.compile(r"(?:\b(?:before|blocks|then)\b|→|->)[^.;]{0,20}$", re.I)
-_IN_ORDER = re.compile(r"\bin (?:(?:this|that|the \w+) )?(?:order|sequence)\b(?! to| for| of)|top to bottom", re.I)
-_ORDINAL = re.compile(
-    r"\W*(?:then|finally|lastly|afterwards?|after (?:that|this|all)|once|next,|last(?=\W*$|[,:]))(?!\w)", re.I
-)
-_FRONT_KEY = re.compile(r"^(\w[\w-]*):[ \t]*(.*(?:\n-?[ \t].*)?)", re.M)
+# No noun follows the word, as one does in `cancelled orders`.
+_ENDED_ALONE = rf"{_ENDED}(?= ?[^\w\s/-]| ?$| (?:(?:in|on|by|as|for)\b|v?\d|-))"
+_IN_CAPITALS = r"(?-i:(?=[A-Z]{4}))"
 
-Built = list[tuple[Part, OutlineNode]]
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.I)
+
+
+_ENDED_TITLE = _any_of(
+    rf"[(\[](?=[^()]{{0,60}}[)\]])\W{{0,4}}(?:already )?{_ENDED_ALONE}",  # Add sync (merged in #42)
+    rf"(?:[\u2013—]| - )\W{{0,4}}(?:already )?{_ENDED_ALONE}",  # Add sync - no longer needed
+    rf"(?:^|: ){_IN_CAPITALS}{_ENDED}\b",  # SKIPPED Add sync
+    rf"{_IN_CAPITALS}\b{_ENDED}\W{{0,4}}$",  # Add sync SKIPPED
+    "^[❌🚫⛔⏭]",
+    "^~~|~~$",  # struck out in part
+)
+_ENDED_HEADING = _any_of(
+    rf"^\W*(?:already |recently |what.s )?{_ENDED_ALONE}",  # Recently shipped
+    rf"^\W*(?:already |recently )?{_ENDED} (?:work|items|tasks|features|ideas|issues|steps)\W*(?:$|\()",
+    r"^\W*archive\W*$",
+    "✅",
+)
+# Status: mostly implemented
+_ENDED_STATUS = _any_of(rf"\W*(?:status|state)\W*:\W*?(?:(?!not |to |partial)\w+\W+?){{0,2}}?(?:\b{_ENDED}\b|✅)")
+_REMARK = r"\W*(?:(?:note|update|warning|important)\W*)?"
+_NO_COUNT = r"(?!\W*\d{1,3}(?![\d.]))"  # as there is in `Completed: 3/40`
+_ENDED_FILE = _any_of(
+    rf"{_REMARK}this \w+ (?:is|was|has been) (?:now |fully )?\W*{_ENDED}\b{_NO_COUNT}",  # This plan was abandoned.
+    rf"{_REMARK}{_ENDED_ALONE}{_NO_COUNT}",  # Superseded by v2.
+)
+_ENDED_STEP = _any_of(rf"[>*_ ]*(?:already )?{_ENDED}[*_]*(?:\.?$|\. | (?:on|in|by) )")  # Completed on 3 May.
+
+NAME = re.compile(rf"\b(?:(?:{KINDS}) {NUMBER}|{KEY})\b", re.I)  # of a task: `Step 2` or `T014`
+_ENDED_ROW = _any_of(rf"[\W\d]*{NAME.pattern}.*(✅|[|:\u2013—-] \W*{_ENDED}\W*(\||$))")  # | Step 2 | Done |
+
+_FRONT_KEY = re.compile(r"^(\w[\w-]*):[ \t]*(.*(?:\n-?[ \t].*)?)", re.M)
+_KEYS_OF_WORK = re.compile(r"todos|tasks|steps|depends([_-]?on)?|dependencies|blocked[_-]?by")
 
 
 def doubt_front_matter(document: Document) -> None:
+    """Other tools keep tasks and dependencies there."""
     for found in _FRONT_KEY.finditer(document.front_matter):
-        key, is_set = found[1].lower(), found[2].strip() not in ("", "[]", "null", "none")
-        if is_set and re.fullmatch(r"todos|tasks|steps|depends([_-]?on)?|dependencies|blocked[_-]?by", key):
+        key, value = found[1].lower(), found[2].strip()
+        if _KEYS_OF_WORK.fullmatch(key) and value not in ("", "[]", "null", "none"):
             line = document.front_matter.count("\n", 0, found.start())
             document.doubt(line, f"the front matter's {quoted(key)} is not read.")
 
 
 def doubt_states(document: Document, built: Built) -> None:
-    """`built` has each part after the parts inside it, and the whole file last."""
+    """A task, a section or the file says of itself that it has ended."""
     for part, node in built:
         if not any(map(can_start, node.items())):
             continue
-        block, text = part.block, part.title.text
-        whole_title = re.sub("`[^`]*`", "", text if part.is_item else block.title)
-        says_ended = _ENDED_TASK.search(whole_title) or (not part.is_item and _ENDED_SECTION.search(text))
-        if says_ended or (not part.is_item and part.title.state == "done"):
-            document.doubt(block.start, f"{quoted(block.title)} may be finished or dropped, but is taken as open.")
-        is_the_file = block.level in (document.root.level, 1)
-        sections = [child for child in block.children if is_the_file and child.title.strip("*: ").lower() == "status"]
-        status = [line for section in sections for line in document.opening_lines(section)[:1]]
-        for line, text in (*document.opening_lines(block), *status):
-            if _ENDED_STATUS.match(text) or (is_the_file and _ENDED_FILE.match(text)):
-                document.doubt(line, f"this says {quoted(text)}, but work under it is taken as open.")
-                break
+        if _title_says_ended(part):
+            text = f"{quoted(part.block.title)} may be finished or dropped, but is taken as open."
+            document.doubt(part.block.start, text)
+        if found := _line_that_says_ended(document, part):
+            line, text = found
+            document.doubt(line, f"this says {quoted(text)}, but work under it is taken as open.")
 
 
-def doubt_remarks(document: Document, built: Built) -> None:
-    """What the text outside the tasks says of them, as a table of progress or a section on their order does."""
+def doubt_progress_notes(document: Document, built: Built) -> None:
+    """The text outside the tasks says that one has ended, as a table of progress does."""
+    nodes = open_by_name(built)
+    for line, text in remarks(document, built):
+        names = [name for name in NAME.findall(text) if name.lower() in nodes]
+        if names and _ENDED_ROW.match(text[:300]):
+            document.doubt(line, f"this says {quoted(text)}, but {names[0]} is taken as open.")
+
+
+def remarks(document: Document, built: Built) -> list[tuple[int, str]]:
+    """The lines that are neither in a task nor a heading over tasks, with their numbers."""
     inside = {line for part, node in built if node.item for line in range(part.block.start, part.block.end)}
     inside |= {part.block.start for part, _ in built if part.block is not document.root}
-    named = {
-        (part.title.key or f"{part.title.kind or 'step'} {part.title.number or part.block.number}").lower(): node
-        for part, node in built
-        if any(map(can_start, node.items()))
-    }
-    has_no_order = _all_start_at_once(built)
-    for line, text in document.prose_lines():
-        if line in inside:
-            continue
-        names = [(found, named[found[0].lower()]) for found in _NAME.finditer(text) if found[0].lower() in named]
-        if names and _ENDED_ROW.match(text[:300]):
-            document.doubt(line, f"this says {quoted(text)}, but {names[0][0][0]} is taken as open.")
-        if (has_no_order and _IN_ORDER.search(text)) or _breaks_order(text, names):
-            document.doubt(line, f"the order in {quoted(text)} is not kept.")
+    return [(line, text) for line, text in document.prose_lines() if line not in inside]
 
 
-def doubt_order(document: Document, built: Built) -> None:
-    """Tasks that would start at once, though their words or their ids put them after others."""
-    tasks = [(part, node) for part, node in built if node.item and can_start(node.item)]
+def open_by_name(built: Built) -> dict[str, OutlineNode]:
+    """What has work that can start, by its `NAME` in lower case."""
+    nodes = {}
     for part, node in built:
-        starts = [item for item in node.items() if can_start(item) and not item.container]
-        is_free = starts and not any(item.follows or item.after for item in starts) and node.line > tasks[0][1].line
-        lead_in = part.block.lead_in if part.block.first_in_list else ""
-        if is_free and (_ORDINAL.match(part.title.text) or _ORDINAL.match(lead_in) or _is_numbered(lead_in)):
-            document.doubt(node.line, "this seems to come after the work above it, but would not wait for that.")
-    are_counted = all(re.match(r"T\d", part.title.key) for part, _ in tasks)
-    says_so = any(node.states_dependencies or part.title.parallel for part, node in built)
-    if are_counted and _all_start_at_once(built) and not says_so:
-        document.doubt(tasks[1][1].line, "the tasks are numbered but state no order, so all would start at once.")
+        if any(map(can_start, node.items())):
+            name = part.title.key or f"{part.title.kind or 'step'} {part.title.number or part.block.number}"
+            nodes[name.lower()] = node
+    return nodes
 
 
-def _all_start_at_once(built: Built) -> bool:
-    items = [node.item for _, node in built if node.item and can_start(node.item)]
-    return len(items) > 1 and not any(item.follows or item.after for item in items)
-
-
-def _is_numbered(label: str) -> bool:
-    return title_of(label, heading=True).is_numbered
-
-
-def _breaks_order(text: str, names: list[tuple[re.Match[str], OutlineNode]]) -> bool:
-    """Whether the line puts one task after another, as in `T3 needs T1` or `T1 → T3`, and the import does not."""
-    for (left, one), (right, other) in pairwise(names):
-        between = text[left.end() : right.start()]
-        if _LATER_ONE_FIRST.search(between) and not _follows(one, other):
-            return True
-        if _EARLIER_ONE_FIRST.search(between) and not _follows(other, one):
-            return True
-    return False
-
-
-def _follows(later: OutlineNode, earlier: OutlineNode) -> bool:
-    if later.states_dependencies:  # What a task says itself outranks a summary.
+def _title_says_ended(part: Part) -> bool:
+    if part.is_item:
+        return bool(_ENDED_TITLE.search(_without_code(part.title.text)))
+    if part.title.state == "done":  # Its empty checkboxes overruled it.
         return True
-    return earlier.line <= later.line and (earlier.sequential or later.sequential)
+    return bool(_ENDED_TITLE.search(_without_code(part.block.title)) or _ENDED_HEADING.search(part.title.text))
+
+
+def _line_that_says_ended(document: Document, part: Part) -> tuple[int, str] | None:
+    """A status anywhere, a remark at the top of the file, or the first line under a heading."""
+    block = part.block
+    lines = document.opening_lines(block)
+    is_the_file = block.level in (document.root.level, 1)
+    if is_the_file:
+        for section in block.children:
+            if section.title.strip("*: ").lower() == "status":
+                lines += document.opening_lines(section)[:1]
+    elif block.level and lines and _ENDED_STEP.match(lines[0][1]):
+        return lines[0]
+    for line, text in lines:
+        if _ENDED_STATUS.match(text) or (is_the_file and _ENDED_FILE.match(text)):
+            return line, text
+    return None
+
+
+def _without_code(text: str) -> str:
+    return re.sub("`[^`]*`", "", text)

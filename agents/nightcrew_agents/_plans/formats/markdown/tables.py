@@ -10,7 +10,7 @@ _COLUMNS = {
     "title": r"task( name)?|title|step|(work|action) item",
     "text": r"description|what|summary",
     "status": r"status|state|done\??",
-    "after": r"depends( on)?|dependenc(y|ies)|deps|blocked by|after",
+    "after": r"depends( on)?|dependenc(y|ies)|deps|blocked by|after|needs|requires|prerequisites?",
 }
 _RULE = re.compile(r"[ |:]*-[-|: ]*")
 _ID = re.compile(r"[A-Z]{0,10}-?\d+[a-z]?(\.\d+)*")

@@ -49,19 +49,23 @@ _ACTION = (
 )
 _STATEMENT = re.compile(
     r"^(no|all|each|every|never|always|do not|don.t|avoid|prefer|keep|only)\b|\?$"
-    r"|\b(is|are|has|have|must|should|pass(es)?|works|succeeds)\b",
+    r"|\b(is|are|has|have|must|should|pass(es)?|works|succeeds)\b|\b(updated|added|reviewed|tested|approved)$",
     re.I,
 )
 # A group with any word before its number, as in `Fase 2`, unless the word says that such groups go side by side.
 _NUMBERED = re.compile(
     rf"\W*(?!(?i:track|lane|(work)?stream|priority|tier)\b)[^\W\d]+ ({NUMBER}|{LETTER}) ?([:.(\u2013—-]|$)"
+    rf"|\W*(?i:({KINDS}) (one|two|three|four|five|six|seven|eight|nine|ten))\b"
 )
 _WORK = re.compile(
     r"(implementation|build|work) (order|sequence)|order of work"
     r"|((implementation|next|action|detailed|proposed|remaining|execution|key|planned|required) )?"
     r"(plan|steps|tasks|task list|to[- ]?dos?( list)?|checklist|items|work|changes( required)?|implementation)"
 )
-_LATER = r"optional|deferred|later|someday|backlog|nice[- ]to[- ]haves?|stretch( goals?)?|on hold|blocked|future( \w+)?"
+_LATER = (
+    r"optional|deferred(?: (?:to|until) [\w .]{1,60})?|later|someday|backlog|nice[- ]to[- ]haves?|stretch( goals?)?"
+    r"|on hold|blocked|future( \w+)?"
+)
 _HELD = re.compile(rf"[(\[]({_LATER})([,:;][^()\[\]]*)?[)\]]|^(optional|deferred|stretch|later):", re.I)
 _TICK = r"(?:[✅✔✓☑]\ufe0f? ?)"
 FINISHED = r"(?:done|completed?|finished|shipped)(?:,? (?:on )?\d[\d/.-]{3,9})?"
@@ -166,7 +170,7 @@ class Title:
 def title_of(text: str, *, heading: bool, boxed: bool = False) -> Title:
     """`boxed` says that the block has a checkbox, which then alone tells whether it is done."""
     title = Title("")
-    text = without_bold(text)
+    text = re.sub(r"<(del|s|strike)>([^<]+)</\1>", r"~~\2~~", without_bold(text))
     struck = re.fullmatch(r"((?:\S+ )?)~~([^~]+)~~( ?[(\u2013—:-].*)?", text)
     if struck and (not struck[1] or _KEYED.match(struck[1]) or _LABEL.match(struck[1])):
         text = struck[1] + struck[2]

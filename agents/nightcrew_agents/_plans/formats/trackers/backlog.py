@@ -91,8 +91,13 @@ def _read(plan: Input) -> list[Listing]:
                 tasks.append(_task(plan.relative(path), statuses, listing))
             except Refused as refusal:
                 listing.is_whole = False
-                if path.parent.name != "completed" and not _is_archived(path):  # There it is no work in any case.
+                if path.parent.name == "drafts":  # A draft would not have started in any case.
+                    listing.warnings.append(f"{refusal.message} The file is passed over.")
+                elif path.parent.name != "completed" and not _is_archived(path):  # There it is no work.
                     listing.doubts.append(f"{refusal.message} The file is passed over.")
+        if home.name == "tasks" and (deep := sorted(home.glob("*/*/**/*.md"))):
+            note = f"files this deep ({len(deep)}) are not read. Name their folder to import them."
+            listing.doubts.append(f"{plan.relative(deep[0]).name}:1: {note}")
     tasks = _without_reused_ids(tasks, listing)
     listing.items = [task.item for task in tasks]
     _link(tasks)

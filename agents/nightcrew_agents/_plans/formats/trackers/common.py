@@ -3,11 +3,9 @@
 import re
 from pathlib import Path
 
-from nightcrew._protocol import limits
 from nightcrew._protocol.names import quote_input
-from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._plans.formats.text import Statuses, bad_plan, keyword, paragraphs, part_of, title_and_body
-from nightcrew_agents._plans.model import Item, Listing
+from nightcrew_agents._plans.model import Item, Listing, check_length
 
 
 def _words(text: str) -> frozenset[str]:
@@ -35,16 +33,10 @@ PRIORITIES = {
 _ID_LENGTH_MAX = 100
 
 
-def check_length(text: str, where: str) -> None:
-    if len(text.encode()) > limits.BODY_BYTES_MAX:
-        message = f"{where}: this task's text is over {limits.BODY_BYTES_MAX // limits.KB} KB."
-        raise Refused("too_large", message, "Move some of it into a file that the task names.")
-
-
 def new_item(id: str, title: str, text: str, where: str, file_name: str, *context: str) -> Item:
     if len(id) > _ID_LENGTH_MAX:
         raise bad_plan(where, f"the id {quote_input(id)} is over {_ID_LENGTH_MAX} characters long.")
-    check_length(title + text, where)
+    check_length(where, title, text)
     title, body = title_and_body(title, text, file_name, *context)
     return Item(id, title, where, body)
 

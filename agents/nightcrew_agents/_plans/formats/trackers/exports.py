@@ -109,7 +109,8 @@ FORMAT = Format("a CSV export from Jira or Linear", _recognises, _read)
 def _neither(plan: Input) -> Refused:
     hint = (
         "Jira's needs the columns Issue key, Summary and Status, named in English. "
-        "Linear's needs ID (such as ENG-12), Title and Status. Export it again with those."
+        "Linear's needs ID (such as ENG-12), Title and Status. Export it again with those, "
+        "or have a worker read it with `--by RUNTIME`."
     )
     return Refused("bad_plan", f"{plan.name}:1: this is not a CSV export from Jira or Linear.", hint)
 

@@ -9,7 +9,7 @@ from nightcrew_agents._plans.formats.base import Input
 from nightcrew_agents._plans.formats.text import clipped, keyword, paragraphs, with_label
 from nightcrew_agents._plans.formats.trackers import common
 from nightcrew_agents._plans.formats.trackers.elements import Element, Markup
-from nightcrew_agents._plans.model import Item, Listing, check_size
+from nightcrew_agents._plans.model import Item, Listing, check_length, check_size
 
 _SECTION_LENGTH_MAX = 4_000  # The context is repeated in each task, so it is bounded.
 _CONTEXT_LENGTH_MAX = 16_000
@@ -70,7 +70,7 @@ class PlanTasks:
 
     def _item(self, element: Element, number: int, context: str) -> Item:
         where = self._where(element.start)
-        common.check_length(self.markup.text[element.start : element.end], where)
+        check_length(where, self.markup.text[element.start : element.end])
         children = self.markup.children(element.inner_start, element.inner_end)
         fields = {child.name: self.markup.content(child) for child in reversed(children)}
         fields = {name: element.attributes[name] for name in ("name", "title") if name in element.attributes} | fields

@@ -41,13 +41,16 @@ def _lists(value: Any, key: str = "", depth: int = 0) -> Iterator[tuple[str, lis
 
 
 def _are_stories(key: str, rows: list[Any]) -> bool:
-    return key == "userStories" or any(isinstance(row, dict) and "passes" in row for row in rows)
+    """Some loops give each of their `stories` a status in place of `passes`."""
+    fields = {field for row in rows if isinstance(row, dict) for field in row}
+    return key == "userStories" or "passes" in fields or (key == "stories" and "status" in fields)
 
 
 def _read(plan: Input) -> list[Listing]:
     top = plan.json if isinstance(plan.json, dict) else {}
     # Ralph starts each feature in the same file, from US-001 again, so ids belong to the feature's branch.
     listing = Listing("Ralph", [], tag=clipped(_text(top.get("branchName")), 200), links_lead_out=True)
+    listing.tag_word = "branch"
     context = clipped(_text(top.get("description")), CONTEXT_LENGTH_MAX)
     stories: list[tuple[Item, dict[str, Any]]] = []
     for key, rows in _lists(plan.json):
