@@ -33,6 +33,7 @@ broker: $(INSTALLED)
 
 programs: $(INSTALLED)
 	$(BIN)/python -m tests.rigs.programs
+	$(BIN)/python -m tests.rigs.vendors.agents
 
 $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'

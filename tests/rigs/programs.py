@@ -19,6 +19,8 @@ PINS = {
     "gh": "2.102.0",
     "ntfy": "2.21.0",
 }
+NODE_VERSION = "22.22.3"  # for an agent that needs a later Node than the other CLIs do
+CONDA_FORGE = ["--override-channels", "--channel", "conda-forge"]
 TOOLS = Path(__file__).resolve().parents[2] / ".tools"
 NOT_INSTALLED = "These tests need {}. Install micromamba, which fetches it, or put it on PATH."
 
@@ -34,12 +36,27 @@ def install(name):
             shutil.rmtree(folder / "package", ignore_errors=True)  # what an interrupted install has left
             # The packages' dependencies are not needed, and would bring another git.
             create = ["micromamba", "create", "--yes", "--quiet", "--no-deps", "--prefix", str(folder / "package")]
-            channel = ["--override-channels", "--channel", "conda-forge"]
-            subprocess.run([*create, *channel, f"{name}={PINS[name]}"], check=True)
+            subprocess.run([*create, *CONDA_FORGE, f"{name}={PINS[name]}"], check=True)
             path.parent.mkdir(exist_ok=True)
             (folder / "package" / "bin" / name).rename(path)
             shutil.rmtree(folder / "package")
     return path
+
+
+def later_node():
+    """The folder of the pinned Node's programs, which is installed if need be. None without micromamba."""
+    folder = TOOLS / f"nodejs@{NODE_VERSION}"
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / "install.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "installed").exists():
+            if not shutil.which("micromamba"):
+                return None
+            shutil.rmtree(folder / "package", ignore_errors=True)
+            create = ["micromamba", "create", "--yes", "--quiet", "--prefix", str(folder / "package")]
+            subprocess.run([*create, *CONDA_FORGE, f"nodejs={NODE_VERSION}"], check=True)
+            (folder / "installed").touch()
+    return folder / "package" / "bin"
 
 
 def find(name):

@@ -11,7 +11,7 @@ import os
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterable, Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TextIO
@@ -29,6 +29,7 @@ _OUTPUT_PATIENCE_S = 2.0  # for the output to end, once the processes have
 _TO_START_PYTHON = ("HOME", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH")
 
 OnLine = Callable[[str], None]
+Input = bytes | AsyncIterable[bytes]  # all at once, or piece by piece while the program runs
 CutShort = Literal["", "timed_out", "stalled", "stopped"]  # empty for a program that ended by itself
 
 
@@ -64,9 +65,14 @@ async def _read_lines(stream: asyncio.StreamReader, on_line: OnLine, note_output
         on_line(pending.decode(errors="replace"))
 
 
-async def _write_input(stdin: asyncio.StreamWriter, data: bytes) -> None:
+async def _write_input(stdin: asyncio.StreamWriter, data: Input) -> None:
     with contextlib.suppress(OSError):  # The program need not read its input.
-        stdin.write(data)
+        if isinstance(data, bytes):
+            stdin.write(data)
+        else:
+            async for piece in data:
+                stdin.write(piece)
+                await stdin.drain()
         await stdin.drain()
     stdin.close()
 
@@ -92,7 +98,7 @@ async def run_child(
     cwd: Path,
     env: dict[str, str],
     timeout_s: float,
-    stdin: bytes = b"",
+    stdin: Input = b"",
     on_stdout: OnLine | None = None,
     on_stderr: OnLine = lambda line: None,
     stall_s: float = float("inf"),
@@ -138,7 +144,7 @@ async def _run_under_warden(
     env: dict[str, str],
     *,
     timeout_s: float,
-    stdin: bytes,
+    stdin: Input,
     on_stdout: OnLine | None,
     on_stderr: OnLine,
     stall_s: float,

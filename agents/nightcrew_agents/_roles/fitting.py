@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nightcrew_agents._roles.finding import Skill
-from nightcrew_agents._runtimes import ROLES_RUNTIME, RUNTIMES
+from nightcrew_agents._runtimes import ROLES_RUNTIME, RUNTIMES, runtime_named
 from nightcrew_agents._runtimes.role import Role
 
 
@@ -27,7 +27,7 @@ def chosen_model(runtime: str, *wishes: str | Role | None) -> tuple[str | None, 
         if not model:
             continue
         presumed_runtime = ROLES_RUNTIME.name if isinstance(wish, Role) else runtime
-        if RUNTIMES[runtime].runs_any_command or (runtime_of_model(model) or presumed_runtime) == runtime:
+        if runtime_named(runtime).runs_any_command or (runtime_of_model(model) or presumed_runtime) == runtime:
             return model, remarks
         remarks.append(f"{runtime} cannot run the model {model}, so that is not used.")
     return None, remarks
@@ -36,7 +36,7 @@ def chosen_model(runtime: str, *wishes: str | Role | None) -> tuple[str | None, 
 def shortfalls(role: Role, runtime: str, *, interactive: bool = False) -> list[str]:
     """A remark on each part of the role that will not hold."""
     faults = []
-    if unenforced := RUNTIMES[runtime].unenforced_tools(role, interactive):
+    if unenforced := runtime_named(runtime).unenforced_tools(role, interactive):
         faults.append(f"has no {', '.join(unenforced)}. {runtime} is told so, but cannot be held to it.")
     if role.patterns:
         faults.append(f"has tool patterns, which are told but not enforced: {', '.join(role.patterns)}.")

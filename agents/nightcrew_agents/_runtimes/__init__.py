@@ -5,15 +5,19 @@ file, and so each folder's `__init__.py`, which must therefore import nothing bu
 """
 
 from importlib import import_module
+from pathlib import Path
 
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._runtimes.declaration import Runtime
 
-_FOLDERS = ("claude", "codex", "gemini", "exec")
+_FOLDERS = ("claude", "codex", "gemini", "acp", "exec")
 
 RUNTIMES: dict[str, Runtime] = {
     runtime.name: runtime for runtime in (import_module(f"{__name__}.{folder}").RUNTIME for folder in _FOLDERS)
 }
+
+# Each file here describes one more runtime. `runtime_named` finds those, and the person's own, on demand.
+SHIPPED_AGENTS_FOLDER = Path(__file__).parent / "acp" / "agents"
 
 # A shell that has one of these variables belongs to an agent, and never acts as the person.
 SESSION_VARIABLES = tuple(name for runtime in RUNTIMES.values() for name in runtime.session_variables)
@@ -28,6 +32,12 @@ WAKE_LINE = "nightcrew: you have new mail. If it is not shown here, call the inb
 
 
 def runtime_named(name: str) -> Runtime:
-    if name not in RUNTIMES:
-        raise Refused("bad_usage", f"There is no runtime {name!r}.", f"Choose from {', '.join(RUNTIMES)}.")
-    return RUNTIMES[name]
+    if name in RUNTIMES:
+        return RUNTIMES[name]
+    from nightcrew_agents._runtimes.acp.profile import profile_files, profile_named, runtime_of, users_folder
+
+    if profile := profile_named(name):
+        return runtime_of(name, profile)
+    known = ", ".join({**RUNTIMES, **profile_files()})
+    hint = f"Choose from {known}, or describe another agent in {users_folder() / 'NAME.toml'}."
+    raise Refused("bad_usage", f"There is no runtime {name!r}.", hint)

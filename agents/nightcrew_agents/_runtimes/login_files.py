@@ -1,13 +1,17 @@
 """The files in which each coding CLI stores its login."""
 
+import contextlib
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._runtimes import claude, codex
+from nightcrew_agents._runtimes.acp.profile import Profile, persons_paths, profile_named
 
 # Gives the names and values, in a file's content, among which a login may be.
 SettingsReader = Callable[[bytes], list[tuple[str, str]]]
@@ -27,7 +31,7 @@ def login_files(runtime: str) -> list[Path]:
         gcloud = Path(os.environ.get("CLOUDSDK_CONFIG") or Path.home() / ".config" / "gcloud")
         default_account = gcloud / "application_default_credentials.json"
         return [*files, Path(os.environ.get("GOOGLE_APPLICATION_CREDENTIALS") or default_account)]
-    return []
+    return persons_paths(_profile(runtime).login_files)
 
 
 def settings_with_logins(runtime: str) -> dict[Path, SettingsReader]:
@@ -37,7 +41,20 @@ def settings_with_logins(runtime: str) -> dict[Path, SettingsReader]:
     if runtime == "codex":
         folder = codex.SETTINGS_FOLDER.of_user()
         return dict.fromkeys([folder / "config.toml", *folder.glob("*.config.toml")], _codexs_providers)
-    return {}
+    return dict.fromkeys(persons_paths(_profile(runtime).settings_files), _named_values)
+
+
+def _profile(runtime: str) -> Profile:
+    """An empty one, if the runtime has none that can be read. No worker of that runtime starts then."""
+    with contextlib.suppress(Refused):
+        if profile := profile_named(runtime):
+            return profile
+    return Profile(command=())
+
+
+def _named_values(content: bytes) -> list[tuple[str, str]]:
+    """From a file in any format that has `"name": "value"` or `name = value`."""
+    return re.findall(r"""\b([\w-]{1,100})["']?[ \t]*[:=][ \t]*["']?([^\s"'{\[]+)""", content.decode(errors="replace"))
 
 
 class _ClaudeSettings(msgspec.Struct):

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-_LIMITABLE_TOOLS = ("Read", "Glob", "Grep", "Edit", "Write", "Bash", "WebFetch", "WebSearch")
+LIMITABLE_TOOLS = ("Read", "Glob", "Grep", "Edit", "Write", "Bash", "WebFetch", "WebSearch")
 
 
 class Role(NamedTuple):
@@ -22,7 +22,7 @@ class Role(NamedTuple):
 
     @property
     def withheld_tools(self) -> list[str]:
-        return [tool for tool in _LIMITABLE_TOOLS if not self.allows(tool)]
+        return [tool for tool in LIMITABLE_TOOLS if not self.allows(tool)]
 
     @property
     def edits(self) -> bool:

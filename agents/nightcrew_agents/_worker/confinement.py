@@ -9,7 +9,7 @@ from nightcrew._protocol.destinations import Destination
 from nightcrew_agents._execution.box.bubblewrap import require_bubblewrap
 from nightcrew_agents._execution.box.policy import SandboxPolicy, with_hosts_of_team
 from nightcrew_agents._execution.gates import Gates
-from nightcrew_agents._runtimes import RUNTIMES
+from nightcrew_agents._runtimes import runtime_named
 from nightcrew_agents._sandbox.run_socket import RunIdentity
 from nightcrew_agents._sandbox.sandbox import Sandbox
 from nightcrew_agents._worker.client import WorkerClient
@@ -29,7 +29,7 @@ class Confinement:
         options = self._options
         if options.sandbox is not None:
             return "" if options.sandbox else "it was started with --no-sandbox"
-        if RUNTIMES[options.runtime].runs_any_command:
+        if runtime_named(options.runtime).runs_any_command:
             return f"a worker of the runtime {options.runtime} is confined only by --sandbox"
         return "" if self.of_default_base else f"the default branch of {self._repo_id} has no [sandbox] table"
 
@@ -61,6 +61,6 @@ class Confinement:
         of_repository = config.sandbox or self.of_default_base
         if options.sandbox:
             return of_repository or SandboxPolicy()
-        if options.sandbox is False or RUNTIMES[options.runtime].runs_any_command:
+        if options.sandbox is False or runtime_named(options.runtime).runs_any_command:
             return None
         return of_repository

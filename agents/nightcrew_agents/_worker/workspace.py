@@ -13,7 +13,7 @@ from nightcrew_agents._git.tasks.covers import holds_ci
 from nightcrew_agents._git.tasks.work import Work
 from nightcrew_agents._landing.checker import Checker
 from nightcrew_agents._landing.gatekeeper import Gatekeeper
-from nightcrew_agents._runtimes import RUNTIMES, SESSION_VARIABLES
+from nightcrew_agents._runtimes import SESSION_VARIABLES, runtime_named
 from nightcrew_agents._worker.checkpoints import Checkpoints
 from nightcrew_agents._worker.client import WorkerClient
 from nightcrew_agents._worker.confinement import Confinement
@@ -58,7 +58,7 @@ class Workspace:
     def run_environment(self, worktree: Worktree, task: views.Task) -> dict[str, str]:
         """A model expects `python` to be the project's, while an `exec` command may need the person's."""
         env = environment_in(worktree, self._variables(task))
-        if not RUNTIMES[self.options.runtime].runs_any_command and "PATH" in env:
+        if not runtime_named(self.options.runtime).runs_any_command and "PATH" in env:
             env["PATH"] = os.pathsep.join([str(worktree.path / VENV_PROGRAMS), env["PATH"]])
         return env
 

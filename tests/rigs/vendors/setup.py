@@ -43,14 +43,14 @@ def install():
         stamp.write_bytes(pins)
 
 
-def install_package(package):
+def install_package(package, *options):
     """Install `NAME@VERSION` in a folder of its own, and give its node_modules. Safe to call from many processes."""
-    folder = FOLDER.with_name(package)
+    folder = FOLDER.with_name(package.replace("/", "+"))
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "install.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "installed").exists():
-            subprocess.run([*NPM_INSTALL, "--prefix", str(folder), package], check=True)
+            subprocess.run([*NPM_INSTALL, *options, "--prefix", str(folder), package], check=True)
             (folder / "installed").touch()
     return folder / "node_modules"
 

@@ -67,6 +67,8 @@ class HookServer:
         """Translate from the CLI's terms, and back."""
         driver = self._drivers[call.caller]
         cli_pid = starter(call.pid)
+        if cli_pid is None and call.attached_to:  # A worker may call for its run, and have no program above it.
+            cli_pid = call.pid
         if cli_pid is None:
             return _NEUTRAL_ANSWER
         parsing = asyncio.to_thread(driver.parse_hook, call.payload, cli_pid, call.variables)

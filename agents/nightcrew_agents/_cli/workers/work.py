@@ -16,7 +16,7 @@ from nightcrew._host.home import Home
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.times import parse_duration
 from nightcrew_agents._cli.invocation import Invocation
-from nightcrew_agents._runtimes import ROLES_FOLDER, RUNTIMES
+from nightcrew_agents._runtimes import ROLES_FOLDER, RUNTIMES, SHIPPED_AGENTS_FOLDER
 from nightcrew_agents._terminal.output import say
 from nightcrew_agents._text.safe import counted
 from nightcrew_agents._text.typed_values import time_or_duration, words
@@ -30,7 +30,8 @@ _ALLOWS = "What a run may do"
 _GIT = "Git"
 
 _CLIS = [name for name, runtime in RUNTIMES.items() if not runtime.runs_any_command]
-RUNTIME_HELP = f"{', '.join(_CLIS)}, or exec for any command."
+_CLIS += sorted(file.stem for file in SHIPPED_AGENTS_FOLDER.iterdir())
+RUNTIME_HELP = f"{', '.join(_CLIS)}, an agent that you have described, or exec for any command."
 
 
 def _option(metavar: str, help: str, panel: str | None = None) -> Any:
@@ -59,7 +60,7 @@ def worker_options(
     cli: Invocation,
     runtime: str,
     name: Annotated[str | None, _option("NAME", "Its name on the team. By default, from its runtime and host.")] = None,
-    command: Annotated[str | None, _option("CMD", "For exec, the shell line to run; otherwise the CLI's path.")] = None,
+    command: Annotated[str | None, _option("CMD", "The CLI's path; or the line to run, if it has no CLI.")] = None,
     repo: Annotated[list[str] | None, _option("PATH", "A clone to work in; by default this one. Repeatable.")] = None,
     role: Annotated[
         list[str] | None, _option("ROLE", f"A role that it has, as in {ROLES_FOLDER}/ROLE.md. Repeatable.")

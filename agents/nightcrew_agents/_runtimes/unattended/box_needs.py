@@ -29,6 +29,7 @@ class BoxNeeds(NamedTuple):
     logins: Sequence[Lent] = ()
     urls: Sequence[str] = ()  # of its vendor
     unreported_hosts: Sequence[str] = ()  # which the CLI calls by itself, and works without
+    hosts: Sequence[str] = ()  # more of its vendor's, written as under [sandbox]
 
     def also(self, more: "BoxNeeds") -> "BoxNeeds":
         return BoxNeeds(
@@ -38,6 +39,7 @@ class BoxNeeds(NamedTuple):
             [*self.logins, *more.logins],
             [*self.urls, *more.urls],
             [*self.unreported_hosts, *more.unreported_hosts],
+            [*self.hosts, *more.hosts],
         )
 
 
@@ -47,7 +49,8 @@ async def given_needs(spec: RunSpec, needs: BoxNeeds) -> AsyncIterator[RunSpec]:
     assert spec.box
     programs = outermost(path for program in needs.programs for path in paths_of_program(program))
     mounts = [*map(readable, programs), writable(spec.scratch), readable(spec.scratch / OTHER_CODE), *needs.mounts]
-    box = spec.box.also_with(mounts, map(_vendor, needs.urls), map(Destination.parse, needs.unreported_hosts))
+    vendor = [*map(_vendor, needs.urls), *map(Destination.parse, needs.hosts)]
+    box = spec.box.also_with(mounts, vendor, map(Destination.parse, needs.unreported_hosts))
     async with lending(needs.logins):
         yield dataclasses.replace(spec, box=box, env={**box.env, **needs.variables}, home=HOME_IN_A_BOX)
 

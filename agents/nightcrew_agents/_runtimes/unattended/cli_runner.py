@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from nightcrew._host.daemons import python_module
+from nightcrew._host.home import Home
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.wire import Failure
 from nightcrew_agents._execution.children import run_child, run_probe
@@ -75,17 +76,17 @@ class CliRunner(ProcessRunner):
         if printed:
             raise msgspec.json.decode(printed[-1], type=Failure).refusal()
         if ended.status != 0 and not ended.cut_short:  # A busy machine proves nothing.
-            raise _does_not_start("nightcrew", ended.tail)
+            raise does_not_start("nightcrew", ended.tail)
 
     def check_from_inside(self, env: dict[str, str]) -> None:
         try:
             version = run_probe([self.choices.command or self.name, "--version"], cwd=Path.cwd(), env=env)
         except OSError as error:
-            raise _does_not_start(self.name, str(error)) from None
+            raise does_not_start(self.name, str(error)) from None
         except subprocess.TimeoutExpired:
             return
         if version.status != 0:
-            raise _does_not_start(self.name, version.stderr)
+            raise does_not_start(self.name, version.stderr)
         if fix := self.login(env).fix:
             raise login_stays_outside(f"The login that {self.name} has on this machine", f"{fix}.")
 
@@ -107,9 +108,12 @@ class CliRunner(ProcessRunner):
     def hooks(self, spec: RunSpec) -> dict[str, list[dict[str, Any]]]:
         return installers()[self.name].hooks(spec.home)
 
+    def plain_server(self, home: Home) -> dict[str, Any]:
+        return installers()[self.name].server(home)
+
     def server(self, spec: RunSpec) -> dict[str, Any]:
         """The MCP server's settings. They spell out the run's variables, which some CLIs withhold from a server."""
-        server = installers()[self.name].server(spec.home)
+        server = self.plain_server(spec.home)
         variables = {name: spec.env[name] for name in RUN_VARIABLES if name in spec.env}
         return server | {"env": server["env"] | variables | {MODE_VARIABLE: spec.mode}}
 
@@ -142,7 +146,7 @@ class CliRunner(ProcessRunner):
         return [f"--allow {shlex.quote(command)}" for command in self.allowance(spec).lacks(refusal.command)]
 
 
-def _does_not_start(program: str, output: str) -> Refused:
+def does_not_start(program: str, output: str) -> Refused:
     message = f"{program} does not start in the sandbox: {cut_middle(output.strip(), 600)}"
     hint = (
         "Add the folder that it lacks to `read` under [sandbox]. Or let the worker run unconfined, with --no-sandbox."

@@ -20,7 +20,7 @@ from nightcrew._transport.cancellation import stop
 
 _LOOK_EVERY_S = 0.2
 _BYTES_MAX = 1 << 20
-_CHANGED_BY_A_REFRESH = re.compile(r"\w*token|\w*expir\w*|last_refresh", re.IGNORECASE)
+_CHANGED_BY_A_REFRESH = re.compile(r"\w*token|\w*expir\w*|last_refresh|refresh|access", re.IGNORECASE)
 
 
 class Lent(Protocol):

@@ -74,6 +74,10 @@ class ProcessRunner(Runner):
     def reader(self, spec: RunSpec) -> OutputReader:
         raise NotImplementedError
 
+    async def follow(self, spec: RunSpec, launch: Launch, reader: OutputReader) -> Ended:
+        """Start the process, and give its output to `reader` until it has ended."""
+        return await _follow(spec, launch, reader)
+
     def options_to_allow(self, spec: RunSpec, refusal: RefusedCommand) -> list[str]:
         """The options of `work` under which the command would have run. Empty if none would help, or none should."""
         return []
@@ -95,7 +99,11 @@ class ProcessRunner(Runner):
         launch = await asyncio.to_thread(self.launch, spec)
         reader = self.reader(spec)
         began = time.monotonic()
-        ended = await _follow(spec, launch, reader)
+        spec.on_transcript(RUN_STARTED.format(mode=spec.mode))
+        ended = await self.follow(spec, launch, reader)
+        if (afterword := await asyncio.to_thread(reader.afterword)) is not None:
+            spec.on_transcript(afterword)
+        spec.on_transcript(RUN_ENDED.format(mode=spec.mode))
         if ended.cut_short == "stopped" and reader.lingers:
             ended = ended._replace(status=0, cut_short="")
         outcome = reader.outcome(ended.status, ended.tail)._replace(
@@ -136,11 +144,10 @@ async def _follow(spec: RunSpec, launch: Launch, reader: OutputReader) -> Ended:
         if reader.hopeless:
             stop_child.set()
 
-    spec.on_transcript(RUN_STARTED.format(mode=spec.mode))
     stopped_by_caller = asyncio.create_task(spec.stop.wait())
     stopped_by_caller.add_done_callback(lambda _: stop_child.set())
     try:
-        ended = await run_child(
+        return await run_child(
             launch.argv,
             cwd=spec.worktree,
             env=launch.env,
@@ -155,10 +162,6 @@ async def _follow(spec: RunSpec, launch: Launch, reader: OutputReader) -> Ended:
         )
     finally:
         stopped_by_caller.cancel()
-    if (afterword := await asyncio.to_thread(reader.afterword)) is not None:
-        spec.on_transcript(afterword)
-    spec.on_transcript(RUN_ENDED.format(mode=spec.mode))
-    return ended
 
 
 def _account_for_time_limits(outcome: Outcome, spec: RunSpec, retrying: str) -> Outcome:

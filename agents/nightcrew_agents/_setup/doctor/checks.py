@@ -25,6 +25,7 @@ CHECKS: list[tuple[str, Check]] = [
     ("launcher", clis.launcher),
     *((name, partial(clis.installed, installer)) for name, installer in installers().items()),
     *((f"{name}_version", partial(clis.version, installer)) for name, installer in installers().items()),
+    ("agents", clis.other_agents),
     ("sessions", clis.sessions),
     ("team", repository.team),
     ("git_remote", repository.git_remote),

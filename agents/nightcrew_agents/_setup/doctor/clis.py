@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from nightcrew_agents._adapter.sessions import read_stored
 from nightcrew_agents._execution.children import run_probe
 from nightcrew_agents._hooks.launcher import launcher_is_current
+from nightcrew_agents._runtimes.described import described_agents
 from nightcrew_agents._runtimes.hook_line import launcher_path
 from nightcrew_agents._runtimes.installer import Installer, installers
 from nightcrew_agents._settings_files.change import SettingsChange
@@ -20,7 +21,8 @@ def launcher(context: CheckContext) -> Iterator[Finding]:
     path = launcher_path(context.home)
     fix = "Run `nightcrew install`."
     if not any(installer.program() for installer in installers().values()):
-        yield Finding("clis", "warn", f"None of {', '.join(installers())} is on PATH.", f"Install one. {fix}")
+        if not any(agent.program for agent in described_agents()):
+            yield Finding("clis", "warn", f"None of {', '.join(installers())} is on PATH.", f"Install one. {fix}")
         if not path.exists():
             return
         fix = "Run `nightcrew init --guard`."
@@ -64,6 +66,19 @@ def version(installer: Installer, context: CheckContext) -> Iterator[Finding]:
         what = f"This is {found[0]}" if found else f"`{installer.name} --version` gave no version"
         fix = f"If its sessions do not join or get no mail, try {tested}."
         yield Finding(check, "warn", f"{what}, and nightcrew is tested with {tested}.", fix)
+
+
+def other_agents(context: CheckContext) -> Iterator[Finding]:
+    """Those that a file describes. They only work as workers, and need no `install`."""
+    for agent in described_agents():
+        if agent.fault:
+            yield Finding(agent.name, "fail", agent.fault.message, agent.fault.hint)
+        elif agent.program:
+            tested = f" nightcrew is tested with {agent.tested_version}." if agent.tested_version else ""
+            yield Finding(agent.name, "ok", f"{agent.program} can be a worker.{tested}")
+        elif not agent.is_shipped:
+            fix = "Install it, or correct `command`."
+            yield Finding(agent.name, "warn", f"The program that {agent.file} names is not on PATH.", fix)
 
 
 def sessions(context: CheckContext) -> Iterator[Finding]:
