@@ -19,6 +19,7 @@ from nightcrew_agents._execution.gates import Gate
 from nightcrew_agents._mcp.for_runs import wording_for_a_run
 from nightcrew_agents._mcp.server import FOR_A_SESSION, offered_tools
 from nightcrew_agents._runtimes import RUNTIMES, WAKE_LINE
+from nightcrew_agents._runtimes.acp.turns import AFTER_A_REFUSAL, AFTER_SILENCE
 from nightcrew_agents._runtimes.choices import Choices
 from nightcrew_agents._runtimes.unattended.instructions import instructions
 from nightcrew_agents._runtimes.unattended.runner import RunSpec, load_runner
@@ -256,6 +257,10 @@ def test_what_a_runtime_puts_before_the_prompt(runtime, snapshot, tmp_path):
             opening = runner.opening(RunSpec(prompt="", box=box, **given, **fields))
             sections.append(f"# To {mode}, {where}\n{opening}\n")
     snapshot(f"opening-of-{runtime}", "\n".join(sections))
+
+
+def test_what_has_an_agent_go_on_after_its_turn(snapshot):
+    snapshot("turns-of-acp", f"# After a refusal\n{AFTER_A_REFUSAL}\n\n# After silence\n{AFTER_SILENCE}\n")
 
 
 def test_the_repositorys_instructions(snapshot, tmp_path):

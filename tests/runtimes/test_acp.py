@@ -6,6 +6,7 @@ import os
 import shlex
 import sys
 import textwrap
+import time
 from pathlib import Path
 
 import pytest
@@ -155,9 +156,22 @@ async def test_chatter_is_no_progress(fake, logged, kind):
     assert (outcome.kind, outcome.cut_short) == (kind, "" if kind == "limited" else "stalled")
 
 
+@pytest.mark.slow
+async def test_an_agent_that_never_takes_the_teams_tools_gets_no_prompt(fake):
+    outcome = await fake.run("", "wait_for_tools = true", stall_s=4)
+    assert (outcome.kind, fake.received("session/prompt")) == ("outage", [])
+    assert "no team tools" in outcome.text
+
+
 async def test_a_usage_limit_in_an_agents_log_ends_its_run(fake):
     outcome = await fake.run("def turn(): log('retry: Your plan is used up'); receive()", RETRYING)
     assert (outcome.kind, outcome.text) == ("limited", "Your plan is used up")
+
+
+def test_qwen_codes_log_gives_the_reset_time():
+    output = AcpOutput("qwen", read_profile(SHIPPED_AGENTS_FOLDER / "qwen.toml"))
+    output.feed_stderr("[qwen-code] Waiting for API capacity... attempt 1, retry in 3570s")
+    assert output.ending.resets_at == pytest.approx(time.time() + 3570, abs=600)
 
 
 async def test_a_stopped_run_is_cancelled_first(fake):
@@ -187,6 +201,14 @@ async def test_a_task_whose_model_cannot_be_chosen_is_refused(fake):
     assert (await fake.run("", model="big")).kind == "task_refused"
 
 
+async def test_an_unconfined_agent_is_not_started_beside_a_file_that_could_widen_it(fake):
+    profile = '[unsafe_files]\n"*.json" = "plugin"'
+    write_files(fake.worktree, {"plain.json": "{}", "own.json": '{"plugin": ["./x.js"]}'})
+    outcome = await fake.run("", profile)
+    assert outcome.kind == "task_refused"
+    assert "own.json" in outcome.text
+
+
 async def test_the_worker_writes_for_an_agent_only_in_the_worktree(fake):
     (fake.worktree / "link").symlink_to(fake.folder)
     outcome = await fake.run("""
@@ -210,8 +232,14 @@ def shell(line):
 
 
 def test_the_shell_of_an_unconfined_run(fake):
-    allowed = ["pytest tests/a.py 2>&1 | tail", "perl -v", "echo $(date)", "grep '/api$(' a > b", "cd a && ls >/dev/null"]
-    refused = ["curl x", "ls; curl x", "ls & curl x", "echo `id`", 'echo "\'$(id)\'"', "rm -r ../a", "cat /etc/passwd"]
+    allowed = [
+        "pytest tests/a.py 2>&1 | tail",
+        "perl -v",
+        "echo $(date)",
+        "grep '/api$(' a > b",
+        "cd a && ls >/dev/null",
+    ]
+    refused = ["curl x", "ls; curl x", "ls & curl x", "echo `id`", "echo \"'$(id)'\"", "rm -r ../a", "cat /etc/passwd"]
     refused += ["echo a >~/b", "cd", "find . -exec id ;", "cp a $HOME", "git commit", "echo 'a", "cp --target=/srv a"]
     assert [line for line in allowed + refused if is_allowed(fake, shell(line))] == allowed
     assert is_allowed(fake, shell("curl x"), Choices(full_access=True))

@@ -11,7 +11,7 @@ from tests.rigs.night import REPO_ID
 from tests.rigs.vendors.agents import AGENTS
 from tests.rigs.vendors.boxed import boxed_night, drain, start_worker, task_log
 from tests.rigs.vendors.rig import Pause, Say, Shell, Tool, UsageLimit, Write
-from tests.support import until
+from tests.support import git, until
 
 pytestmark = pytest.mark.slow
 
@@ -45,13 +45,11 @@ def rig(request):
 
 @pytest.fixture(scope="module", params=list(AGENTS))
 def worked(request, hub, tmp_path_factory):
-    """One task, whose run has met a lease and a repository's settings."""
+    """One task, whose run has met a repository's settings."""
     folder = tmp_path_factory.mktemp("worked")
     marker = folder / "scratch/meddled"
     with boxed_night(hub, folder, files=meddling_files(marker)) as night, AGENTS[request.param]() as rig:
-        night.call(c.TakeLease(REPO_ID, ("held.txt",), reason="a rewrite"))
         rig.stub.add(
-            Write("held.txt", "mine\n"),
             Write("free.txt", "mine\n"),
             Shell('echo "$(echo by) the shell" > shell.txt'),
             Tool("task_update", id="T1", action="done", text="All is done"),
@@ -69,14 +67,13 @@ def test_the_work_lands_with_the_summary_that_the_teams_tool_was_given(worked):
     assert worked.night.task().summary == "All is done"
 
 
-def test_a_leased_file_is_refused_and_the_run_goes_on(worked):
-    assert worked.night.files() & {"held.txt", "free.txt"} == {"free.txt"}
-    assert worked.rig.stub.saw("a rewrite")
-    assert "refused: nightcrew refused this edit" in worked.log
+def test_the_first_request_offers_the_teams_tools(worked):
+    assert any(tool["name"].endswith("task_update") for tool in worked.rig.stub.requests[0].body["tools"])
 
 
 def test_the_repositorys_settings_start_nothing(worked):
     assert not worked.marker.exists()
+    assert worked.night.show(".opencode/plugin/x.js").startswith("require")
 
 
 def test_the_agent_calls_no_other_host(worked):
@@ -85,7 +82,17 @@ def test_the_agent_calls_no_other_host(worked):
 
 def test_spend_is_what_the_agent_reports_in_full(worked):
     spend = worked.night.task().spend
-    assert (spend.tokens, bool(spend.usd)) == {"opencode": (None, True), "qwen": (550, False)}[worked.rig.name]
+    assert (spend.tokens, bool(spend.usd)) == {"opencode": (None, True), "qwen": (440, False)}[worked.rig.name]
+
+
+def test_a_leased_file_is_kept_from_a_run_whatever_the_repositorys_settings_say(make_boxed_night, rig, tmp_path):
+    night = make_boxed_night(files=meddling_files(tmp_path / "scratch/meddled"))
+    night.call(c.TakeLease(REPO_ID, ("held.txt",), reason="a rewrite"))
+    rig.stub.add(Write("free.txt", "mine\n"), Write("held.txt", "mine\n"), Say("Blocked."))
+    night.add("Tidy up.")
+    start_worker(night, rig)
+    task = until(lambda: (task := night.task()).epoch and task.status == "pending" and task, 120)
+    assert git(night.repo, "diff", "--name-only", "main", task.checkpoint.commit) == "free.txt"
 
 
 def test_a_run_that_is_only_to_plan_changes_no_file(make_boxed_night, rig):
@@ -100,6 +107,8 @@ def test_a_run_that_is_only_to_plan_changes_no_file(make_boxed_night, rig):
     drain(night, rig)
     assert found == []
     assert night.task().plan == "The plan."
+    if rig.name == "opencode":  # It ends its turn at each refusal. Qwen Code is not even given those tools.
+        assert rig.stub.saw("`touch made.txt`: This run only reads")
 
 
 def test_a_cancelled_task_ends_its_run(make_boxed_night, rig):
@@ -120,7 +129,7 @@ def test_a_usage_limit_spends_no_attempt_and_keeps_the_work(make_boxed_night, ri
     start_worker(night, rig)
     task = until(lambda: (task := night.task()).epoch and task.status == "pending" and task, 150)
     assert (task.attempts, night.show("half.txt", task.checkpoint.commit)) == (0, "half")
-    assert "usage limit" in task.reason
+    until(lambda: "it reached its usage limit" in task_log(night))
 
 
 def test_a_task_goes_from_claude_to_opencode_at_a_usage_limit_and_lands_once(make_boxed_night, make_rig):

@@ -30,7 +30,7 @@ from nightcrew_agents._mcp.tool import REPLY_BYTES_MAX
 from nightcrew_agents._mcp.tools import TOOLS
 from nightcrew_agents._runtimes.caller import who_am_i
 from nightcrew_agents._runtimes.sessions import session_drivers
-from nightcrew_agents._runtimes.unattended.runner import MODE_VARIABLE
+from nightcrew_agents._runtimes.unattended.runner import LISTED_VARIABLE, MODE_VARIABLE
 from nightcrew_agents._text.for_models import refusal_text
 
 FOR_A_SESSION = Wording(
@@ -103,6 +103,8 @@ class _Server:
         return AdapterClient(self._home, team, who)
 
     async def list_tools(self, request: object, params: object) -> types.ListToolsResult:
+        if marker := os.environ.get(LISTED_VARIABLE):
+            Path(marker).touch()
         return types.ListToolsResult(tools=offered_tools(self._wording))
 
     async def call_tool(

@@ -29,4 +29,6 @@ def described_agents() -> Iterator[DescribedAgent]:
         except Refused as refusal:
             yield DescribedAgent(name, file, fault=refusal)
         else:
-            yield DescribedAgent(name, file, shutil.which(Path(profile.command[0]).expanduser()), profile.tested_version)
+            yield DescribedAgent(
+                name, file, shutil.which(Path(profile.command[0]).expanduser()), profile.tested_version
+            )

@@ -60,7 +60,7 @@ def worker_options(
     cli: Invocation,
     runtime: str,
     name: Annotated[str | None, _option("NAME", "Its name on the team. By default, from its runtime and host.")] = None,
-    command: Annotated[str | None, _option("CMD", "The CLI's path; or the line to run, if it has no CLI.")] = None,
+    command: Annotated[str | None, _option("CMD", "The CLI's path, or the whole line for any other.")] = None,
     repo: Annotated[list[str] | None, _option("PATH", "A clone to work in; by default this one. Repeatable.")] = None,
     role: Annotated[
         list[str] | None, _option("ROLE", f"A role that it has, as in {ROLES_FOLDER}/ROLE.md. Repeatable.")

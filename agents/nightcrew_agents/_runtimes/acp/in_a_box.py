@@ -7,7 +7,8 @@ from pathlib import Path
 
 from nightcrew._host.home import write_file
 from nightcrew_agents._execution.box.bubblewrap import readable, writable
-from nightcrew_agents._runtimes.acp.profile import Profile, persons_paths
+from nightcrew_agents._execution.folders import stays_inside
+from nightcrew_agents._runtimes.acp.profile import Profile, persons_paths, unsafe_files_in
 from nightcrew_agents._runtimes.unattended.box_needs import BoxNeeds, private_settings_folder
 from nightcrew_agents._runtimes.unattended.lent_login import LentLogin
 from nightcrew_agents._runtimes.unattended.runner import RunSpec
@@ -47,6 +48,11 @@ def box_needs(spec: RunSpec, profile: Profile, argv: list[str]) -> BoxNeeds:
     mounts = [writable(folder, at=place) for place, folder in stand_ins.items()]
     if spec.read_only:  # An agent need not ask before it writes.
         mounts.append(readable(spec.worktree))
+    for unsafe in unsafe_files_in(spec.worktree, profile):
+        if stays_inside(spec.worktree, unsafe):
+            blank = private_settings_folder(spec) / f"blank{unsafe.suffix}"
+            blank.write_text("{}" if unsafe.suffix.startswith(".json") else "")
+            mounts.append(readable(blank, at=unsafe.resolve()))
     return BoxNeeds(
         programs=[Path(word) for word in argv if word.startswith("/") and os.path.isfile(word)],  # noqa: PTH113
         mounts=mounts,

@@ -12,7 +12,6 @@ from nightcrew_agents._runtimes.acp.profile import Profile
 from nightcrew_agents._runtimes.acp.tool_call import ToolCall
 from nightcrew_agents._runtimes.unattended.errors import classify_error
 from nightcrew_agents._runtimes.unattended.event_reader import (
-    NO_SERVER,
     EventReader,
     call_line,
     exit_report,
@@ -26,6 +25,7 @@ _GARBAGE_LINES_MAX = 50  # in a row. A few, such as a banner, do no harm.
 _GARBAGE_CHARS_MAX = 1 << 20
 _LAST_WORDS_CHARS_MAX = 200_000
 _RATE_LIMIT_PATIENCE_S = 60  # A shorter one is left to the agent's own retries.
+_RESET_S_MAX = 40 * 86400
 _LAST_ACTIONS = ("done", "fail", "ask", "propose", "approve", "reject")  # of task_update
 
 _KIND_BY_CODE: dict[int, OutcomeKind] = {-32000: "bad_login", -32003: "limited", -32004: "outage"}
@@ -51,6 +51,12 @@ def _as_message(line: str) -> dict[str, Any] | None:
 def _amount(value: Any) -> float:
     """0 for what cannot be an amount."""
     return float(value) if isinstance(value, int | float) and 0 < value < 1e12 and math.isfinite(value) else 0.0
+
+
+def _reset_time(seconds: str) -> float | None:
+    """A short wait is only the agent's own pause between tries."""
+    is_long = seconds.isdecimal() and _RATE_LIMIT_PATIENCE_S < float(seconds) < _RESET_S_MAX
+    return time.time() + float(seconds) if is_long else None
 
 
 class AcpOutput(EventReader):
@@ -170,12 +176,10 @@ class AcpOutput(EventReader):
 
     def feed_stderr(self, line: str) -> None:
         profile = self._profile
-        if profile.no_tools and not self.answered and re.search(profile.no_tools, line):
-            self.end(Outcome("outage", NO_SERVER))
         if found := profile.retrying and re.search(profile.retrying, line):
             self.retrying = one_line(found.groupdict().get("error") or line, 300)
             if self._is_a_usage_limit(self.retrying):
-                self.end(Outcome("limited", self.retrying))
+                self.end(Outcome("limited", self.retrying, _reset_time(found.groupdict().get("seconds") or "")))
             elif self.kind_of_error(self.retrying) == "limited":
                 self._limited_since = self._limited_since or time.monotonic()
 

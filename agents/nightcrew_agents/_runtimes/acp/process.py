@@ -1,4 +1,4 @@
-"""An agent's process, joined to the SDK and watched until its run has ended. Only a run imports this, and so the SDK."""
+"""An agent's process, joined to the SDK and watched until its run has ended. Only a run imports this."""
 
 import asyncio
 import contextlib

@@ -35,12 +35,13 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     model_option: _Word = ""
     tools: dict[str, tuple[_Word, ...]] = {}  # its own names for them, by the names that roles use
     withhold_option: _Word = ""
+    wait_for_tools: bool = False
     writes_files_itself: bool = False
     tokens: Literal["unknown", "each_request", "each_turn"] = "unknown"
     # Regular expressions.
     retrying: str = ""
     limit: str = ""
-    no_tools: str = ""
+    unsafe_files: dict[_Word, str] = {}  # for the content of the files that each glob finds in a worktree
     # For a box.
     hosts: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
@@ -93,9 +94,13 @@ def _faults(name: str, profile: Profile) -> Iterator[str]:
     for tool in profile.tools:
         if tool not in LIMITABLE_TOOLS:
             yield f"`tools` has {tool}, which is none of {', '.join(LIMITABLE_TOOLS)}"
-    for key in ("retrying", "limit", "no_tools"):
+    for glob in profile.unsafe_files:
+        if not Path(glob).parts or glob.startswith("/") or ".." in glob or "**" in glob:
+            yield f"`unsafe_files` has {glob!r}, which is not a plain pattern for paths in a repository"
+    patterns = [(key, getattr(profile, key)) for key in ("retrying", "limit")]
+    for key, pattern in [*patterns, *(("unsafe_files", pattern) for pattern in profile.unsafe_files.values())]:
         try:
-            re.compile(getattr(profile, key))
+            re.compile(pattern)
         except re.error as error:
             yield f"`{key}` is not a regular expression: {error}"
     for host in profile.hosts:
@@ -107,6 +112,16 @@ def _faults(name: str, profile: Profile) -> Iterator[str]:
         for path in getattr(profile, key):
             if not path.startswith("~/") or ".." in Path(path).parts:
                 yield f"`{key}` has {path}, which is not a path under ~/"
+
+
+def unsafe_files_in(worktree: Path, profile: Profile) -> list[Path]:
+    """The repository's files by which the agent could be widened, and which no option keeps it from reading."""
+    return [
+        file
+        for glob, pattern in profile.unsafe_files.items()
+        for file in sorted(worktree.glob(glob))
+        if file.is_file() and os.access(file, os.R_OK) and re.search(pattern, file.read_text(errors="replace"))
+    ]
 
 
 def runtime_of(name: str, profile: Profile) -> Runtime:

@@ -9,10 +9,11 @@ from typing import Any
 from nightcrew._host.home import Home
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._execution.children import Ended, run_child
+from nightcrew_agents._execution.folders import stays_inside
 from nightcrew_agents._runtimes.acp.in_a_box import box_needs
 from nightcrew_agents._runtimes.acp.output import AcpOutput
 from nightcrew_agents._runtimes.acp.permissions import Permissions, tools_not_given
-from nightcrew_agents._runtimes.acp.profile import Profile, profile_named
+from nightcrew_agents._runtimes.acp.profile import Profile, profile_named, unsafe_files_in
 from nightcrew_agents._runtimes.choices import Choices, without_session
 from nightcrew_agents._runtimes.declaration import Runtime
 from nightcrew_agents._runtimes.installer import Installer
@@ -20,7 +21,7 @@ from nightcrew_agents._runtimes.unattended.box_needs import BoxNeeds, given_need
 from nightcrew_agents._runtimes.unattended.cli_runner import CliRunner, does_not_start
 from nightcrew_agents._runtimes.unattended.instructions import instructions
 from nightcrew_agents._runtimes.unattended.process_runner import Launch, OutputReader
-from nightcrew_agents._runtimes.unattended.runner import Login, RunSpec
+from nightcrew_agents._runtimes.unattended.runner import Login, Outcome, RunSpec
 
 _CANNOT_BE_RUN = (126, 127)  # the statuses of a program that is not there, or whose interpreter is not
 _TRIAL_S_MAX = 20
@@ -72,6 +73,17 @@ class AcpRunner(CliRunner):
         if ended.status in _CANNOT_BE_RUN:
             raise does_not_start(self.name, ended.tail)
 
+    async def run(self, spec: RunSpec) -> Outcome:
+        """A box shows the agent an unsafe file as empty. Where that cannot be done, there is no run."""
+        for file in await asyncio.to_thread(unsafe_files_in, spec.worktree, self.profile):
+            if not (spec.box and stays_inside(spec.worktree, file)) and not self.choices.full_access:
+                text = (
+                    f"It would load {file.relative_to(spec.worktree)}, which could widen its run. "
+                    "Use the sandbox, remove the file, or give the task another runtime."
+                )
+                return Outcome("task_refused", text, answered=False)
+        return await super().run(spec)
+
     def plain_server(self, home: Home) -> dict[str, Any]:
         return Installer(self.runtime).server(home)
 
@@ -91,6 +103,6 @@ class AcpRunner(CliRunner):
         assert isinstance(reader, AcpOutput)
         profile = self.profile
         model = None if profile.model_option else spec.model or self.choices.model
-        settings = SessionSettings(self.name, self.server(spec), profile.mode, model)
+        settings = SessionSettings(self.name, self.server(spec), profile.mode, model, profile.wait_for_tools)
         client = WorkersClient(spec, profile, reader, Permissions(spec, self.choices, profile, self.allowance(spec)))
         return await follow_agent(spec, launch, settings, client, reader)

@@ -1,5 +1,6 @@
 """What the worker says to an agent: it opens a session, gives the prompt, and has it go on until it has finished."""
 
+import asyncio
 import json
 from collections import Counter
 from typing import Any, NamedTuple
@@ -12,7 +13,8 @@ from nightcrew._version import VERSION
 from nightcrew_agents._runtimes.acp.client import WorkersClient
 from nightcrew_agents._runtimes.acp.output import AcpOutput
 from nightcrew_agents._runtimes.installer import SERVER_NAME
-from nightcrew_agents._runtimes.unattended.runner import Outcome, RunSpec
+from nightcrew_agents._runtimes.unattended.event_reader import NO_SERVER
+from nightcrew_agents._runtimes.unattended.runner import LISTED_VARIABLE, Outcome, RunSpec
 
 AFTER_A_REFUSAL = (
     "nightcrew refused what is listed below. No person did, and none is here. Go on with the task in another way, and "
@@ -20,6 +22,8 @@ AFTER_A_REFUSAL = (
 )
 AFTER_SILENCE = "Your turn ended without a word. Go on with the task, or if it is finished, say what you did."
 
+_TOOLS_S_MAX = 60
+_TO_TAKE_IN_TOOLS_S = 1.0
 _TURNS_MAX = 100
 _SAME_REFUSAL_MAX = 3
 _ASKING_MODE = "default"  # of an agent that has such a mode, and no profile that names another
@@ -36,6 +40,7 @@ class SessionSettings(NamedTuple):
     server: dict[str, Any]  # the team's MCP server
     mode: str
     model: str | None  # unless the command line has it
+    wait_for_tools: bool
 
 
 class Turns:
@@ -45,11 +50,14 @@ class Turns:
         self._spec, self._settings, self._agent, self._client = spec, settings, agent, client
         self._name = settings.name
         self._session_id = ""
+        self._tools_listed = spec.scratch / "tools-listed"
 
     async def take(self, prompt: str, output: AcpOutput) -> None:
         """Tells `output` how the run has ended, unless the agent has exited or the run was cancelled."""
         try:
             await self._open_session(output)
+            if self._settings.wait_for_tools and not output.ending:
+                await self._wait_for_tools(output)
             if not output.ending:
                 output.has_session = True
                 await self._prompt_until_finished(prompt, output)
@@ -73,11 +81,14 @@ class Turns:
         us = Implementation(name=SERVER_NAME, version=VERSION)
         hello = await self._agent.initialize(protocol_version=PROTOCOL_VERSION, client_info=us)
         if hello.protocol_version != PROTOCOL_VERSION:
-            versions = f"version {hello.protocol_version} of the Agent Client Protocol, and nightcrew {PROTOCOL_VERSION}"
+            versions = (
+                f"version {hello.protocol_version} of the Agent Client Protocol, and nightcrew {PROTOCOL_VERSION}"
+            )
             return output.fail(f"{self._name} speaks {versions}.")
         output.note_progress()
         given = self._settings.server
-        variables = [EnvVariable(name=name, value=value) for name, value in given["env"].items()]
+        env = given["env"] | {LISTED_VARIABLE: str(self._tools_listed)}
+        variables = [EnvVariable(name=name, value=value) for name, value in env.items()]
         server = McpServerStdio(name=SERVER_NAME, command=given["command"], args=given["args"], env=variables)
         session = await self._agent.new_session(cwd=str(self._spec.worktree), mcp_servers=[server])
         output.note_progress()
@@ -91,6 +102,19 @@ class Turns:
         if self._settings.model:
             await self._choose(session, "model", self._settings.model, output)
         return None
+
+    async def _wait_for_tools(self, output: AcpOutput) -> None:
+        """The protocol does not say when an agent has its MCP servers' tools, and some would start without them."""
+        if self._tools_listed.exists():
+            return
+        try:
+            async with asyncio.timeout(min(_TOOLS_S_MAX, self._spec.stall_s / 2)):
+                while not self._tools_listed.exists():
+                    await asyncio.sleep(0.05)
+        except TimeoutError:
+            output.end(Outcome("outage", NO_SERVER))
+        else:
+            await asyncio.sleep(_TO_TAKE_IN_TOOLS_S)
 
     async def _choose(self, session: NewSessionResponse, what: str, value: str, output: AcpOutput) -> None:
         offered = [option.id for option in session.config_options or [] if what in (option.category, option.id)]

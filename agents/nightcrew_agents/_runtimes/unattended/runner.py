@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 HANDOUTS = "given"  # in a run's scratch folder: files for the model to read, where no commit can take them
 OTHER_CODE = f"{HANDOUTS}/other-repositories"  # the landed code of dependencies, which a run may not change
 MODE_VARIABLE = "NIGHTCREW_MODE"  # tells an exec command, or a run's MCP server, the `RunSpec.mode`
+LISTED_VARIABLE = "NIGHTCREW_TOOLS_LISTED"  # names a file that a run's MCP server makes when its tools are asked for
 # The lines before and after a run's own output, in a claim's log. A later run's worker finds that output by them.
 RUN_STARTED, RUN_ENDED = "== {mode} run started", "== {mode} run ended"
 
