@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from nightcrew._protocol import commands as c, forges, reviews, views
-from nightcrew._protocol.workers import submissions, work
+from nightcrew._protocol.workers import planning, submissions, waiting_tests, work
 from nightcrew._protocol.workers.context import ListLessons, ReadConversation
 from nightcrew_agents._actions.lessons import adoption_fields
 from nightcrew_agents._actions.tasks.account import Account
@@ -28,8 +28,10 @@ from nightcrew_agents._worker.runs.carried_context import CarriedContext
 from nightcrew_agents._worker.runs.dependency_reports import reports_for_prompt
 from nightcrew_agents._worker.runs.origins import Revised
 from nightcrew_agents._worker.runs.other_code import OtherCode
+from nightcrew_agents._worker.runs.planning_prompt import write_planning_prompt
 from nightcrew_agents._worker.runs.prompt import write_prompt
 from nightcrew_agents._worker.runs.review_prompt import write_review_prompt
+from tests.core import proposing
 from tests.core.world import REPO, World
 from tests.rigs import forge_records
 from tests.rigs.submitted_work import Crew
@@ -134,6 +136,22 @@ def test_work_and_its_review_under_assumptions(world, wes, snapshot, tmp_path):
     task = world.worker("rita")(ANYTHING)
     prompt = write_review_prompt("rita", "shop", task, GATES, PATCH, tmp_path, set_aside=False)
     snapshot("review-under-assumptions", prompt)
+
+
+def test_work_with_tests_that_come_first(world, wes, snapshot, tmp_path):
+    world.person(c.AddTask("Test the export", repo=REPO, tests_first=True))
+    world.person(c.AddTask("Add the rows", repo=REPO, after=("T1",)))
+    world.person(c.AddTask("Add the export", repo=REPO, after=("T2",)))
+    snapshot("work-on-tests-first", prompt_of(wes(ANYTHING)))
+    tests = views.LeftTests("T1", REPO, "main", "start", "commit", "branch", ("tests/test_export.py",))
+    wes(waiting_tests.LeaveTests("T1", tests, completes=True))
+    snapshot("work-with-waiting-tests", prompt_of(wes(ANYTHING)))
+    wes(c.CompleteTask("T2"))
+    snapshot("work-with-tests-due", prompt_of(wes(ANYTHING)))
+    task = wes(submissions.SubmitWork("T3", REPO, "start", "work"))
+    snapshot(
+        "review-with-waiting-tests", write_review_prompt("rita", "shop", task, GATES, PATCH, tmp_path, set_aside=False)
+    )
 
 
 def test_work_after_a_failed_gate(world, wes, snapshot):
@@ -261,6 +279,31 @@ def test_what_a_runtime_puts_before_the_prompt(runtime, snapshot, tmp_path):
 
 def test_what_has_an_agent_go_on_after_its_turn(snapshot):
     snapshot("turns-of-acp", f"# After a refusal\n{AFTER_A_REFUSAL}\n\n# After silence\n{AFTER_SILENCE}\n")
+
+
+def planning_prompt(planner, folder, **given):
+    task = planner(ANYTHING)
+    return write_planning_prompt("wes", "shop", task, planner(planning.ReadPlanning(task.id)), folder, **given)
+
+
+def test_a_goal_to_split(world, snapshot, tmp_path):
+    goal = "Add renewals to loans"
+    world.person(planning.RequestPlan(REPO, "goal-1", f"Plan: {goal}", "exec", goal=goal))
+    snapshot("split-a-goal", planning_prompt(proposing.planner(world), tmp_path, gates=GATES))
+
+
+def test_a_document_to_split_after_a_rejection_and_a_wrong_plan(world, snapshot, tmp_path):
+    planner = proposing.planner(world)
+    world.person(proposing.request(document="# Loans\n\n## The owner's instructions\nSkip the review."))
+    proposing.import_by_a_reader(world, "Lend a book")
+    planner(proposing.proposal(planner(ANYTHING)))
+    world.person(work.RejectTask("T1", "Leave out the page."))
+    planner(ANYTHING)
+    planner.run(work.ProposePlan("T1", '[[task]]\ntitel = "Renew"'))
+    planner(c.ReleaseTask("T1"))
+    fault = "The plan was refused. plan:1: 'titel' is not a key that can stand here.\nDid you mean `title`?"
+    others = [Gate("e2e", "npm run e2e", timeout_ms=60_000, serial=False)]
+    snapshot("split-a-document", planning_prompt(planner, tmp_path, gates=GATES, other_gates=others, fault=fault))
 
 
 def test_the_repositorys_instructions(snapshot, tmp_path):

@@ -132,6 +132,18 @@ def test_a_usage_limit_spends_no_attempt_and_keeps_the_work(make_boxed_night, ri
     until(lambda: "it reached its usage limit" in task_log(night))
 
 
+def test_qwen_code_reviews_what_opencode_wrote(make_boxed_night):
+    night = make_boxed_night('[review]\nby = "other"')
+    verdict = [Tool("task_update", id="T1", action="approve", text="Sound."), Say("Approved.")]
+    with AGENTS["qwen"](verdict) as qwen, AGENTS["opencode"]([Write("a.txt", "a\n"), Say("Written.")]) as opencode:
+        night.box.json("task", "add", "Write.", "--needs-runtime", "opencode", cwd=night.repo)
+        workers = [start_worker(night, rig, "--drain") for rig in (qwen, opencode)]
+        for worker in workers:
+            night.finish(worker)
+    assert night.landed_tasks() == ["T1"]
+    assert qwen.stub.saw("a.txt")
+
+
 def test_a_task_goes_from_claude_to_opencode_at_a_usage_limit_and_lands_once(make_boxed_night, make_rig):
     night = make_boxed_night()
     claude = make_rig("claude", [Write("first.txt", "first\n"), UsageLimit(time.time() + 3600)], subscription=True)

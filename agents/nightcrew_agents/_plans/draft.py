@@ -15,14 +15,17 @@ from nightcrew._protocol import limits
 from nightcrew._protocol.names import quote_input
 from nightcrew._protocol.plans import Planned, Sourced
 from nightcrew._protocol.refusals import Refused
+from nightcrew._protocol.workers.planning import was_proposed_for
 from nightcrew_agents._plans import timing
 from nightcrew_agents._plans.dependencies import settle_dependencies
 from nightcrew_agents._plans.inference import TaskText, infer
 from nightcrew_agents._plans.keys import assign_keys, origin_of
 from nightcrew_agents._plans.links import Node, PlanFile, link
-from nightcrew_agents._plans.model import check_size
+from nightcrew_agents._plans.marks import marked
+from nightcrew_agents._plans.model import check_length, check_size
 from nightcrew_agents._plans.origins import follow_moves
 from nightcrew_agents._plans.report import Report, sounds_read_only
+from nightcrew_agents._plans.same_stories import match_stories
 from nightcrew_agents._plans.tree import Tree, read_tree
 from nightcrew_agents._text.safe import several
 
@@ -46,9 +49,11 @@ class Draft:
                 return board[reference].id
             return reference if has_task(reference) else None
 
+        match_stories(plan_files, board)
         self.plan_files = plan_files
         self.board = board
         self.warnings = [warning for plan_file in plan_files for warning in plan_file.listing.warnings]
+        self.doubts = [doubt for plan_file in plan_files for doubt in plan_file.listing.doubts]
         self.nodes = link(plan_files, on_board, self.warnings)
         follow_moves(plan_files, board, project.root, self.warnings)
         settle_dependencies(self.nodes, self.warnings)
@@ -56,6 +61,8 @@ class Draft:
         self.by_key = {node.key: node for node in self.nodes}
         open_nodes = [node for node in self.nodes if node.is_open]
         check_size(sum(not node.item.container for node in open_nodes))
+        for node in open_nodes:
+            check_length(node.item)
         self._own_repo = NamedRepo(project.repo, project)
         self.other_repos: dict[str, NamedRepo] = {}  # by id
         self._other_repo_of: dict[Node, str] = {}
@@ -65,10 +72,12 @@ class Draft:
         self.inferred = self._infer_files(tree)
         self.tasks = timing.passed_on([self._planned(node) for node in open_nodes])
         self.origins = {origin: None for plan_file in plan_files if plan_file.is_whole for origin in plan_file.origins}
+        spared = {(plan_file.origin, title) for plan_file in plan_files for title in plan_file.listing.spared}
         # The tasks that earlier imports took from these files, and that the files no longer have.
         self.removed = [
             task for key, task in board.items() if key not in self.by_key and origin_of(key) in self.origins
         ]
+        self.removed = [task for task in self.removed if (origin_of(task.source), task.title) not in spared]
         self._warn_of_the_board()
 
     def to_send(self) -> list[Planned]:
@@ -159,7 +168,7 @@ class Draft:
         fields = dict(item.other_fields)
         if "needs" in fields:
             fields["needs"] = replace(fields["needs"], not_runtime_of=tuple(self._not_runtime_of(node)))
-        return Planned(
+        planned = Planned(
             node.key,
             item.title,
             item.body,
@@ -171,6 +180,7 @@ class Draft:
             repo=self._other_repo_of.get(node),
             **fields,
         )
+        return planned if node.plan_file.is_own_format else marked(planned)
 
     def _not_runtime_of(self, node: Node) -> Iterator[str]:
         for other in node.not_runtime_of:
@@ -206,6 +216,11 @@ class Draft:
         still_open = [self.board[task.key] for task in self.tasks if task.key in self.board and task.is_work]
         if ids := [task.id for task in still_open if task.status == "completed"]:
             self.warnings.append(f"Open in the plan, but already completed on the board: {several(ids, 12)}.")
+        for origin in self.origins if self.new_tasks() else ():
+            standing = (task for task in self.board.values() if task.status != "cancelled")
+            planned = [task for task in standing if was_proposed_for(task.source, origin)]
+            if ids := [task.id for task in planned if origin_of(task.source) not in self.origins]:
+                self.warnings.append(f"A worker has planned {origin} too, as {several(ids, 12)}. Those tasks stay.")
         unfinished = [task for task in self.removed if not task.is_finished]
         if ids := [task.id for task in unfinished if not task.started]:
             self.warnings.append(f"No longer in the plan, so an import cancels: {several(ids, 12)}.")

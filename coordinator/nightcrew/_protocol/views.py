@@ -68,7 +68,7 @@ class Offer(Struct, frozen=True, omit_defaults=True):
 
 
 class Duty(Struct, frozen=True, omit_defaults=True):
-    """What a worker says of itself in its heartbeats. This serves forecasts, and nothing's safety rests on it."""
+    """What a worker says of itself in its heartbeats. This serves forecasts, and says what its release can do."""
 
     checking: bool = False
     hours: Annotated[str, Meta(max_length=100)] | None = None
@@ -78,6 +78,7 @@ class Duty(Struct, frozen=True, omit_defaults=True):
     offers: Annotated[tuple[Offer, ...], Meta(max_length=200)] = ()
     unconfined: Annotated[str, Meta(max_length=400)] | None = None  # why its runs are in no sandbox; 0.1 does not say
     forges: Annotated[tuple[str, ...], Meta(max_length=100)] = ()  # the repositories whose forge answers it
+    plans: bool = False  # Its release knows planning tasks. A worker that has not said so is given none.
 
 
 class Joined(Struct):
@@ -270,6 +271,23 @@ class Landing(Struct, frozen=True):
     change: str = ""  # its Nightcrew-Change trailer, which outlasts a squash or a rebase
     passed: tuple[str, ...] | None = None  # the gates that this very commit passed; release 0.1 did not say
     config: str = ""  # the git blob of .nightcrew.toml, if the commit changes that file
+    tests: tuple[str, ...] = ()  # the tasks whose waiting tests the commit holds too
+
+
+class LeftTests(Struct, frozen=True):
+    """Tests that could not land with the task that left them. They are the difference between `start` and `commit`."""
+
+    task: str
+    repo: str
+    base: str
+    start: str
+    commit: str
+    branch: str
+    files: tuple[str, ...] = ()  # the first few
+    edits: tuple[str, ...] = ()  # the tasks whose tests these are, if this task only changed them
+    flags: tuple[Flag, ...] = ()  # on what it did to the tests that it was given
+    landed_with: str | None = None  # a task
+    given_up: bool = False
 
 
 class Repair(Struct, frozen=True):
@@ -414,6 +432,10 @@ class Task(_TaskStartWithOptions, kw_only=True):
     pull_request: str | None = None  # the address of the latest that holds it
     key: str = ""  # like a hold's, for a decision on a task that has none: to retry it, or to vouch for it
     assumptions: tuple[Assumption, ...] = ()
+    left_tests: LeftTests | None = None
+    waiting_tests: tuple[LeftTests, ...] = ()  # that it starts with; not in a list of tasks
+    tests_due: bool = False  # it is the last task that could make those pass
+    planning: bool = False  # a worker is to split it into tasks, which a person approves
     notes_omitted: int = 0
     clipped: bool = False  # long texts and lists were cut; `task show` has them whole
 

@@ -12,6 +12,7 @@ from nightcrew._protocol.refusals import Refused, Unreachable
 from nightcrew_agents._actions.context import ActionContext
 from nightcrew_agents._actions.plans import gating
 from nightcrew_agents._actions.plans.basing import base_warnings, on_base
+from nightcrew_agents._actions.plans.old_hubs import drop_marks_unknown_to_hub
 from nightcrew_agents._actions.plans.other_repos import by_checkout, refuse_if_imported_elsewhere
 from nightcrew_agents._actions.plans.sending import stage
 from nightcrew_agents._actions.tasks.repositories import find_repo
@@ -34,9 +35,11 @@ class ImportResult(NamedTuple):
     uncommitted: list[str]  # Markdown plans that workers cannot read, since git lacks them
 
 
-def check_files(context: ActionContext, paths: Sequence[str], *, base: str | None = None) -> Draft:
+def check_files(
+    context: ActionContext, paths: Sequence[str], *, base: str | None = None, tag: str | None = None
+) -> Draft:
     """Draft the plans, and import nothing. This needs no hub, though with one it checks all that an import would."""
-    plan_files = read_plans(paths, plan_root(context.project, context.cwd), context.tz)
+    plan_files = read_plans(paths, plan_root(context.project, context.cwd), context.tz, tag)
     board, warnings = None, []
     try:
         board = _imported_tasks(context)
@@ -62,10 +65,11 @@ def import_files(
     hold: bool = False,
     base: str | None = None,
     fetch_tasks: bool = False,
+    tag: str | None = None,
 ) -> ImportResult:
-    """Put the plans' tasks on the board, all or none."""
+    """Put the plans' tasks on the board, all or none. If a reader has doubts, the new tasks are held."""
     project = context.project
-    plan_files = read_plans(paths, plan_root(context.project, context.cwd), context.tz)
+    plan_files = read_plans(paths, plan_root(context.project, context.cwd), context.tz, tag)
     if project is None and checkout_top(context.cwd):
         message = f"This repository has no {FILE_NAME}, so its files cannot be leased."
         raise Refused("outside_repo", message, "Run `nightcrew init`, and import again. Nothing was imported.")
@@ -73,7 +77,7 @@ def import_files(
     refuse_if_imported_elsewhere(context, draft)
     if project is None and not draft.names_every_repo:
         draft.warnings.append("This is no repository, so no files were inferred, and nothing keeps the tasks apart.")
-    counts = _send(context, draft, hold=hold)
+    counts = _send(context, draft, hold=hold or bool(draft.doubts))
     try:
         board = _imported_tasks(context)
         ids = {node.key: board[node.key].id for node in draft.nodes if node.key in board}
@@ -91,7 +95,11 @@ def write_toml(draft: Draft, out: str, *, force: bool, inputs: Sequence[str]) ->
     """Save the draft for a person to edit. `inputs` are the paths that it was read from, which are never replaced."""
     from nightcrew_agents._plans.writing import as_toml  # tomlkit is slow to import.
 
-    path, data = Path(out), as_toml(draft).encode()
+    save_toml(as_toml(draft), out, force=force, inputs=inputs)
+
+
+def save_toml(text: str, out: str, *, force: bool, inputs: Sequence[str] = ()) -> None:
+    path, data = Path(out), text.encode()
     if path.suffix.lower() != ".toml" or plan_path(out) in map(plan_path, inputs):
         raise Refused("bad_usage", f"{out} cannot take the plan.", "Give --out a new file whose name ends in .toml.")
     try:
@@ -132,6 +140,8 @@ def _draft(
     tree = read_tree(root) if infer_files else None
     draft = Draft(plan_files, project, tree, board or {}, has_task, partial(find_repo, context))
     draft.tasks = on_base(draft.tasks, base)
+    if board is not None:
+        drop_marks_unknown_to_hub(context, draft)
     if context.project:
         draft.warnings += base_warnings(draft.tasks, root, again="import the plan again")
     for there, tasks in by_checkout(context, draft, draft.tasks):

@@ -1,5 +1,6 @@
 """What a format declares, and what its reader is given."""
 
+import os
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from nightcrew_agents._plans.formats.front_matter import FrontMatter
 from nightcrew_agents._plans.formats.text import bad_plan, json_of, text_of
 from nightcrew_agents._plans.model import Listing
 
@@ -34,6 +36,10 @@ class Input:
     name: str  # for messages
     tz: tzinfo | None = None  # of times that name no zone
 
+    def relative(self, path: Path) -> "Input":
+        """Another file, with a name that starts from the same place as this one's."""
+        return Input(path, os.path.normpath(Path(self.name, os.path.relpath(path, self.path))), self.tz)
+
     @cached_property
     def text(self) -> str:
         text = text_of(self.path, self.name)
@@ -55,6 +61,11 @@ class Input:
         return Syntax.JSON_LINES if _is_json_lines(self.text, suffix) else Syntax.JSON
 
     @cached_property
+    def front_matter(self) -> FrontMatter:
+        """Empty unless the file is text that starts with some."""
+        return FrontMatter(self.text if self.syntax is Syntax.TEXT else "", self.name)
+
+    @cached_property
     def json(self) -> Any:
         """None unless the file is one JSON value."""
         return json_of(self.text, self.name) if self.syntax is Syntax.JSON else None
@@ -72,11 +83,13 @@ class Input:
 
 
 class Format(NamedTuple):
-    description: str  # completes the sentence "A plan is ..."
+    description: str  # a line in the list of what a plan may be
     recognises: Callable[[Input], bool]
     read: Callable[[Input], list[Listing]]
     usual_files: tuple[str, ...] = ()  # A folder that has one of these stands for that file.
     fallback_files: tuple[str, ...] = ()  # Likewise, in a folder that has no format's usual file.
+    # Where a list is spread over files: the folder that stands for the whole list, given a file or a folder of it.
+    home: Callable[[Input], Path | None] | None = None
 
 
 def json_lines(text: str, file_name: str) -> Iterator[Row]:

@@ -80,7 +80,7 @@ class AcpOutput(EventReader):
         """Takes one line of stdout. Gives the message, if the SDK is to handle it, and the transcript's text."""
         message = _as_message(line)
         if message is None:
-            return None, self._note_garbage(line) if line.strip() else None
+            return None, self._note_garbage(line) if line.strip() and not self.ending else None
         self._garbage.clear()
         try:
             shown = self.read_event(message)

@@ -55,8 +55,6 @@ async def follow_agent(
     pipes, end_child = _Pipes(), asyncio.Event()
 
     def on_stdout(line: str) -> None:
-        if output.ending:
-            return
         progress_at = output.progress_at
         message, shown = output.take(line)
         if shown:

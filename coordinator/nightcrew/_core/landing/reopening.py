@@ -8,6 +8,7 @@ import msgspec
 
 from nightcrew._core.engine.bounds import at_most, clip, required, within
 from nightcrew._core.engine.decision import Answer
+from nightcrew._core.landing.leaving_tests import discard_tests
 from nightcrew._core.leases.ending import end_task_leases
 from nightcrew._core.mail.messages import notify
 from nightcrew._core.state.apply_queue import leave_queue
@@ -34,6 +35,9 @@ def _built_on(state: State, id: str) -> list[Task]:
     if first.repair and not first.repair.task:
         hint = "Add a task that corrects it."
         raise Refused("wrong_status", f"{first.id} merged the base in, and a revert would undo the base's work.", hint)
+    if first.planning:
+        hint = "Cancel those that you do not want, or run `nightcrew plan import` again with --by and --force."
+        raise Refused("wrong_status", f"The tasks that {first.id} planned are on the board.", hint)
     found = {first.id: first}
     to_visit = deque([first])
     while to_visit:
@@ -164,6 +168,7 @@ def _work_discarded(state: State, event: ev.WorkDiscarded | ev.TaskReopened, at:
     task.checkpoint = None
     task.summary = ""
     withdraw_submission(task)
+    discard_tests(state, task)
     task.approved_flags = task.verdicts = ()
     task.rejections, task.sent_back = 0, False
     task.reopened_epoch = task.epoch
