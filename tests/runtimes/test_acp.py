@@ -23,6 +23,7 @@ from nightcrew_agents._runtimes.choices import Choices
 from nightcrew_agents._runtimes.described import described_agents
 from nightcrew_agents._runtimes.role import Role
 from nightcrew_agents._runtimes.unattended.allowance import allowance_for
+from nightcrew_agents._runtimes.unattended.lent_login import LentLogin
 from nightcrew_agents._runtimes.unattended.runner import RunSpec, load_runner
 from nightcrew_agents._secrets.known import KnownSecrets
 from tests.rigs.night import REPO_ID
@@ -308,6 +309,18 @@ def test_an_agents_keys_are_known_secrets_and_its_other_settings_are_not(fake, m
     assert [known.value for known in secrets.current()] == ["dummy-7hq2m9x4k8w3z5"]
 
 
+def test_opencodes_refreshed_login_comes_back_whole(tmp_path):
+    def login(number):
+        return {"openai": {"type": "oauth", "access": f"a{number}", "refresh": f"r{number}", "expires": number}}
+
+    (tmp_path / "auth.json").write_text(json.dumps(login(1)))
+    lent = LentLogin(tmp_path / "auth.json", tmp_path / "copy.json")
+    lent.bring_in_step()
+    (tmp_path / "copy.json").write_text(json.dumps(login(2)))
+    lent.bring_in_step()
+    assert json.loads((tmp_path / "auth.json").read_text()) == login(2)
+
+
 def test_the_manual_has_every_key_of_a_profile():
     manual = (Path(__file__).parents[2] / "docs/agents.md").read_text()
     assert [key for key in Profile.__struct_fields__ if f"`{key}`" not in manual] == []
@@ -338,7 +351,8 @@ def test_a_described_agent_gets_mail_and_lands_a_task_that_needs_it(night):
 
 
 @pytest.mark.slow
-def test_a_leased_file_is_not_written_for_an_agent(night):
+@pytest.mark.parametrize("confinement", ["--sandbox", "--no-sandbox"])
+def test_a_leased_file_is_not_written_for_an_agent(night, bubblewrap, confinement):
     script = """
         def turn():
             for name in ("free.txt", "held.txt"):
@@ -347,6 +361,6 @@ def test_a_leased_file_is_not_written_for_an_agent(night):
     """
     night.call(c.TakeLease(REPO_ID, ("held.txt",), reason="a rewrite"))
     night.add("Tidy up.")
-    night.start("--runtime", "acp", command=shlex.join(command_for(night.scratch, script)))
+    night.start("--runtime", "acp", confinement, command=shlex.join(command_for(night.scratch, script)))
     task = until(lambda: (task := night.task()).epoch and task.status == "pending" and task, 120)
     assert git(night.repo, "diff", "--name-only", "main", task.checkpoint.commit) == "free.txt"

@@ -65,6 +65,7 @@ def test_the_work_lands_with_the_summary_that_the_teams_tool_was_given(worked):
     assert worked.night.landed_tasks() == ["T1"]
     assert worked.night.show("shell.txt") == "by the shell"
     assert worked.night.task().summary == "All is done"
+    assert '"action": "done"' in worked.log
 
 
 def test_the_first_request_offers_the_teams_tools(worked):

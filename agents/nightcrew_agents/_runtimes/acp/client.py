@@ -64,10 +64,11 @@ class WorkersClient:
 
     async def _refuse_if_due(self, call: ToolCall) -> str:
         """Gives the reason, or nothing for a call that may go ahead. An edit that may has leased its files."""
-        self._show(self._output.announce(call))
         why = self._permissions.why_refused(call)
         if not why and (files := self._permissions.files_changed_by(call)):
             why = (await self.hooks.call("before_tool", files)).deny
+        if why or call.arguments or call.paths:  # A call's arguments may come only after its request.
+            self._show(self._output.announce(call))
         if why:
             call.is_refused = True
             command = call.command if self._permissions.is_shell(call) else None
