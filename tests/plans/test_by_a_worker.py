@@ -103,6 +103,20 @@ def test_a_goal_is_planned_once_and_its_plan_can_be_edited_and_imported_by_hand(
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("main", ["proposal.md", "tasks.md"])
+def test_a_folder_stands_for_its_markdown(night, main):
+    files = {main: "- [ ] Lend books\n", "specs/loans/spec.md": "Loans last a week.", ".cache/old.md": "Stale."}
+    write_files(night.repo / "change", files)
+    (night.repo / "change/link.md").symlink_to("../README.md")
+    cli(night, "plan", "import", "change", "--by", "exec")
+    given = night.call(planning.ReadPlanning("T1"))
+    assert given.origin == ("change/tasks.md" if main == "tasks.md" else "change")  # as a plain import names it
+    assert given.document == (
+        f"=== change/{main} ===\n\n- [ ] Lend books\n\n=== change/specs/loans/spec.md ===\n\nLoans last a week.\n\n"
+    )
+
+
+@pytest.mark.slow
 def test_plans_that_stay_wrong_fail_the_task_and_each_run_is_told_its_fault(make_night):
     night = make_night('[gates]\nsane = "! grep -q Vague"\n[on]\ntask_created = ["sane"]\n')
     wrong = {
@@ -162,6 +176,8 @@ def test_a_plan_outlives_its_killed_worker_and_hub(make_night, own_hub):
         (["README.md", "--by", "cluade"], "bad_usage"),
         (["README.md", "--by", "exec", "--dry-run"], "bad_usage"),
         (["large.md", "--by", "exec"], "too_large"),
+        ([".", "--by", "exec"], "too_large"),
+        ([".git", "--by", "exec"], "no_tasks"),
     ],
 )
 def test_a_request_that_cannot_be_meant_adds_nothing(night, arguments, code):

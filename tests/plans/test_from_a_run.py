@@ -106,7 +106,17 @@ def test_a_mistyped_path_is_no_goal(typed):
 
 
 @pytest.mark.parametrize(
-    "typed", ["Add renewals", "Add a usage section to README.md", "CI/CD needs a cache", "貸出を延長する"]
+    "typed",
+    [
+        "Add renewals",
+        "Add a usage section to NOTES.md",
+        "CI/CD needs a cache",
+        "貸出を延長する",
+        "Update README.md",
+        "Write NOTES.md.",
+    ],
 )
-def test_a_phrase_is_a_goal(typed):
+def test_a_phrase_is_a_goal(typed, tmp_path, monkeypatch):
+    (tmp_path / "README.md").touch()
+    monkeypatch.chdir(tmp_path)
     assert not _may_be_a_path(typed)

@@ -41,7 +41,7 @@ class Proposal(NamedTuple):
 def request_plan(
     context: ActionContext, typed: str, runtime: str, *, hold: bool, base: str | None, again: bool
 ) -> planning.RequestedPlan:
-    """`typed` is a file's path, or else a goal."""
+    """`typed` is the path of a file or a folder, or else a goal."""
     project = context.project
     if project is None:
         message = f"A worker plans in a repository that has a {FILE_NAME}, and there is none here."
@@ -66,25 +66,43 @@ def request_plan(
 def _document(typed: str, root: Path) -> _Subject:
     path = plan_path(typed)
     name = name_of(path, root)
-    if path.is_dir():
-        hint = "Name its main file. The worker can read the others too, if they are committed on the base."
-        raise Refused("bad_usage", f"{typed} is a folder, and --by takes one document.", hint)
-    text = Input(path, name).text
+    given = Path(os.path.realpath(typed))
+    text = _text_of_folder(given, path, root) if given.is_dir() else Input(path, name).text
     if not text.strip():
         raise Refused("no_tasks", f"{name} is empty.", "Write in it what is to be done, or give a goal in quotes.")
     if size(text) > limits.BODY_BYTES_MAX:
-        message = (
-            f"{name} comes to {size(text) / limits.KB:,.0f} KB, and a document that travels with its task may have "
-            f"{limits.BODY_BYTES_MAX // limits.KB} KB."
-        )
+        message = f"{typed} has over {limits.BODY_BYTES_MAX // limits.KB} KB, which is too much to travel with a task."
         hint = f'Split it. Or commit and push it, and give a goal that names it: "Build what {name} describes".'
         raise Refused("too_large", message, hint)
     return _Subject(as_origin(name), f"Plan {one_line(name, 200)}", document=text)
 
 
+def _text_of_folder(folder: Path, plan: Path, root: Path) -> str:
+    """Its Markdown files, after the `plan` that it stands for. Reading stops once there is too much."""
+
+    def is_wanted(path: Path) -> bool:
+        is_hidden = any(part.startswith(".") for part in path.relative_to(folder).parts)
+        return path.is_file() and not (is_hidden or path.is_symlink())
+
+    files = [plan] if plan.is_file() else []
+    files += [path for path in sorted(folder.rglob("*.md")) if path != plan and is_wanted(path)]
+    if not files:
+        raise Refused("no_tasks", f"{name_of(folder, root)} has no Markdown files.", "Name the file to plan.")
+    text = ""
+    for path in files:
+        name = name_of(path, root)
+        text += f"=== {name} ===\n\n{Input(path, name).text.strip()}\n\n"
+        if size(text) > limits.BODY_BYTES_MAX:
+            break
+    return text
+
+
 def _may_be_a_path(typed: str) -> bool:
     """A goal is a phrase. In a script that has no spaces between its words, a phrase is not ASCII."""
     words = typed.split()
+    is_about_a_file = os.path.lexists(words[-1]) and "/" not in words[0]  # as in "Update README.md"
+    if len(words) > 1 and (typed.endswith(".") or is_about_a_file):
+        return False
     starts_with_a_folder, has_a_suffix = "/" in words[0], bool(_DOCUMENT_SUFFIX.search(typed))
     if len(words) > _WORDS_IN_A_FILE_NAME_MAX:
         return starts_with_a_folder and has_a_suffix
@@ -94,7 +112,7 @@ def _may_be_a_path(typed: str) -> bool:
 def _goal(typed: str) -> _Subject:
     goal = typed.strip()
     if not goal or _may_be_a_path(goal):
-        hint = 'Check the path. If you meant a goal, write a whole sentence, such as "Add renewals to loans."'
+        hint = 'Check the path. If you meant a goal, make it a sentence that ends with a full stop: "Write NOTES.md."'
         raise Refused("bad_plan", f"There is no file {quote_input(typed)}.", hint)
     origin = f"goal-{hashlib.sha256(os.fsencode(goal)).hexdigest()[:8]}"
     return _Subject(origin, f"Plan: {one_line(goal, 200)}", goal=goal)

@@ -13,7 +13,7 @@ def request(cli: WriteInvocation, paths: list[str], runtime: str, *, hold: bool,
     from nightcrew_agents._actions.plans.by_a_worker import request_plan
 
     if len(paths) > 1:
-        raise Refused("bad_usage", "--by takes one document or one goal.", "Put a goal in quotes.")
+        raise Refused("bad_usage", "--by takes one document, folder or goal.", "Put a goal in quotes.")
     requested = request_plan(cli.context, paths[0], runtime, hold=hold, base=base, again=again)
     value = {
         "task": requested.task,
