@@ -21,6 +21,7 @@ STORY_TESTS = ("Phase 3: User Story 1 - Borrow", "Tests for User Story 1 ⚠️"
         ("Verify the tests fail", (), True, True),
         ("[US2] Run `make check` and confirm that it passes", (), False, True),
         ("Run the suite and fix what breaks", (), False, True),
+        ("Run manual-testing.md", (), False, True),
         ("Validate quickstart.md", (), False, True),
         ("Confirm the baseline is green", (), False, True),
         ("Final validation: `make lint`, `make test`", (), False, True),

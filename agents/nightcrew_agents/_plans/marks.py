@@ -34,7 +34,7 @@ _MAKES_THEM_PASS = _words(r"^\W*(implement\w*|fix|make(?! sure))\b|\b(now|still)
 
 _RUNS_A_CHECK = _words(
     r"^\W*((final|manually) )?(re-?run|run|execute)\b.{0,120}"
-    r"\b(tests?|suite|lint\w*|type-?check|quickstart|validation|confirm|verify|ensure|make sure|check that)\b"
+    r"\b(tests?|testing|suite|lint\w*|type-?check|quickstart|validation|confirm|verify|ensure|make sure|check that)\b"
 )
 _CONFIRMS = _words(
     r"^\W*((final|manually) )?(verify|confirm|validate|ensure|check|make sure)\b.{0,80}"
