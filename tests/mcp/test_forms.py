@@ -1,6 +1,7 @@
 """What the forms of a decision show."""
 
 import pytest
+from msgspec.structs import replace
 from rich.cells import cell_len
 
 from nightcrew._protocol import commands as c
@@ -8,6 +9,7 @@ from nightcrew._protocol.workers import work
 from nightcrew_agents._actions.tasks.relaying import Relayed
 from nightcrew_agents._mcp.forms import forms_for
 from nightcrew_agents._text.open_decisions import open_decisions
+from tests.core.proposing import planner, proposal, request
 from tests.core.world import REPO, World
 
 
@@ -41,6 +43,15 @@ def test_an_agents_text_cannot_pass_for_nightcrews():
 def test_a_cut_plan_says_so_and_the_suggestion_is_still_shown():
     lines = lines_of(forms_after(work.ProposePlan("T1", "step\n" * 100), "Too long"))
     assert lines[-3:] == ["The rest is cut. To read it all: nightcrew task show T1", "The agent's words:", "> Too long"]
+
+
+@pytest.mark.parametrize(("lines", "has_forms"), [(5, True), (100, False)])
+def test_a_plan_that_adds_tasks_is_shown_whole_or_not_at_all(lines, has_forms):
+    world = World()
+    wes = planner(world)
+    world.person(request())
+    task = wes(replace(proposal(wes(c.ClaimTask("T1"))), shown="a task\n" * lines))
+    assert bool(forms_for(Relayed(task, open_decisions(task)[0], ""), lines_in_a_form=4)) == has_forms
 
 
 def test_hosts_that_cannot_all_be_shown_get_no_form():

@@ -8,6 +8,7 @@ from nightcrew._protocol.workers import work
 from nightcrew_agents._phone.notifications import fits, word_concern, word_digest, word_summary
 from nightcrew_agents._phone.whole_text import whole_text
 from tests.core.forging import PULL, finish, landed, record
+from tests.core.proposing import planner, proposal, request
 from tests.core.world import REPO, World
 
 
@@ -59,6 +60,15 @@ async def test_a_plan_that_was_replaced_after_its_concern_was_read_gets_no_butto
     (concern,) = world.person(c.ListConcerns()).items
     bob(work.ProposePlan("T1", "Plan B"))
     assert await whole_text(Client(world), concern) is None
+
+
+@pytest.mark.parametrize(("lines", "labels"), [(5, ["Approve the plan"]), (5000, [])])
+async def test_a_plan_that_adds_tasks_has_a_button_only_if_all_of_it_is_shown(world, lines, labels):
+    wes = planner(world)
+    world.person(request())
+    wes(replace(proposal(wes(c.ClaimTask("T1"))), shown="a task\n" * lines))
+    text, buttons = await worded(world, "hold_plan")
+    assert ("Approving it adds 2 tasks." in text, buttons) == (True, labels)
 
 
 def test_the_summary_has_what_landed_what_is_flagged_and_the_pull_requests(world):

@@ -48,7 +48,8 @@ def _lines(relayed: Relayed) -> list[str] | None:
     room = _LINES_MAX - len(ending)
     if len(subject) <= room:
         return [*subject, *ending]
-    if decision.kind in _NEVER_CUT or room < _LINES_MAX // 2:
+    adds_tasks = decision.kind == "plan" and task.planning
+    if decision.kind in _NEVER_CUT or adds_tasks or room < _LINES_MAX // 2:
         return None
     return [*subject[: room - 1], f"The rest is cut. To read it all: nightcrew task show {task.id}", *ending]
 
