@@ -9,6 +9,7 @@ import pytest
 
 from nightcrew._protocol import commands as c
 from nightcrew._protocol.workers import work
+from tests.dashboard.rig import Dashboard
 from tests.rigs.night import AGENT, mark, wait_for
 from tests.support import git, write_script
 
@@ -173,6 +174,41 @@ def test_tests_wait_again_when_the_task_that_landed_them_is_reopened(make_night)
 
 
 @pytest.mark.slow
+def test_tests_whose_branch_went_with_the_merge_can_be_written_again(make_night):
+    night = make_night(GATED, files=FILES)
+    night.add(writes_test("t_sum", "sum"), tests_first=True)
+    night.add("touch sum", after=("T1",))
+    night.drain()
+    git(night.remote, "update-ref", "refs/heads/main", night.landed)
+    night.drain()  # It notices the merge.
+    git(night.folder, "clone", "-q", "--no-local", "remote.git", "other")
+    other = night.folder / "other"
+    assert "task diff T2" in night.box.refused("task", "diff", "T1", cwd=other)["hint"]
+
+    night.box.json("task", "reopen", "T2", "Not that way.", cwd=other)
+    night.drain(repo=other)
+    assert "nightcrew task reopen T1" in night.needs_you()["hold_manual"]
+    night.box.json("task", "reopen", "T1", "Write them again.", cwd=other)
+    night.call(c.UnholdTask("T2"))
+    assert night.drain(repo=other)["completed"] == ["T1", "T2"]
+    assert night.show("tests/t_sum.sh") == "ls sum"
+
+
+@pytest.mark.slow
+def test_the_dashboard_says_where_the_tests_are_and_shows_them(make_night, spawn):
+    night = make_night(GATED, files=FILES)
+    night.add(writes_test("t_sum", "sum"), tests_first=True)
+    night.drain()
+    night.add("touch sum", after=("T1",))
+    dashboard = Dashboard(night.box, spawn, cwd=night.repo)
+    page = dashboard.get("task?id=T1").text
+    assert night.task("T1").left_tests.branch in page
+    assert 'href="diff?id=T1"' in page
+    assert "t_sum.sh" in dashboard.get("changes?id=T1").text
+    assert "the tests of T1, which it must make pass" in dashboard.get("task?id=T2").text
+
+
+@pytest.mark.slow
 def test_a_wrong_mark_is_harmless_and_doing_nothing_still_fails(make_night):
     night = make_night(GATED, files={**FILES, "tests/t_old.sh": "! ls bug\n"})
     night.call(c.SetSetting("max_attempts", "1"))
@@ -184,6 +220,20 @@ def test_a_wrong_mark_is_harmless_and_doing_nothing_still_fails(make_night):
     assert night.drain()["failed"] == ["T2", "T5"]
     assert (night.landed_tasks(), night.task("T5").reason) == (["T1"], "The run changed nothing.")
     assert [name for name in night.branches() if "/tests/" in name] == [night.task("T4").left_tests.branch]
+
+
+@pytest.mark.slow
+def test_the_brief_says_how_to_go_on_when_the_tests_came_with_the_work(make_night):
+    night = make_night(GATED, files=FILES)
+    night.call(c.SetSetting("max_attempts", "1"))
+    night.add(f"{writes_test('t_sum', 'sum')}; touch sum", tests_first=True)
+    night.add("touch sum", after=("T1",))
+    assert night.drain()["failed"] == ["T2"]
+    (concern,) = night.call(c.ListConcerns()).items
+    assert concern.hint.endswith("task edit T2 --no-change, and then task retry T2")
+    night.call(c.EditTask("T2", no_change=True))
+    night.call(c.RetryTask("T2"))
+    assert night.drain()["completed"] == ["T2"]
 
 
 @pytest.mark.slow

@@ -18,6 +18,7 @@ from nightcrew_agents._dashboard.review import send_from_form
 from nightcrew_agents._dashboard.task_form import changed_fields, refuse_if_overtaken, whole_number
 from nightcrew_agents._text.descriptions import (
     answer_outlook,
+    approval_line,
     recipient_line,
     rejection_line,
     revision_outlook,
@@ -87,10 +88,7 @@ def _reopen(context: ActionContext, form: Form) -> str:
 
 
 def _approve(context: ActionContext, form: Form) -> str:
-    task = context.write(work.ApproveTask(form["id"], for_repo="for_repo" in form, seen=form.seen))
-    if task.container:
-        return f"Approved {task.id}: what follows it can start."
-    return f"Approved {task_line(task)}."
+    return approval_line(context.write(work.ApproveTask(form["id"], for_repo="for_repo" in form, seen=form.seen)))
 
 
 def _reject(context: ActionContext, form: Form) -> str:

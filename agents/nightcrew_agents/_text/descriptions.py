@@ -59,6 +59,12 @@ def priority_label(task: views.Task) -> str:
     return "" if task.priority == DEFAULT_PRIORITY else f"P{task.priority}"
 
 
+def approval_line(task: views.Task) -> str:
+    if task.planning and task.status == "completed":
+        return f"Approved the plan of {task.id}. {task.summary}"
+    return f"Approved {task.id}: what follows it can start." if task.container else f"Approved {task_line(task)}."
+
+
 def rejection_line(task: views.Task) -> str:
     """What a rejection did, given the task as it is afterwards."""
     if task.status == "cancelled":

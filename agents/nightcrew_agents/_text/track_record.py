@@ -96,6 +96,17 @@ def _where(tests: views.LeftTests, quoting: Quoting) -> str:
     return f"{state} on {quoting.text(tests.branch, _URL_CHARS)}"
 
 
+def facts_on_tests(task: views.Task, quoting: Quoting = PLAIN) -> list[Fact]:
+    """Where the tests that it wrote first have gone, and whose it starts with."""
+    facts = []
+    if tests := task.left_tests:
+        facts.append(Fact("its tests" if task.tests_first else "its edits to tests", _where(tests, quoting)))
+    if authors := [tests.task for tests in task.waiting_tests if tests.task != task.id]:
+        due = ", which it must make pass" if task.tests_due else ""
+        facts.append(Fact("starts with", f"the tests of {several(authors, 10)}{due}"))
+    return facts
+
+
 def link_facts(task: views.Task, quoting: Quoting = PLAIN) -> list[Fact]:
     """What the task revises and is revised by, where tests went, its issue, and its pull request."""
     facts = []
@@ -104,11 +115,7 @@ def link_facts(task: views.Task, quoting: Quoting = PLAIN) -> list[Fact]:
         facts.append(Fact("revises", revision.task + (cause if revision.pull_request else "")))
     if task.revised_by:
         facts.append(Fact("revised by", several(task.revised_by, 10)))
-    if tests := task.left_tests:
-        facts.append(Fact("its tests" if task.tests_first else "its edits to tests", _where(tests, quoting)))
-    if authors := [tests.task for tests in task.waiting_tests if tests.task != task.id]:
-        due = ", which it must make pass" if task.tests_due else ""
-        facts.append(Fact("starts with", f"the tests of {several(authors, 10)}{due}"))
+    facts += facts_on_tests(task, quoting)
     if task.issue:
         facts.append(Fact("issue", quoting.text(task.issue.url, _URL_CHARS)))
     if task.pull_request:

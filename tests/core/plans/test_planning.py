@@ -96,6 +96,11 @@ def test_a_proposal_ends_the_claim_and_forgives_failed_attempts(world, wes, clai
     assert (task.holder, task.attempts, [hold.kind for hold in task.holds]) == (None, 0, ["plan"])
 
 
+def test_the_brief_says_what_an_approval_does_and_where_to_read_the_plan(world, proposed):
+    (concern,) = world.person(c.ListConcerns()).items
+    assert concern.text.endswith("Approving it adds 2 tasks. Read it first: `nightcrew task show T1`.")
+
+
 def test_a_lead_cannot_approve_the_plan(world, proposed):
     lead = world.join("boss")
     world.person(c.SetLead("boss"))

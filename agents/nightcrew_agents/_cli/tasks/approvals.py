@@ -17,6 +17,7 @@ from nightcrew_agents._terminal.output import say
 from nightcrew_agents._text.descriptions import (
     VERDICT_NOTED,
     answer_outlook,
+    approval_line,
     assumption_reply,
     rejection_line,
     task_line,
@@ -51,7 +52,7 @@ def approve(
     if false_alarm is None:
         with deciding(cli, "approve", _ids(id), seen) as keys:
             tasks = approve_tasks(cli.context, _ids(id), for_repo=for_repo, seen=keys)
-        _report(cli, tasks, _approved)
+        _report(cli, tasks, approval_line)
     elif seen is not None:
         raise Refused("bad_usage", "A fingerprint already names the finding that you saw.", "Leave out --seen.")
     elif for_repo:
@@ -62,12 +63,6 @@ def approve(
 
 def _passed(task: views.Task) -> str:
     return f"Passed as a false alarm, for {task_line(task)}."
-
-
-def _approved(task: views.Task) -> str:
-    if task.planning and task.status == "completed":
-        return f"Approved the plan of {task.id}. {task.summary}"
-    return f"Approved {task.id}: what follows it can start." if task.container else f"Approved {task_line(task)}."
 
 
 def reject(cli: WriteInvocation, id: Ids, reason: Feedback, seen: Seen = None) -> None:

@@ -57,10 +57,17 @@ def tests_branches(team: str) -> str:
 async def fetch_tests(repository: Repository, tests: views.LeftTests) -> None:
     if not await repository.has(tests.commit):
         await repository.tip(tests.branch)  # This fetches the branch.
-    if not await repository.has(tests.commit):
-        message = f"The tests that {tests.task} left are on the branch {tests.branch}, which cannot be had here."
-        hint = f"Push it again, or give them up: nightcrew team dismiss tests_waiting:{tests.task}"
-        raise Refused("no_work", message, hint)
+    if await repository.has(tests.commit):
+        return
+    if tests.landed_with:
+        message = f"The tests of {tests.task} landed with {tests.landed_with}, and their own branch is gone."
+        raise Refused("no_work", message, f"See `nightcrew task diff {tests.landed_with}`.")
+    message = f"The tests that {tests.task} left were on the branch {tests.branch}, which is gone."
+    hint = (
+        f"Have them written again with `nightcrew task reopen {tests.task} REASON`, or give them up with "
+        f"`nightcrew team dismiss tests_waiting:{tests.task}`."
+    )
+    raise Refused("no_work", message, hint)
 
 
 async def start_with_tests(repository: Repository, landed: str, waiting: Sequence[views.LeftTests]) -> str:

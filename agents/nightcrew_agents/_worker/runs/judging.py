@@ -45,7 +45,7 @@ def fail_if_a_change_was_due(task: views.Task, worktree: Worktree, profile: RunP
     """For a task whose run changed nothing."""
     if task.no_change or task.children or profile.needs_no_change:
         return
-    reason = "The run changed nothing."
+    reason = work.CHANGED_NOTHING
     if worktree.journal.kept_local:
         reason += f" These stay local and do not count: {several(worktree.journal.kept_local)}."
     if task.summary:

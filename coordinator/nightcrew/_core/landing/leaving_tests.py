@@ -32,9 +32,8 @@ from nightcrew._protocol.workers.waiting_tests import LeaveTests, ReportTestsLan
 _CONCERN = "tests_waiting"
 _FILES_KEPT = 5
 _FLAGS_KEPT = 4
-_MIGHT_BE_A_TEST = re.compile(
-    r"test|spec|check|fixture|\.(feature|bats|t|rs)$", re.IGNORECASE
-)  # Rust's are in its code.
+# Any Rust file might, since Rust keeps tests beside the code.
+_MIGHT_BE_A_TEST = re.compile(r"test|spec|check|fixture|\.(feature|bats|t|rs)$", re.IGNORECASE)
 
 
 def _refuse_unless_tests(state: State, task: Task, tests: views.LeftTests) -> None:

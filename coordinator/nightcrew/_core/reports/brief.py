@@ -44,6 +44,7 @@ from nightcrew._protocol.plans import HELD
 from nightcrew._protocol.times import instant, instant_or_none, millis, roughly
 from nightcrew._protocol.views import Concern
 from nightcrew._protocol.workers.troubles import TroubleKey
+from nightcrew._protocol.workers.work import CHANGED_NOTHING
 
 # The ten long lists of a brief travel in one reply.
 _LIST_BYTES_MAX = limits.PAGE_BYTES_MAX // 10
@@ -144,6 +145,9 @@ def _describe_hold(task: Task, hold: views.Hold) -> tuple[str, str]:
         return _describe_review(task, hold)
     detail, as_seen = clip(hold.detail, 300), _id_and_key(task, hold)
     decide = f"nightcrew task approve {as_seen}, or task reject {as_seen} REASON"
+    if hold.kind == PLAN and task.planning:
+        effect = task.plan.partition("\n")[0]  # what an approval adds and cancels
+        return f"has a plan waiting for approval. {effect} Read it first: `nightcrew task show {task.id}`.", decide
     unhold = f"nightcrew task unhold {as_seen}"
     by_kind = {
         PLAN: (f"has a plan waiting for approval: {clip(task.plan, 300)}", decide),
@@ -258,6 +262,8 @@ def _find_concerns(state: State, reader: Member, now: int) -> Iterator[Concern]:
         text = f"{titled(task)} failed: {clip_failure(task.reason, 300)}"
         key, seen = _key("failed", task), task_key(task)
         hint = f"nightcrew task retry {task.id} --seen {seen}, or task cancel {task.id}"
+        if task.reason.startswith(CHANGED_NOTHING):  # It may only check, or an earlier task may have done its work.
+            hint += f". If no change is needed: task edit {task.id} --no-change, and then task retry {task.id}"
         yield Concern(kind="failed", task=task.id, agent=task.finished_by, text=text, hint=hint, key=key, seen=seen)
     for task in _tasks_to_check(state):
         yield from _pending_concerns(state, task, sessions)

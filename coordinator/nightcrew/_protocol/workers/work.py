@@ -13,6 +13,7 @@ ANSWER_PREFIX = "Answer: "
 # A worker's reasons for giving a task back to wait. The hub knows them by these words, which are in the log.
 ON_HOLD = "the task is on hold"  # and then the hold's kind, in brackets
 PLAN_WAITS = "its plan waits for approval"
+CHANGED_NOTHING = "The run changed nothing."
 TEAM_PAUSED = "the team was paused"
 
 # Between a task's holder and whoever may say yes
