@@ -38,6 +38,27 @@ def test_linear(folder):
     assert draft.tasks[1].body.startswith("- By weight")
 
 
+def test_a_parent_that_blocks_its_subtask_goes_first(folder):
+    text = (
+        "ID,Title,Description,Status,Parent issue,Blocked by\n"
+        "B-1,Bread,,Todo,,\n"
+        "B-2,Build the oven,Of brick,Todo,B-1,\n"
+        "B-3,Fire it,,Todo,B-2,B-2\n"
+        "B-4,Bake a loaf,,Todo,B-2,B-3\n"
+    )
+    name = folder.write("p.csv", text)
+    *tasks, warning = folder.lines(name)
+    assert tasks == ["B-1 | group", "B-2 | in B-1", "B-3 | in B-1 | after B-2", "B-4 | in B-1 | after B-3"]
+    assert warning.startswith("! p.csv:3: B-2 blocks B-3 under it")
+    assert "Of brick" in folder.draft(name).tasks[2].body
+
+
+def test_a_group_that_blocks_its_subtask_stays_its_group(folder):
+    text = "ID,Title,Status,Parent issue,Blocked by\nB-1,Bread,Todo,,\nB-2,Bake,Todo,B-1,B-1\n"
+    *tasks, warning = folder.lines(folder.write("p.csv", text))
+    assert tasks == ["B-1 | group", "B-2 | in B-1"] and "B-2 does not wait for B-1" in warning
+
+
 @pytest.mark.parametrize("name", ["jira.csv", "linear.csv"])
 def test_importing_again_adds_nothing(folder, name):
     added = folder.imported(name)["added"]

@@ -1,6 +1,7 @@
 """Issues that Jira or Linear exported as CSV."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -170,6 +171,25 @@ class _Export:
             if is_epic and not item.container:
                 item.hold = item.hold or "an epic with no issues under it"
         common.tell_of_parents(self.listing.items, self.texts)
+        self._put_blocking_parents_first()
+
+    def _put_blocking_parents_first(self) -> None:
+        """On the board a parent waits for its subtasks. So a parent that blocks one becomes their sibling."""
+        subtasks: dict[str | None, list[Item]] = defaultdict(list)
+        for item in self.listing.items:
+            subtasks[item.parent].append(item)
+        for parent in self.listing.items:
+            blocked = [item.id for item in subtasks[parent.id] if item.state == "open" and parent.id in item.after]
+            if not blocked or parent.state != "open" or parent.container:
+                continue
+            moved = subtasks.pop(parent.id)
+            for item in moved:
+                item.parent = parent.parent
+            subtasks[parent.parent] += moved
+            self.listing.warnings.append(
+                f"{parent.where}: {parent.id} blocks {several(blocked)} under it, so its subtasks are put beside it, "
+                "in the order of their own links."
+            )
 
     def _warn_of_lost_parents(self) -> None:
         with_parents = [item for item, row in self.issues if row.all(*self.tracker.parent)]
