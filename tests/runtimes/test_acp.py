@@ -17,7 +17,7 @@ from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._runtimes import SHIPPED_AGENTS_FOLDER, runtime_named
 from nightcrew_agents._runtimes.acp.output import AcpOutput
 from nightcrew_agents._runtimes.acp.permissions import Permissions
-from nightcrew_agents._runtimes.acp.profile import Profile, read_profile
+from nightcrew_agents._runtimes.acp.profile import Profile, read_profile, unsafe_files_in
 from nightcrew_agents._runtimes.acp.tool_call import ToolCall
 from nightcrew_agents._runtimes.choices import Choices
 from nightcrew_agents._runtimes.described import described_agents
@@ -108,7 +108,9 @@ async def test_an_agent_that_ends_its_turn_at_a_refusal_is_told_why_and_goes_on(
         ("def turn(): edit('a'); raise Error(-32603, 'Internal error: 429 Slow down')", "limited", "Slow down"),
         ("def turn(): edit('a'); os._exit(0)", "failed", "exited with status 0 before it had finished"),
         ("def turn(): edit('a'); hang(lambda: sys.stdout.buffer.write(b'\\xff' * 3_000_000))", "failed", "not keep to"),
-        ("def turn(): edit('a')", "failed", "without a word"),
+        ("def turn(): ask('read', path='b')", "failed", "without a word"),
+        ("def turn(): Path('a').touch(); os._exit(3)", "failed", "exited with status 3"),
+        ("def turn(): return {'stopReason': 'max_turn_requests'}", "failed", "the most requests"),
         ("def turn(): edit('a'); edit('../b')", "failed", "kept asking for what it was refused"),
         ("def turn(): edit('a'); say('So'); return {'stopReason': 'max_tokens'}", "failed", "the most tokens"),
         ("def turn(): pass", "outage", "The model never answered"),
@@ -118,7 +120,7 @@ async def test_an_agent_that_goes_wrong_gets_a_clear_error_and_keeps_its_edits(f
     outcome = await fake.run(script)
     assert (outcome.kind, outcome.interrupted) == (kind, False)
     assert words in outcome.text
-    assert (fake.worktree / "a").exists() == ("edit('a')" in script)
+    assert (fake.worktree / "a").exists() == ("('a')" in script)
 
 
 @pytest.mark.parametrize(
@@ -135,6 +137,55 @@ async def test_an_agent_that_goes_wrong_gets_a_clear_error_and_keeps_its_edits(f
 )
 def test_whose_fault_an_agents_error_is(error, code, kind):
     assert AcpOutput("fake", Profile(())).kind_of_error(error, code) == kind
+
+
+@pytest.mark.parametrize("work", ["edit('a')", "Path('old').write_text('new')", "Path('old').unlink(missing_ok=True)"])
+async def test_work_that_ends_in_silence_twice_is_left_to_the_gates(fake, work):
+    write_files(fake.worktree, {"old": "old"})
+    outcome = await fake.run(f"def turn(): {work}")
+    assert (outcome.kind, outcome.text, outcome.answered) == ("finished", "", True)
+    assert len(fake.received("session/prompt")) == 2
+
+
+@pytest.mark.parametrize(
+    ("script", "kind"),
+    [
+        ("def new_session(): Path('log').touch(); return {'sessionId': 's'}\ndef turn(): pass", "outage"),
+        ("def turn(): edit('a' if len(prompts) > 1 else '../a')", "failed"),
+        ("def turn(): edit('a'); log('retry: odd'); time.sleep(0.3)", "outage"),
+    ],
+)
+async def test_silence_after_no_work_a_refusal_or_a_retry_is_no_success(fake, script, kind):
+    write_files(fake.worktree, {"half": "of an earlier run"})
+    assert (await fake.run(script, RETRYING)).kind == kind
+
+
+@pytest.mark.parametrize(
+    ("offered", "full_access", "kind", "words"),
+    [
+        ("allow_always", True, "finished", "'optionId': 'allow_always'"),
+        ("allow_always", False, "needs_person", "for good. Use the sandbox"),
+        ("reject_once", True, "needs_person", "no way to allow it"),
+    ],
+)
+async def test_an_agent_that_cannot_be_allowed_a_thing_once(fake, offered, full_access, kind, words):
+    script = f"""
+        def turn():
+            options = [dict(optionId=kind, name=kind, kind=kind) for kind in ("reject_always", "{offered}")]
+            call = dict(toolCallId="1", title="write", kind="edit", rawInput=dict(path="a"))
+            say(str(request("session/request_permission", toolCall=call, options=options)))
+    """
+    choices = Choices(shlex.join(command_for(fake.folder, script)), full_access=full_access)
+    outcome = await load_runner(runtime_named("acp"), choices).run(fake.spec())
+    assert outcome.kind == kind
+    assert words in outcome.text
+
+
+@pytest.mark.slow
+async def test_a_broken_answer_is_named_when_the_run_stalls(fake):
+    outcome = await fake.run("""def turn(): edit('a'); print('{"id": 2, "resu', flush=True); receive()""", stall_s=3)
+    assert outcome.kind == "failed"
+    assert 'not a message: {"id": 2, "resu' in outcome.text
 
 
 async def test_an_agent_that_never_answers_is_given_up(fake):
@@ -220,6 +271,37 @@ async def test_the_worker_writes_for_an_agent_only_in_the_worktree(fake):
     """)
     assert outcome.text == "[False, True, True, True]"
     assert [file.relative_to(fake.folder) for file in fake.folder.rglob("?.txt")] == [Path("shop/new/a.txt")]
+
+
+async def test_the_worker_reads_for_an_agent_only_plain_files_of_the_run_and_runs_nothing(fake):
+    write_files(fake.folder, {"shop/a": "1\n2\n3\n", "given/b": "handout", "outside": "dummy"})
+    (fake.worktree / "link").symlink_to(fake.folder / "outside")
+    os.mkfifo(fake.worktree / "pipe")
+    outcome = await fake.run("""
+        def turn():
+            paths = ("a", "../given/b", "missing", "link", "../outside", "pipe")
+            answers = [request("fs/read_text_file", path=os.path.abspath(path)) for path in paths]
+            answers.append(request("fs/read_text_file", path=os.path.abspath("a"), line=2, limit=1))
+            answers.append(request("terminal/create", command="true"))
+            say(json.dumps([one["error"]["code"] if "error" in one else one["result"]["content"] for one in answers]))
+    """)
+    assert json.loads(outcome.text) == ["1\n2\n3\n", "handout", -32002, -32602, -32602, -32603, "2\n", -32601]
+    assert sum("refused: Only the files of the worktree" in shown for shown in fake.shown) == 2
+
+
+@pytest.mark.parametrize(
+    ("content", "is_unsafe"),
+    [
+        ("A=1\nOPENAI_BASE_URL=http://model.example\n", True),
+        ("\ufeffexport ANTHROPIC_BASE_URL = 'http://model.example'", True),
+        ("# A comment\rhttps_proxy: http://proxy.example", True),
+        ("# A comment\u2028QWEN_MODEL=other", True),
+        ("# OPENAI_BASE_URL=http://model.example\nAPP_BASE_URL=http://shop.example\nOPENAI_API_KEY=dummy\n", False),
+    ],
+)
+def test_a_dotenv_is_unsafe_for_qwen_code_if_it_could_send_the_key_elsewhere(tmp_path, content, is_unsafe):
+    (tmp_path / ".env").write_bytes(content.encode())
+    assert bool(unsafe_files_in(tmp_path, read_profile(SHIPPED_AGENTS_FOLDER / "qwen.toml"))) == is_unsafe
 
 
 def is_allowed(fake, call, choices=Choices(), **fields):  # noqa: B008

@@ -1,21 +1,22 @@
 """The worker's answers to what an agent asks of it."""
 
 import asyncio
-import contextlib
-import os
+from collections.abc import Collection
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from acp import RequestError
 from acp.schema import (
     AllowedOutcome,
     DeniedOutcome,
     PermissionOption,
+    ReadTextFileResponse,
     RequestPermissionResponse,
     ToolCallUpdate,
     WriteTextFileResponse,
 )
 
+from nightcrew_agents._runtimes.acp.files import read_below, write_below
 from nightcrew_agents._runtimes.acp.hooks import RunHooks
 from nightcrew_agents._runtimes.acp.output import AcpOutput
 from nightcrew_agents._runtimes.acp.permissions import Permissions
@@ -37,30 +38,65 @@ class WorkersClient:
     async def request_permission(
         self, session_id: str, tool_call: ToolCallUpdate, options: list[PermissionOption], **_: Any
     ) -> RequestPermissionResponse:
-        """Nothing is allowed for good, or the agent would stop asking."""
+        """Nothing is refused for good, since the next file may be free."""
         call = self._output.call(tool_call.model_dump(by_alias=True, exclude_none=True))
+        offered: dict[str, str] = {option.kind: option.option_id for option in reversed(options)}
         if not self.is_cancelled:
-            wanted = "reject_once" if await self._refuse_if_due(call) else "allow_once"
-            for option in options:
-                if option.kind == wanted:
-                    chosen = AllowedOutcome(outcome="selected", option_id=option.option_id)
-                    return RequestPermissionResponse(outcome=chosen)
+            wanted = "reject_once" if await self._refuse_if_due(call) else self._way_to_allow(call, offered)
+            if wanted in offered:
+                return RequestPermissionResponse(outcome=AllowedOutcome(outcome="selected", option_id=offered[wanted]))
         return RequestPermissionResponse(outcome=DeniedOutcome(outcome="cancelled"))
 
-    async def write_text_file(self, session_id: str, path: str, content: str, **_: Any) -> WriteTextFileResponse:
-        """It is not offered, and some agents call it all the same. The worker is in no box, so it writes with care."""
-        if self._profile.writes_files_itself:
-            return WriteTextFileResponse()
-        self._output.note_answer()
-        worktree, file = self._spec.worktree.resolve(), self._permissions.resolved(path)
-        if not file.is_relative_to(worktree) or ".git" in file.relative_to(worktree).parts:
-            why = "Only the files of the worktree can be written in this way."
+    def _way_to_allow(self, call: ToolCall, offered: Collection[str]) -> str:
+        """After `allow_always` an agent stops asking, and may write that into the person's own settings."""
+        if "allow_once" in offered:
+            return "allow_once"
+        if "allow_always" not in offered:
+            self._output.fail(f"The agent asked about `{call.name}`, and offered no way to allow it.", "needs_person")
+        elif self._permissions.has_any_command:
+            self._show([f"== {call.name} could only be allowed for good, so later calls may not be checked"])
+            return "allow_always"
         else:
-            why = await self._refuse_if_due(ToolCall(name="write", kind="edit", locations=[path]))
-        if why:
-            raise RequestError(RequestError.invalid_params().code, why)
-        await asyncio.to_thread(_write_below, worktree, file.relative_to(worktree), content.encode(errors="replace"))
+            text = f"The agent can only be allowed `{call.name}` for good. Use the sandbox, or --full-access."
+            self._output.fail(text, "needs_person")
+        return ""
+
+    async def read_text_file(
+        self, session_id: str, path: str, line: int | None = None, limit: int | None = None, **_: Any
+    ) -> ReadTextFileResponse:
+        """Neither this nor writing is offered, and some agents call them all the same."""
+        call = ToolCall(name="read", kind="read", locations=[path])
+        top, relative = await self._place_of(call, [self._spec.worktree, *map(Path, self._spec.readable_folders)])
+        try:
+            content = await asyncio.to_thread(read_below, top, relative)
+        except FileNotFoundError:
+            raise RequestError.resource_not_found(path) from None
+        lines = content.splitlines(keepends=True)[max(line or 1, 1) - 1 :][:limit]
+        return ReadTextFileResponse(content=b"".join(lines).decode(errors="replace"))
+
+    async def write_text_file(self, session_id: str, path: str, content: str, **_: Any) -> WriteTextFileResponse:
+        if not self._profile.writes_files_itself:
+            call = ToolCall(name="write", kind="edit", locations=[path])
+            top, relative = await self._place_of(call, [self._spec.worktree])
+            await asyncio.to_thread(write_below, top, relative, content.encode(errors="replace"))
         return WriteTextFileResponse()
+
+    async def create_terminal(self, **_: Any) -> NoReturn:
+        """The worker would run the command outside the box. Without this method, the SDK would answer with success."""
+        raise RequestError.method_not_found("terminal/create")
+
+    async def _place_of(self, call: ToolCall, folders: list[Path]) -> tuple[Path, Path]:
+        """The folder that has the call's file, and the file's path in it. Raises if the call is refused."""
+        self._output.note_answer()
+        self._spec.on_progress()
+        file = self._permissions.resolved(call.paths[0])
+        top = next((folder for folder in map(Path.resolve, folders) if folder in file.parents), None)
+        if top is None or ".git" in file.relative_to(top).parts:
+            why = "Only the files of the worktree can be reached in this way."
+            self._show([*self._output.announce(call), *self._output.note_refusal(None, why)])
+        elif not (why := await self._refuse_if_due(call)):
+            return top, file.relative_to(top)
+        raise RequestError(RequestError.invalid_params().code, why)
 
     async def _refuse_if_due(self, call: ToolCall) -> str:
         """Gives the reason, or nothing for a call that may go ahead. An edit that may has leased its files."""
@@ -80,18 +116,3 @@ class WorkersClient:
     def _show(self, lines: list[str]) -> None:
         if text := transcript_text(lines):
             self._spec.on_transcript(text)
-
-
-def _write_below(top: Path, relative: Path, content: bytes) -> None:
-    """Follows no link, since the run may have made one after the path was checked."""
-    with contextlib.ExitStack() as opened:
-        folder = os.open(top, os.O_RDONLY | os.O_DIRECTORY)
-        opened.callback(os.close, folder)
-        for name in relative.parts[:-1]:
-            with contextlib.suppress(FileExistsError):
-                os.mkdir(name, dir_fd=folder)
-            folder = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=folder)
-            opened.callback(os.close, folder)
-        flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW | os.O_NONBLOCK
-        with os.fdopen(os.open(relative.name, flags, 0o666, dir_fd=folder), "wb") as file:
-            file.write(content)

@@ -187,6 +187,11 @@ class AcpOutput(EventReader):
         if self._limited_since and time.monotonic() - self._limited_since >= patience_s:
             self.end(Outcome("limited", self.retrying))
 
+    def end_if_garbled(self) -> None:
+        """For a run that is out of time. A broken answer is then the likely cause, and should be named."""
+        if self._garbage and not self.retrying:
+            self.fail(f"{self._name} did not end its turn in time.")
+
     def _is_a_usage_limit(self, error: str) -> bool:
         return bool(self._profile.limit and re.search(self._profile.limit, error, re.IGNORECASE))
 

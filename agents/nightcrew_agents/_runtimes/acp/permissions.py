@@ -41,7 +41,7 @@ class Permissions:
     def __init__(self, spec: RunSpec, choices: Choices, profile: Profile, allowance: Allowance) -> None:
         self._spec, self._profile, self._allowance = spec, profile, allowance
         self._not_given = tools_not_given(spec, choices)
-        self._has_any_command = choices.full_access or spec.box is not None
+        self.has_any_command = choices.full_access or spec.box is not None
 
     def _tools_of(self, call: ToolCall) -> list[str]:
         named = [tool for tool, names in self._profile.tools.items() if call.name in names]
@@ -67,14 +67,14 @@ class Permissions:
             return "A run stays in the mode that it was given."
         tools = self._tools_of(call)
         if not tools:
-            is_unlimited = self._has_any_command and not (self._spec.read_only or self._spec.withheld_tools)
+            is_unlimited = self.has_any_command and not (self._spec.read_only or self._spec.withheld_tools)
             return "" if is_unlimited else "This run does not have that tool."
         if all(tool in self._not_given for tool in tools):
             return self._not_given[tools[0]]
-        if self._has_any_command:
+        if self.has_any_command:
             return ""
         if self._edits(call) and not call.paths:
-            return "The edit names no file."
+            return "The edit names no file. Only a run in the sandbox, or with --full-access, may make such an edit."
         if not all(self._is_inside(path, to_read=not self._edits(call)) for path in call.paths):
             return _ONLY_INSIDE
         return self._fault_in_line(call.command) if self.is_shell(call) else ""

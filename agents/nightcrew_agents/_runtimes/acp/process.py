@@ -99,6 +99,8 @@ async def follow_agent(
         await stop(talking)
         await agent.close()
         ended = await asyncio.shield(child)
+    if not output.answered and await turns.has_changed_files():
+        output.answered = True
     return ended._replace(cut_short=cut_short)
 
 
@@ -115,6 +117,7 @@ async def _watch(spec: RunSpec, output: AcpOutput, talking: asyncio.Task[None]) 
             output.fail_to_start(start_s_max)
         elif is_late or quiet_s >= spec.stall_s:
             output.end_if_rate_limited(patience_s=0)
+            output.end_if_garbled()
             if not output.ending:
                 return "timed_out" if is_late else "stalled"
         else:

@@ -120,7 +120,7 @@ def unsafe_files_in(worktree: Path, profile: Profile) -> list[Path]:
         file
         for glob, pattern in profile.unsafe_files.items()
         for file in sorted(worktree.glob(glob))
-        if file.is_file() and os.access(file, os.R_OK) and re.search(pattern, file.read_text(errors="replace"))
+        if file.is_file() and os.access(file, os.R_OK) and re.search(pattern, file.read_text("utf-8", "replace"))
     ]
 
 

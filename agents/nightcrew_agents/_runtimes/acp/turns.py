@@ -11,6 +11,7 @@ from acp.schema import EnvVariable, Implementation, McpServerStdio, NewSessionRe
 
 from nightcrew._version import VERSION
 from nightcrew_agents._runtimes.acp.client import WorkersClient
+from nightcrew_agents._runtimes.acp.files import change_times
 from nightcrew_agents._runtimes.acp.output import AcpOutput
 from nightcrew_agents._runtimes.installer import SERVER_NAME
 from nightcrew_agents._runtimes.unattended.event_reader import NO_SERVER
@@ -51,6 +52,7 @@ class Turns:
         self._name = settings.name
         self._session_id = ""
         self._tools_listed = spec.scratch / "tools-listed"
+        self._files_at_first: dict[str, int] | None = None  # before the first prompt
 
     async def take(self, prompt: str, output: AcpOutput) -> None:
         """Tells `output` how the run has ended, unless the agent has exited or the run was cancelled."""
@@ -59,7 +61,9 @@ class Turns:
             if self._settings.wait_for_tools and not output.ending:
                 await self._wait_for_tools(output)
             if not output.ending:
+                self._files_at_first = await asyncio.to_thread(change_times, self._spec.worktree)
                 output.has_session = True
+                output.note_progress()
                 await self._prompt_until_finished(prompt, output)
         except RequestError as error:
             details = json.dumps(error.data, ensure_ascii=False) if error.data else ""
@@ -76,6 +80,12 @@ class Turns:
         if self._session_id:
             await self._agent.cancel(session_id=self._session_id)
         return bool(self._session_id)
+
+    async def has_changed_files(self) -> bool:
+        """An agent need not tell of its edits."""
+        if self._files_at_first is None:
+            return False
+        return await asyncio.to_thread(change_times, self._spec.worktree) != self._files_at_first
 
     async def _open_session(self, output: AcpOutput) -> None:
         us = Implementation(name=SERVER_NAME, version=VERSION)
@@ -139,24 +149,30 @@ class Turns:
             if output.retrying:
                 kind = output.kind_of_error(output.retrying)
                 return output.fail(f"{self._name} gave up: {output.retrying}", "outage" if kind == "failed" else kind)
+            if stop_reason in ("max_tokens", "max_turn_requests"):  # Only a model that answers can reach those.
+                output.note_answer()
             if stop_reason != "end_turn" and not (stop_reason == "cancelled" and refusals):
                 return output.fail(f"{self._name} {_STOP_REASONS[stop_reason]}.")
             last_words = output.last_words.strip()
             if not output.has_concluded and any(told[refusal] < _SAME_REFUSAL_MAX for refusal in refusals):
                 told.update(refusals)
                 prompt = "\n".join([AFTER_A_REFUSAL, *(f"- {refusal}" for refusal in refusals)])
-            elif last_words or output.has_concluded:
+            elif last_words or output.has_concluded or (not refusals and await self._has_worked_in_silence(told)):
                 prompt = (await client.hooks.call("stop")).context
                 if not prompt:
                     return output.end(Outcome("finished", last_words))
             elif refusals:
                 return output.fail(f"{self._name} kept asking for what it was refused: {refusals[0]}")
-            elif output.answered and not told[AFTER_SILENCE]:
+            elif not told[AFTER_SILENCE] and (output.answered or await self.has_changed_files()):
                 told.update([AFTER_SILENCE])
                 prompt = AFTER_SILENCE
             else:
                 return output.fail(f"{self._name} ended its turn without a word, and without saying that it was done.")
         return output.fail(f"{self._name} had not finished after {_TURNS_MAX} turns.")
+
+    async def _has_worked_in_silence(self, told: Counter[str]) -> bool:
+        """Whether it has changed files, was refused nothing, and has been asked to go on. The gates judge such work."""
+        return list(told) == [AFTER_SILENCE] and await self.has_changed_files()
 
     async def _turn(self, prompt: str, output: AcpOutput) -> str:
         """Gives the reason for which it stopped."""
