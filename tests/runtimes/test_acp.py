@@ -376,6 +376,19 @@ def test_a_wrong_profile_is_named_with_its_key_and_spoils_no_other(fake, text, w
     assert [agent.name for agent in described_agents() if agent.fault] == ["fake"]
 
 
+def test_a_profile_named_in_capitals_is_not_passed_over(fake):
+    fake.describe("command = ['a']", name="Owl")
+    with pytest.raises(Refused, match="must be in lower case"):
+        runtime_named("owl")
+
+
+async def test_a_profile_from_another_systems_editor_may_name_a_script_in_the_home_folder(fake, monkeypatch):
+    monkeypatch.setenv("HOME", str(fake.folder))
+    command = [*command_for(fake.folder, "")[:-1], "~/script.py"]
+    fake.describe(f"\ufeffcommand = {json.dumps(command)}\r\ntitle = 'Fake'\r\n")
+    assert (await load_runner(runtime_named("fake"), Choices()).run(fake.spec())).kind == "finished"
+
+
 def test_a_profile_cannot_replace_a_built_in_runtime(fake):
     fake.describe("command = ['a']", name="exec")
     assert runtime_named("exec").runs_any_command

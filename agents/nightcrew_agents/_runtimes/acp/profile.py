@@ -57,7 +57,7 @@ def users_folder() -> Path:
 def profile_files() -> dict[str, Path]:
     """By the agent's name. The person's file takes the place of a shipped one."""
     folders = (SHIPPED_AGENTS_FOLDER, users_folder())
-    return {file.stem: file for folder in folders for file in sorted(folder.glob("[!.]*.toml"))}
+    return {file.stem.lower(): file for folder in folders for file in sorted(folder.glob("[!.]*.toml"))}
 
 
 def profile_named(name: str) -> Profile | None:
@@ -86,7 +86,7 @@ def read_profile(file: Path) -> Profile:
 def _faults(name: str, profile: Profile) -> Iterator[str]:
     try:
         if names.name(name, "name for a runtime") != name or name in (*RUNTIMES, names.PERSON):
-            yield "its name must be in lower case, and not that of a built-in runtime"
+            yield "the file's name must be in lower case, and not that of a built-in runtime"
     except Refused as refusal:
         yield refusal.message
     if not (profile.command and profile.command[0]):

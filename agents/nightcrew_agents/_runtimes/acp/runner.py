@@ -50,7 +50,8 @@ class AcpRunner(CliRunner):
 
     def _argv(self, spec: RunSpec) -> list[str]:
         profile = self.profile
-        argv = [self.program_for(spec), *profile.command[1:]]
+        arguments = [str(Path.home()) + word[1:] if word.startswith("~/") else word for word in profile.command[1:]]
+        argv = [self.program_for(spec), *arguments]
         withheld = [name for tool in tools_not_given(spec, self.choices) for name in profile.tools.get(tool, ())]
         if profile.withhold_option and withheld:
             argv += [profile.withhold_option, ",".join(withheld)]
