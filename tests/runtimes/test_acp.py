@@ -26,6 +26,7 @@ from nightcrew_agents._runtimes.unattended.allowance import allowance_for
 from nightcrew_agents._runtimes.unattended.lent_login import LentLogin
 from nightcrew_agents._runtimes.unattended.runner import RunSpec, load_runner
 from nightcrew_agents._secrets.known import KnownSecrets
+from nightcrew_agents._setup.doctor.clis import other_agents
 from tests.rigs.night import REPO_ID
 from tests.rigs.vendors import fake_agent
 from tests.support import git, until, write_files
@@ -387,6 +388,17 @@ async def test_a_profile_from_another_systems_editor_may_name_a_script_in_the_ho
     command = [*command_for(fake.folder, "")[:-1], "~/script.py"]
     fake.describe(f"\ufeffcommand = {json.dumps(command)}\r\ntitle = 'Fake'\r\n")
     assert (await load_runner(runtime_named("fake"), Choices()).run(fake.spec())).kind == "finished"
+
+
+def test_doctor_names_a_program_that_an_agent_lacks(fake):
+    fake.describe("command = ['sh']\nneeds_programs = ['git', 'no-such-searcher']")
+    [finding] = [finding for finding in other_agents(None) if finding.check == "fake"]
+    assert finding.fix == "Install no-such-searcher, on PATH."
+
+
+def test_a_search_is_shown_with_what_it_looks_for():
+    call = ToolCall(name="grep", kind="search", arguments={"pattern": "def echo", "path": "src"})
+    assert AcpOutput("fake", Profile(())).announce(call)[-1] == "grep def echo"
 
 
 def test_a_profile_cannot_replace_a_built_in_runtime(fake):

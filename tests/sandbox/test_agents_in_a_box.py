@@ -72,6 +72,10 @@ def test_the_first_request_offers_the_teams_tools(worked):
     assert any(tool["name"].endswith("task_update") for tool in worked.rig.stub.requests[0].body["tools"])
 
 
+def test_the_model_is_asked_nothing_beside_the_work(worked):
+    assert len(worked.rig.stub.requests) == 4
+
+
 def test_the_repositorys_settings_start_nothing(worked):
     assert not worked.marker.exists()
     assert worked.night.show(".opencode/plugin/x.js").startswith("require")

@@ -15,6 +15,7 @@ class DescribedAgent(NamedTuple):
     file: Path
     program: str | None = None  # None if it is not installed
     tested_version: str = ""
+    lacks: tuple[str, ...] = ()  # other programs, which it needs in a box
     fault: Refused | None = None  # in its file
 
     @property
@@ -29,6 +30,6 @@ def described_agents() -> Iterator[DescribedAgent]:
         except Refused as refusal:
             yield DescribedAgent(name, file, fault=refusal)
         else:
-            yield DescribedAgent(
-                name, file, shutil.which(Path(profile.command[0]).expanduser()), profile.tested_version
-            )
+            program = shutil.which(Path(profile.command[0]).expanduser())
+            lacks = tuple(other for other in profile.needs_programs if not shutil.which(other))
+            yield DescribedAgent(name, file, program, profile.tested_version, lacks)

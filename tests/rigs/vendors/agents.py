@@ -93,6 +93,8 @@ class Qwen(_Agent):
 
     def write_config(self):
         merge_json(self.home / ".qwen/settings.json", {"security": {"auth": {"selectedType": "anthropic"}}})
+        # Or it asks the model for a suggestion after each turn, which could take the next run's step.
+        merge_json(self.home / ".qwen/settings.json", {"ui": {"enableFollowupSuggestions": False}})
 
     def in_its_terms(self, step, request):
         match step:

@@ -152,7 +152,7 @@ class AcpOutput(EventReader):
         self.forget_words()
         if call.team_tool:
             return [*shown, call_line(call.team_tool, call.arguments)]
-        if call.paths and call.kind != "execute":
+        if call.paths and call.kind != "execute" and "pattern" not in call.arguments:
             return [*shown, f"{call.name} {' '.join(call.paths)}"]
         return [*shown, call_line(call.name, call.arguments)]
 

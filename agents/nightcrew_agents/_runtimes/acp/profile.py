@@ -43,6 +43,7 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     limit: str = ""
     unsafe_files: dict[_Word, str] = {}  # for the content of the files that each glob finds in a worktree
     # For a box.
+    needs_programs: tuple[_Word, ...] = ()
     hosts: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
     login_files: tuple[_Word, ...] = ()

@@ -73,6 +73,9 @@ def other_agents(context: CheckContext) -> Iterator[Finding]:
     for agent in described_agents():
         if agent.fault:
             yield Finding(agent.name, "fail", agent.fault.message, agent.fault.hint)
+        elif agent.program and agent.lacks:
+            text = f"{agent.program} can be a worker, but in the sandbox some of its tools will fail."
+            yield Finding(agent.name, "warn", text, f"Install {' and '.join(agent.lacks)}, on PATH.")
         elif agent.program:
             tested = f" nightcrew is tested with {agent.tested_version}." if agent.tested_version else ""
             yield Finding(agent.name, "ok", f"{agent.program} can be a worker.{tested}")
