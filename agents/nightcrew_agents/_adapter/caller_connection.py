@@ -20,6 +20,7 @@ from nightcrew._protocol.workers import (
     run_output,
     secret_findings,
     submissions,
+    waiting_tests,
     work,
 )
 from nightcrew._transport.link import Link
@@ -48,6 +49,7 @@ _COMMAND_MODULES = (
     submissions,
     context,
     planning,
+    waiting_tests,
     work,
 )
 _COMMANDS = {kind.op: kind for kind in Command.__subclasses__()}
