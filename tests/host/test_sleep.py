@@ -29,3 +29,8 @@ def test_what_makes_a_machine_sleep(tmp_path, monkeypatch, files, why):
     (tmp_path / "etc/systemd/system").mkdir(parents=True)
     (tmp_path / "etc/systemd/system/sleep.target").symlink_to(os.devnull)
     assert why_it_may_sleep(tmp_path) == ""
+
+
+def test_wsl_stops_with_its_last_terminal(tmp_path):
+    write_files(tmp_path, {"proc/sys/kernel/osrelease": "6.6.87.2-microsoft-standard-WSL2\n"})
+    assert "when its last terminal closes, so leave one open" in why_it_may_sleep(tmp_path)

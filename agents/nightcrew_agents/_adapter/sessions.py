@@ -9,7 +9,7 @@ from pathlib import Path
 
 from msgspec import Struct, field
 
-from nightcrew._host.home import read_json, write_json
+from nightcrew._host.home import read_json_or_set_aside, write_json
 from nightcrew._host.project import find_project
 from nightcrew._protocol import commands as c, views
 from nightcrew._protocol.refusals import Refused, Unreachable
@@ -37,7 +37,8 @@ class Stored(Struct):
 
 
 def read_stored(home_root: Path) -> Stored:
-    return read_json(home_root / "sessions.json", Stored) or Stored()
+    """Without the file, each coding session joins again at its next hook."""
+    return read_json_or_set_aside(home_root / "sessions.json", Stored) or Stored()
 
 
 def _watched(pid: int) -> Watched:

@@ -50,7 +50,8 @@ class Draft:
 class SettingsChange:
     def __init__(self, home: Home) -> None:
         self._receipt = home.root / "installed.json"  # which keeps each file's `Before`, for `uninstall`
-        self._befores = read_json(self._receipt, dict[str, Before]) or {}
+        hint = "Move it away. `uninstall` then still removes nightcrew's entries, but puts back no earlier value."
+        self._befores = read_json(self._receipt, dict[str, Before], hint) or {}
         self._drafts: dict[Path, Draft] = {}
         self.entries: list[Entry] = []
 

@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from nightcrew._host.home import read_json, write_json
+from nightcrew._host.home import read_json_or_set_aside, write_json
 from nightcrew_agents._execution.folders import lies_inside, open_inside
 from nightcrew_agents._git.running.output import split_nul
 from nightcrew_agents._text.safe import printable
@@ -70,7 +70,8 @@ async def _committed(worktree: Worktree) -> _Committed:
 
 
 def _read_snapshot(worktree: Worktree) -> dict[str, str]:
-    stamps = read_json(worktree.folder / _SNAPSHOT_FILE, dict[str, str]) or worktree.journal.left_by_setup
+    snapshot = read_json_or_set_aside(worktree.folder / _SNAPSHOT_FILE, dict[str, str])
+    stamps = snapshot or worktree.journal.left_by_setup
     return {to_path(key): value for key, value in stamps.items()}
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 
 from nightcrew._host.home import Home
 from nightcrew._host.logs import RETENTION_S, TIDY_EVERY_S, tidy_logs
@@ -16,6 +17,11 @@ def tidy(home: Home) -> None:
         from nightcrew_agents._worktrees.worktree import remove_if_saved
 
         remove_if_saved(folder)
+    for folder in home.temporary_folders.glob("*/"):  # Each run removes its own, unless its worker is killed.
+        from nightcrew_agents._execution.folders import remove_tree
+
+        if time.time() - folder.stat().st_mtime > RETENTION_S:
+            remove_tree(folder)
     if (home.root / "spares").exists():
         from nightcrew_agents._worktrees.spares import tidy_spares
 

@@ -3,6 +3,8 @@
 import contextlib
 import os
 import stat
+import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, TypeVar
@@ -36,7 +38,12 @@ class Home(NamedTuple):
             return cls(Path(chosen).expanduser().resolve())
         import platformdirs
 
-        return cls(platformdirs.user_data_path("nightcrew"))
+        usual = platformdirs.user_data_path("nightcrew")
+        # Worktrees lie in the home, and the space in macOS's "Application Support" breaks build tools. A home that
+        # is there already stays, since git, hooks and services all hold its path.
+        if sys.platform == "darwin" and " " in str(usual) and not usual.exists():
+            return cls(Path.home() / ".nightcrew")
+        return cls(usual)
 
     @property
     def credentials_file(self) -> Path:
@@ -46,6 +53,11 @@ class Home(NamedTuple):
     def phone_file(self) -> Path:
         """The ntfy topic and its token."""
         return self.root / "phone" / "settings.json"
+
+    @property
+    def service_variables_file(self) -> Path:
+        """The person's own file of secrets for the workers that are services."""
+        return self.root / "service.env"
 
     @property
     def hub(self) -> Path:
@@ -66,6 +78,11 @@ class Home(NamedTuple):
     def run(self) -> Path:
         return self.root / "run"
 
+    @property
+    def temporary_folders(self) -> Path:
+        """For programs that make sockets in their temporary folder, and so need its path to be short."""
+        return self.root / "tmp"
+
     def log_file(self, process: str) -> Path:
         return self.root / "logs" / f"{process}.log"
 
@@ -85,7 +102,10 @@ class Home(NamedTuple):
         return folder / f"{hashlib.sha256(bytes(path)).hexdigest()[:24]}.sock"
 
     def credentials(self) -> Credentials | None:
-        return read_json(self.credentials_file, Credentials)
+        hint = "Move it away, and `nightcrew join` with a new invitation."
+        if self.hub.exists():
+            hint = "Write it again from a backup, whose first line has it as `credentials`."
+        return read_json(self.credentials_file, Credentials, hint)
 
 
 def read_json(path: Path, kind: type[T], hint: str = "Mend it, or restore it from a backup.") -> T | None:
@@ -95,6 +115,16 @@ def read_json(path: Path, kind: type[T], hint: str = "Mend it, or restore it fro
         return None
     except msgspec.DecodeError as error:
         raise Refused("bad_config", f"{path} cannot be read: {error}.", hint) from None
+
+
+def read_json_or_set_aside(path: Path, kind: type[T]) -> T | None:
+    """For a file that can be rebuilt. A damaged one is renamed, so that nothing is lost, and counts as missing."""
+    try:
+        return read_json(path, kind)
+    except Refused:
+        with contextlib.suppress(OSError):
+            path.rename(path.with_name(f"{path.name}.damaged-{time.strftime('%Y%m%d-%H%M%S')}"))
+        return None
 
 
 def write_json(path: Path, value: object) -> None:

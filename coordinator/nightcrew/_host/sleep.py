@@ -14,6 +14,8 @@ _SLEEPING = re.compile("suspend|hibernate|sleep|poweroff|shutdown")
 
 def why_it_may_sleep(root: Path = Path("/")) -> str:
     """The reasons as one phrase, or "" if none was found."""
+    if "microsoft" in _read(root / "proc/sys/kernel/osrelease").lower() and not (root / ".dockerenv").exists():
+        return "it is WSL, which stops when its last terminal closes, so leave one open and keep Windows awake"
     if (root / "etc/systemd/system/sleep.target").resolve() == Path(os.devnull):  # masked
         return ""
     return ", and ".join([*_portable(root), *_pmset(), *_logind(root), *_gnome(root)])

@@ -21,7 +21,8 @@ def archives_file(home: Home) -> Path:
 
 
 def load_archive_schedules(home: Home) -> dict[str, ArchiveSchedule]:
-    return read_json(archives_file(home), dict[str, ArchiveSchedule]) or {}
+    hint = "Move it away, and schedule each team's archive again."
+    return read_json(archives_file(home), dict[str, ArchiveSchedule], hint) or {}
 
 
 def save_archive_schedules(home: Home, by_team: dict[str, ArchiveSchedule]) -> None:

@@ -92,11 +92,15 @@ def admit(home: Home, hub: HubSettings, hosts: dict[str, str]) -> None:
         Daemon(home, "broker").signal(signal.SIGHUP)
 
 
+def _is_whole(pem: bytes) -> bool:
+    return b"-----END CERTIFICATE-----" in pem and pem.count(b"PRIVATE KEY-----") == 2 and pem.endswith(b"-----\n")
+
+
 def renew_certificate(home: Home, hub: HubSettings) -> bool:
     """Certificate and key share a file, so that a crash cannot leave one without the other."""
     path = certificate_file(home)
     node = hub.cluster.nodes[hub.cluster.me - 1].host if hub.cluster else None
-    due = not path.exists() or keys.past_half_life(path.read_bytes())
+    due = not path.exists() or not _is_whole(path.read_bytes()) or keys.past_half_life(path.read_bytes())
     if due:
         write_file(path, "".join(keys.new_certificate(hub.ca, hub.ca_key, node)).encode())
     return due
@@ -134,7 +138,8 @@ def _render_cluster(home: Home, hub: HubSettings, cluster: Cluster) -> str:
 def prepare(home: Home, hub: HubSettings) -> None:
     """Write all that the broker needs to start."""
     renew_certificate(home, hub)
-    if not accounts_file(home).exists():
+    accounts = accounts_file(home).read_text() if accounts_file(home).exists() else ""
+    if not 0 < accounts.count("{") == accounts.count("}"):  # It is missing, or was cut short.
         admit(home, hub, {hub.founder.host: hub.founder.nkey})
     if hub.external:
         return

@@ -21,7 +21,13 @@ from nightcrew._protocol.refusals import Refused, Unreachable
 from nightcrew._protocol.times import format_duration
 from nightcrew._protocol.wire import WIRE_VERSION, Reply, Request, encode
 from nightcrew._transport.connection import Connection, Login, NoAnswer, NotDelivered
-from nightcrew._transport.dialing import certificate_at, first_to_answer, is_login_rejected, why_unreachable
+from nightcrew._transport.dialing import (
+    certificate_at,
+    first_to_answer,
+    is_login_rejected,
+    why_unreachable,
+    with_local_network_hint,
+)
 
 _RELOAD_S = 4.0  # how long the broker may take to read its new list of keys
 _TRY_S, _PAUSE_S = 3.0, 0.1
@@ -74,7 +80,7 @@ async def _join(home: Home, invitation: Invitation, chosen: str | None, replacin
 def _own_seed(home: Home, invitation: Invitation) -> str:
     """This host's key. It is saved before the hub hears of it and fixed by the invitation, so a join can repeat."""
     path = home.root / "join.key"
-    if not path.exists():
+    if not path.exists() or path.stat().st_size < 64:  # A key that was cut short could be guessed.
         write_file(path, os.urandom(32).hex().encode())
     return keys.derived_seed(path.read_bytes(), keys.public_key(invitation.seed))
 
@@ -103,7 +109,8 @@ async def _find_hub(urls: list[str], fingerprint: bytes, hub_description: str) -
             hint = (
                 "Open the tunnel to it, or on the hub's machine run `nightcrew up --listen 0.0.0.0` and invite again."
             )
-        raise Unreachable(f"No hub answers at {where} ({str(error) or 'timed out'}).", hint) from None
+        message = f"No hub answers at {where} ({str(error) or 'timed out'})."
+        raise Unreachable(message, with_local_network_hint(hint, error)) from None
 
 
 @contextlib.asynccontextmanager

@@ -70,7 +70,7 @@ def stand_by(
         raise Refused("address_in_use", f"Metrics cannot be served on {address}: {why}.", "Give another --metrics.")
     folder = home.root / "standby"
     id_file = folder / "seat"
-    if not id_file.exists():
+    if not (id_file.exists() and id_file.read_text()):
         write_file(id_file, new_coordinator_id("standby").encode())
 
     async def run() -> None:

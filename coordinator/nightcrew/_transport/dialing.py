@@ -1,7 +1,9 @@
 """Finding the hub among several addresses, and saying why a login to it failed."""
 
 import asyncio
+import errno
 import ssl
+import sys
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 from urllib.parse import urlsplit
@@ -99,4 +101,14 @@ def why_unreachable(credentials: Credentials, error: Exception | None, default_h
         message = f"What answers at {where} is not this machine's hub: its certificate is from another CA."
         return Unreachable(message, "If the hub has moved, run `nightcrew host address HOST:PORT`.")
     cause = f" ({error})" if error and str(error) else ""
-    return Unreachable(f"The hub at {where} cannot be reached{cause}.", default_hint)
+    return Unreachable(f"The hub at {where} cannot be reached{cause}.", with_local_network_hint(default_hint, error))
+
+
+def with_local_network_hint(hint: str, error: Exception | None) -> str:
+    """macOS reports a denied permission as "No route to host". asyncio keeps only the number of that error."""
+    if sys.platform == "darwin" and f"[Errno {errno.EHOSTUNREACH}]" in str(error):
+        return (
+            'From macOS 15, "No route to host" can mean a denied permission. Allow Python and your terminal under '
+            f"System Settings > Privacy & Security > Local Network. {hint}"
+        )
+    return hint

@@ -52,7 +52,7 @@ def team_file(home: Home, team: str, suffix: str) -> Path:
 def published_address(home: Home, team: str) -> PublicAddress | None:
     try:
         return PublicAddress.parse(team_file(home, team, "url").read_text())
-    except FileNotFoundError:
+    except (FileNotFoundError, Refused):  # The dashboard writes a damaged file anew when it next starts.
         return None
 
 

@@ -12,7 +12,7 @@ from secrets import token_urlsafe
 from msgspec import Struct
 
 from nightcrew._host.daemons import Daemon, exclusive_lock, wait_until
-from nightcrew._host.home import Home, read_json, write_json
+from nightcrew._host.home import Home, read_json_or_set_aside, write_json
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._dashboard.guard import token_url
 from nightcrew_agents._dashboard.remote.address import team_file
@@ -76,7 +76,7 @@ class Standing:
         return True
 
     def _recorded(self) -> Running | None:
-        running = read_json(self._path, Running, "Delete it, and start the dashboard again.")
+        running = read_json_or_set_aside(self._path, Running)
         return running if running and running.pid == self._daemon.pid() else None
 
     @contextlib.contextmanager

@@ -1,5 +1,6 @@
 """Running `codex exec`. All that nightcrew adds is on the command line, so it holds for one run and is not saved."""
 
+import hashlib
 import re
 import shlex
 import subprocess
@@ -9,10 +10,11 @@ from typing import Any
 
 import tomlkit
 
-from nightcrew._host.home import Home, write_file
+from nightcrew._host.home import Home, private_folder, write_file
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._execution.box.bubblewrap import readable
 from nightcrew_agents._execution.children import run_probe
+from nightcrew_agents._execution.folders import remove_tree
 from nightcrew_agents._runtimes.choices import without_session
 from nightcrew_agents._runtimes.codex import sandbox
 from nightcrew_agents._runtimes.codex.app_server import ListedHook, list_hooks
@@ -25,7 +27,7 @@ from nightcrew_agents._runtimes.unattended.box_needs import BoxNeeds
 from nightcrew_agents._runtimes.unattended.cli_runner import APPROVING_HOOKS, CliRunner
 from nightcrew_agents._runtimes.unattended.instructions import instructions
 from nightcrew_agents._runtimes.unattended.process_runner import Launch, OutputReader, RefusedCommand
-from nightcrew_agents._runtimes.unattended.runner import Login, RunSpec
+from nightcrew_agents._runtimes.unattended.runner import Login, Outcome, RunSpec
 from nightcrew_agents._settings_files.entries import is_ours
 from nightcrew_agents._text.safe import cut_middle
 
@@ -52,7 +54,20 @@ def _is_read_only(spec: RunSpec) -> bool:
     return spec.read_only or (spec.role is not None and spec.role.only_reads)
 
 
+def _temporary_folder(spec: RunSpec) -> Path:
+    """A socket's path holds 104 bytes on macOS, of which the run's scratch folder would take most."""
+    if spec.box:
+        return spec.scratch / "tmp"
+    return spec.home.temporary_folders / hashlib.sha256(bytes(spec.scratch)).hexdigest()[:8]
+
+
 class CodexRunner(CliRunner):
+    async def run(self, spec: RunSpec) -> Outcome:
+        try:
+            return await super().run(spec)
+        finally:
+            remove_tree(_temporary_folder(spec))
+
     def check_sandbox(self, env: dict[str, str]) -> None:
         """Where its sandbox cannot start, Codex fails every command and still exits 0."""
         if self.choices.full_access or _NO_SANDBOX.search(" ".join(self.choices.extra_args)):
@@ -82,8 +97,8 @@ class CodexRunner(CliRunner):
 
     def launch(self, spec: RunSpec) -> Launch:
         program = self.program_for(spec)
-        temporary = spec.scratch / "tmp"
-        temporary.mkdir()
+        temporary = _temporary_folder(spec)
+        private_folder(temporary)
         options = _config_arguments(
             {
                 # A worktree would otherwise have its repository's trust, and so its .codex folder would count.
