@@ -61,11 +61,14 @@ def test_with_the_hub_frozen_or_down_it_is_told_once_and_later_recovers(alone, m
 
     machine.down()
     assert session.edit("held.py") == ""
+    assert "unguarded, because the hub does not answer" in session.for_the_person
+    assert session.edit("free.py") + session.for_the_person == ""
     assert "leases are not being checked" in session.after_tool()
     assert session.after_tool() + session.stop() == ""
     machine.up()
     assert "leased by pat" in until(lambda: session.edit("held.py"))
     assert list(pat.agents()) == ["claude-box"]
+    assert "went unchecked to held.py (leased by pat)." in session.after_tool()
 
 
 def test_a_frozen_adapter_is_left_alone_until_it_answers_and_loses_no_mail(alone, machine):
@@ -83,6 +86,64 @@ def test_a_frozen_adapter_is_left_alone_until_it_answers_and_loses_no_mail(alone
     until(lambda: not marker.exists())
     session.patient = True
     assert "> kept" in session.after_tool()
+
+
+def test_a_session_is_told_once_that_it_is_unguarded_and_later_of_the_leased_files(
+    alone, machine, open_stand_in, vendor
+):
+    first, _ = alone
+    session = open_stand_in(vendor, machine, first.cwd)
+    session.begin()
+    session.patient, marker = False, silence_marker(machine.home)
+    machine.signal("adapter", signal.SIGSTOP)
+    try:
+        assert session.after_tool() + session.for_the_person == ""  # It has edited nothing yet.
+        assert session.edit("held.py") == ""
+        assert "edits are unguarded" in session.for_the_person
+        assert "edits are unguarded" in session.after_tool()
+        assert session.edit("free.py") + session.for_the_person + session.after_tool() + session.stop() == ""
+        assert "commit was not checked" in session.sh(f"{launcher_path(machine.home)} git", "held.py\0")[1]
+    finally:
+        machine.signal("adapter", signal.SIGCONT)
+    until(lambda: not marker.exists())
+    session.patient = True
+    assert first.after_tool() == ""
+    assert "went unchecked to held.py (leased by pat)." in session.after_tool()
+    assert "held.py" in session.for_the_person
+    until(lambda: not any((machine.home.run / "unchecked").iterdir()))
+    assert session.after_tool() == ""
+
+
+def test_an_adapter_that_cannot_start_leaves_the_session_warned(alone, machine):
+    session, _ = alone
+    machine.kill("adapter")
+    machine.home.credentials_file.rename(kept := machine.folder / "credentials.json")
+    machine.home.credentials_file.touch()
+    session.patient = False
+    try:
+        assert session.edit("held.py") == ""
+        assert "edits are unguarded" in session.for_the_person
+    finally:
+        kept.replace(machine.home.credentials_file)
+
+
+# As in a Python from conda-forge.
+WITHOUT_SETSID = """import posix
+def spawn(*arguments, real=posix.posix_spawn, **options):
+    if options.get("setsid"):
+        raise NotImplementedError
+    return real(*arguments, **options)
+posix.posix_spawn = spawn
+"""
+
+
+def test_a_hook_starts_the_adapter_without_setsid_and_with_an_empty_sessions_file(alone, machine):
+    session, _ = alone
+    machine.kill("adapter")
+    (machine.home.root / "sessions.json").write_text("")
+    hook = session.folder / "hook"
+    hook.write_text(hook.read_text().replace("import posix\n", WITHOUT_SETSID))
+    assert "leased by pat" in session.edit("held.py")
 
 
 def test_outside_any_team_nothing_starts(alone, machine, open_stand_in, tmp_path):

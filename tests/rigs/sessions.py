@@ -114,8 +114,13 @@ class StandIn:
             or specific.get("permissionDecisionReason")
             or specific.get("additionalContext", "")
         )
-        assert for_the_model or self.answer == {}
+        assert for_the_model or self.answer.keys() <= {"systemMessage"}
         return for_the_model
+
+    @property
+    def for_the_person(self):
+        """What the latest hook showed in the terminal."""
+        return self.answer.get("systemMessage", "")
 
     def prompt(self, text="Go on.", **fields):
         return self.fire("prompt", prompt=text, **fields)

@@ -1,11 +1,15 @@
 """The real CLIs, set up by `install` and `init` alone."""
 
+import signal
 from collections import deque
 from html import unescape
 
 import pytest
 
+from nightcrew_agents._hooks.launcher import write_launcher
 from nightcrew_agents._runtimes import WAKE_LINE
+from nightcrew_agents._runtimes.hook_line import launcher_path
+from tests.rigs.sessions import write_patient_launcher
 from tests.rigs.vendors.rig import Pause, Raw, Say, Shell, Tool, Write, claude_call
 from tests.rigs.vendors.terminal import Terminal, needs_tmux
 from tests.support import until
@@ -49,6 +53,34 @@ def test_a_session_joins_gets_its_mail_keeps_off_a_leased_file_and_is_seen_to_di
     rig.kill()
     pat.sees(name, lifecycle="dead")
     assert (pat.task().status, pat.leases(), list(pat.agents())) == ("pending", {"held.txt": "pat"}, [name])
+
+
+@needs_tmux
+@pytest.mark.parametrize(("vendor", "ready"), [("claude", "❯"), ("codex", "for shortcuts"), ("gemini", "Type your")])
+def test_the_person_and_the_model_learn_of_an_unguarded_edit(installed_clis, machine, vendor, ready):
+    repo = installed_clis.repo
+    installed_clis.pat.lease("held.txt")
+    joined, edited = Pause(), Pause()
+    steps = [joined, Write(repo / "held.txt", "mine"), edited, Write(repo / "free.txt", "mine"), Say("last-answer")]
+    rig = installed_clis.install(vendor, *steps, **({"sandbox": "danger-full-access"} if vendor == "codex" else {}))
+    may_edit = {"claude": ["--permission-mode", "acceptEdits"], "gemini": ["--approval-mode", "auto_edit"]}
+    terminal = Terminal(rig, repo, *may_edit.get(vendor, []))
+    terminal.shows(ready)
+    terminal.submit("first-prompt")
+    joined.wait()
+    write_launcher(machine.home)
+    machine.signal("adapter", signal.SIGSTOP)
+    try:
+        joined.release()
+        edited.wait()
+        terminal.shows("edits are unguarded")
+    finally:
+        machine.signal("adapter", signal.SIGCONT)
+    assert rig.stub.saw("your edits are unguarded") and (repo / "held.txt").exists()
+    write_patient_launcher(machine.home, launcher_path(machine.home))
+    edited.release()
+    terminal.shows("last-answer")
+    assert rig.stub.saw("went unchecked to held.txt (leased by pat)")
 
 
 @needs_tmux

@@ -28,6 +28,8 @@ def launcher_text(home: Home) -> str:
         str(home.root),
         sys.executable,
         " ".join(sorted(variables)),
+        str(Path(__file__).parents[2]),
+        " ".join(f"{name}:{each.edit_event}:{tool}" for name, each in RUNTIMES.items() for tool in each.edit_tools),
     )
     body = Path(__file__).with_name("script.py").read_text()
     body = re.sub(r"^SETTINGS = .*$", lambda _: f"SETTINGS = {settings!r}", body, count=1, flags=re.MULTILINE)

@@ -2,7 +2,7 @@
 
 The launcher runs as `python -IS` at every tool call, so it imports only what is built in: json and socket alone would
 more than double its time. It passes the hook's input to the adapter unread, and prints the adapter's answer.
-Whatever goes wrong, it prints the neutral answer, which lets the CLI carry on.
+Whatever goes wrong, it lets the CLI carry on. Only then does it import `unchecked`, which tells the session.
 """
 
 import _socket
@@ -10,7 +10,7 @@ import posix
 import sys
 import time
 
-SETTINGS = ("socket", "silence marker", "home", "python", "VARIABLES")
+SETTINGS = ("socket", "silence marker", "home", "python", "VARIABLES", "folder of packages", "EDIT HOOKS")
 
 NEUTRAL = b"{}\n"
 PATIENCE_S = 0.85
@@ -52,7 +52,8 @@ def start_adapter(deadline: float) -> "_socket.socket | None":
     quiet = [(posix.POSIX_SPAWN_OPEN, fd, "/dev/null", posix.O_RDWR, 0) for fd in (0, 1, 2)]
     env = {**posix.environ, b"NIGHTCREW_HOME": SETTINGS[2].encode()}
     argv = [SETTINGS[3], "-P", "-m", "nightcrew_agents._hooks.start"]
-    starter = posix.posix_spawn(SETTINGS[3], argv, env, file_actions=quiet, setsid=True)
+    # A group, and not a session: a Python that was built for an old C library, as conda's are, refuses `setsid`.
+    starter = posix.posix_spawn(SETTINGS[3], argv, env, file_actions=quiet, setpgroup=0)
     while not (connection := connect(deadline)):
         if time.monotonic() > deadline:
             raise TimeoutError
@@ -80,11 +81,9 @@ def read_input(deadline: float) -> bytes:
     return b"".join(chunks)
 
 
-def forward_hook() -> bool:
+def forward_hook(payload: bytes, deadline: float) -> bool:
     """Returns whether an answer was printed. `HookCall.read`, in the adapter, reads what is sent here."""
-    deadline = time.monotonic() + PATIENCE_S
-    payload = read_input(deadline - PATIENCE_S / 2)
-    if not payload or adapter_is_skipped():
+    if adapter_is_skipped():
         return False
     connection = connect(deadline) or (start_adapter(deadline) if may_be_in_a_team() else None)
     if connection is None:
@@ -110,15 +109,33 @@ def forward_hook() -> bool:
     return True
 
 
-def main() -> None:
-    answered = False
+def answer_hook() -> bytes:
+    """What is still to be printed."""
+    deadline = time.monotonic() + PATIENCE_S
+    payload = read_input(deadline - PATIENCE_S / 2)
     try:
-        answered = forward_hook()
+        if payload and forward_hook(payload, deadline):
+            return b""
     except (TimeoutError, BlockingIOError):
         posix.close(posix.open(SETTINGS[1], posix.O_WRONLY | posix.O_CREAT | posix.O_TRUNC, 0o600))
+    except OSError:
+        pass
+    may_concern_an_edit = b'"tool_name"' in payload or sys.argv[1] == "git"
+    if not (payload and may_concern_an_edit and may_be_in_a_team()):
+        return NEUTRAL
+    sys.path.append(SETTINGS[5])
+    from nightcrew_agents._hooks.unchecked import answer_without_adapter
+
+    return answer_without_adapter(SETTINGS[2], sys.argv[1], payload, SETTINGS[6].split()) or NEUTRAL
+
+
+def main() -> None:
+    answer = NEUTRAL
+    try:
+        answer = answer_hook()
     finally:
         try:
-            posix.write(1, b"" if answered else NEUTRAL)
+            posix.write(1, answer)
         finally:
             posix._exit(0)
 

@@ -41,9 +41,14 @@ class Runtime(Struct, frozen=True, kw_only=True):
     task_list_reader: str = ""  # a `TaskListReader`, for `plan import`
     conversation_reader: str = ""  # a `ConversationReader`, for a hand-off from one of its sessions
 
+    # The hook that comes before an edit. The launcher must recognise it when the adapter does not answer.
+    edit_event: str = ""
+    edit_tools: tuple[str, ...] = ()
+
     # Environment variables.
     session_variables: tuple[str, ...] = ()  # which show that a shell belongs to one of its sessions
     hook_variables: tuple[str, ...] = ()  # which its `SessionDriver` needs from a hook's environment
+    path_variables: tuple[str, ...] = ()  # which move its settings or its login, so that a service needs them too
     # Regular expressions for other variables that a session leaves in its shell, or that can switch hooks off.
     # They are kept from every CLI that nightcrew starts. No login belongs here.
     unwanted_variables: tuple[str, ...] = ()

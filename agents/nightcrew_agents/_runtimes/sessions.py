@@ -76,6 +76,7 @@ class HookAnswer(NamedTuple):
     context: str = ""
     deny: str = ""  # why the edit is refused
     go_on: str = ""  # why the turn should not end; in nightcrew's own words alone
+    notice: str = ""  # for the person at the terminal
 
 
 class SessionDriver:
@@ -120,9 +121,10 @@ class SessionDriver:
             return {"hookSpecificOutput": {"hookEventName": hook.event, **verdict}}
         if answer.go_on:
             return {"decision": "block", "reason": answer.go_on}
+        fields: dict[str, Any] = {"systemMessage": answer.notice} if answer.notice else {}
         if answer.context:
-            return {"hookSpecificOutput": {"hookEventName": hook.event, "additionalContext": answer.context}}
-        return {}
+            fields["hookSpecificOutput"] = {"hookEventName": hook.event, "additionalContext": answer.context}
+        return fields
 
     async def wake(self, address: Mapping[str, str], line: str) -> None:
         """Start a turn in an idle session, without touching its terminal. `address` is from `Hook.wake`."""

@@ -17,10 +17,12 @@ from nightcrew_agents._adapter.hooks.delivery import Delivery
 from nightcrew_agents._adapter.hooks.edit_guard import check_edit
 from nightcrew_agents._adapter.hooks.hook_call import HookCall
 from nightcrew_agents._adapter.hooks.idle_gates import IdleGates
+from nightcrew_agents._adapter.hooks.late_check import check_late
 from nightcrew_agents._adapter.identity import Identities
 from nightcrew_agents._adapter.session import Session, key_of
 from nightcrew_agents._adapter.sessions import Sessions
 from nightcrew_agents._execution.processes import starter
+from nightcrew_agents._hooks.unchecked import FOR_THE_PERSON, edits_of_session, read_event
 from nightcrew_agents._runtimes.sessions import Hook, HookAnswer, session_drivers
 from nightcrew_agents._text.safe import one_line
 
@@ -84,7 +86,11 @@ class HookServer:
                 return HookAnswer()
             work = partial(self._join_and_answer, call, hook, session, delivery)
             answer = await self._circuit.call_within(call.left_s, work)
-        except HubIsDown:
+        except (HubIsDown, TimeoutError) as error:
+            if hook.edits:
+                return self._let_through_unchecked(call)
+            if isinstance(error, TimeoutError):
+                raise
             return self._show_problem_once(hook, delivery, _HUB_IS_DOWN, self._circuit.cause)
         except Refused as refusal:
             why = one_line(f"{refusal.message} {refusal.hint}", 800)
@@ -134,7 +140,22 @@ class HookServer:
             others = self._sessions.of_hook(key_of(hook.origin), call.attached_to)
             by_team = {s.team: s for s in (*others, session) if s}
             return HookAnswer(deny=await check_edit(self._link, by_team, hook, call.team))
-        return await delivery.answer(session, hook) if session else HookAnswer()
+        if session is None:
+            return HookAnswer()
+        answer = await delivery.answer(session, hook)
+        can_be_told = hook.carries_context and hook.moment in ("prompt", "after_tool")
+        if can_be_told and (late := await check_late(self._link, session, call, hook)):
+            delivery.on_checked_late = late.forget
+            return HookAnswer("\n\n".join(filter(None, [late.warning, answer.context])), notice=late.warning)
+        return answer
+
+    def _let_through_unchecked(self, call: HookCall) -> HookAnswer:
+        """The model is told by the next hook that carries context."""
+        if edits := edits_of_session(self._link.home.root, read_event(call.payload)):
+            edits.record(call.payload)
+            if edits.should_tell("person"):
+                return HookAnswer(notice=FOR_THE_PERSON.format(cause="the hub does not answer"))
+        return HookAnswer()
 
     async def _join_if_needed(self, call: HookCall, hook: Hook, session: Session | None) -> Session | None:
         """A session joins at its first hook in a team's repository, and again if its name has been taken."""

@@ -42,6 +42,7 @@ class Delivery:
         self._in_time = False
         self._closed = False  # `answer` may still be running after the block has ended.
         self.on_printed: Callable[[], None] = lambda: None
+        self.on_checked_late: Callable[[], None] = lambda: None  # called only if the answer was in time, too
         # What the answer holds.
         self._message_ids: list[str] = []
         self._warnings: list[str] = []
@@ -89,6 +90,7 @@ class Delivery:
         session = self._session
         if not (session and self._in_time):
             return
+        self.on_checked_late()
         if self._introduces:
             session.introduced = True
             self._sessions.changed()

@@ -22,8 +22,8 @@ _WARNED_MAX = 500
 
 async def check_edit(link: Link, sessions: Mapping[str, Session], hook: Hook, team_of: Callable[[Project], str]) -> str:
     """Why the edit is refused, or nothing. `sessions` is by team. An agent that is no member still obeys leases."""
-    candidates = _by_project(hook.maybe_edits)
-    for project, files in _by_project(hook.edits).items():
+    candidates = by_project(hook.maybe_edits)
+    for project, files in by_project(hook.edits).items():
         team = team_of(project)
         others = tuple(candidates[project][:_CANDIDATES_MAX])
         for paths in in_batches(files):
@@ -65,7 +65,7 @@ async def _check_outsider(link: Link, team: str, repo: str, paths: tuple[str, ..
     return _denial(conflicts[0].message, conflicts[0].hint) if conflicts else ""
 
 
-def _by_project(files: list[Path]) -> defaultdict[Project, list[str]]:
+def by_project(files: list[Path]) -> defaultdict[Project, list[str]]:
     found: defaultdict[Project, list[str]] = defaultdict(list)
     for project, pattern in filter(None, map(locate_file, files)):
         found[project].append(spellable(pattern))

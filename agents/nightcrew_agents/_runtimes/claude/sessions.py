@@ -12,10 +12,10 @@ import psutil
 from nightcrew_agents._execution.processes import command_line
 from nightcrew_agents._hub_client.adapter_wire import Origin
 from nightcrew_agents._runtimes import WAKE_LINE
-from nightcrew_agents._runtimes.claude import ENTRYPOINT_VARIABLE, SOCKET_VARIABLE, TOKEN_VARIABLE, native
+from nightcrew_agents._runtimes.claude import ENTRYPOINT_VARIABLE, RUNTIME, SOCKET_VARIABLE, TOKEN_VARIABLE, native
 from nightcrew_agents._runtimes.sessions import Hook, Moment, SessionDriver, read_payload
 
-_EDIT_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
+_EDIT_TOOLS = RUNTIME.edit_tools
 MOMENTS: dict[str, Moment] = {
     "SessionStart": "start",
     "UserPromptSubmit": "prompt",

@@ -70,7 +70,7 @@ class CodexSessions(SessionDriver):
         moment = MOMENTS.get(event.hook_event_name)
         if moment is None:
             return None
-        is_edit = moment == "before_tool" and event.tool_name == "apply_patch"
+        is_edit = moment == "before_tool" and event.tool_name in self.runtime.edit_tools
         patch = event.tool_input["command"] if is_edit else ""
         is_subagent = event.agent_id not in (None, event.session_id)
         return Hook(

@@ -10,6 +10,9 @@ RUNTIME = Runtime(
     installer="gemini.installer:GeminiInstaller",
     interactive_start="gemini.interactive:GeminiInteractiveStart",
     conversation_reader="gemini.conversation:GeminiConversation",
+    edit_event="BeforeTool",
+    edit_tools=("write_file", "replace"),
+    path_variables=("GEMINI_CLI_HOME", "GOOGLE_APPLICATION_CREDENTIALS", "CLOUDSDK_CONFIG"),
     session_variables=("GEMINI_CLI",),
     unwanted_variables=(
         "GEMINI_(SESSION_ID|PROJECT_DIR|CWD|PLANS_DIR)",

@@ -13,9 +13,10 @@ from nightcrew_agents._execution.processes import ancestors, command_line
 from nightcrew_agents._git.running.blocking import ask_git
 from nightcrew_agents._hub_client.adapter_wire import Origin
 from nightcrew_agents._runtimes import WAKE_LINE
+from nightcrew_agents._runtimes.gemini import RUNTIME
 from nightcrew_agents._runtimes.sessions import Hook, HookAnswer, Moment, SessionDriver, read_payload
 
-_EDIT_TOOLS = ("write_file", "replace")
+_EDIT_TOOLS = RUNTIME.edit_tools
 MOMENTS: dict[str, Moment] = {
     "SessionStart": "start",
     "BeforeAgent": "prompt",
