@@ -78,6 +78,7 @@ def test_awkward_words_reach_the_program(in_process, monkeypatch, platform):
     if platform == "darwin":
         job = plistlib.loads(Path(installed.path).read_bytes())
         assert (job["RunAtLoad"], job["KeepAlive"], job["ExitTimeOut"]) == (True, {"SuccessfulExit": False}, 120)
+        assert job["ProcessType"] == "Interactive"
     else:
         account = systemd_reads(installed.path, in_process.folder)
         for line in (f"Environment: NOTE={note}", f"WorkingDirectory: {folder}", "Description: 50% job"):

@@ -1,11 +1,13 @@
 """`work --service`, against stand-ins for the service managers."""
 
+import json
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.support import git, make_repo, until
+from nightcrew._host.home import write_file
+from tests.support import git, make_repo, until, write_script
 
 pytestmark = pytest.mark.slow
 
@@ -25,3 +27,63 @@ def test_a_worker_runs_as_a_service_with_none_of_the_shells_secrets(service_mach
     finally:
         assert service_machine.json(*work, "--remove-service", cwd=repo) == {"removed": True}
     assert service_machine.agent("owl")["lifecycle"] == "left"
+
+
+# In the place of claude. It has a login if it is given a token, and its API accepts only the second one.
+CLAUDE = """
+if [ "$3" = auth ]; then
+    [ -n "$CLAUDE_CODE_OAUTH_TOKEN" ] && found=true || found=false
+    echo '{"loggedIn": '$found', "apiProvider": "firstParty", "authMethod": "oauth_token"}'
+    exit
+fi
+cat > /dev/null
+echo run >> "$CLAUDE_CONFIG_DIR/runs"
+if [ "$CLAUDE_CODE_OAUTH_TOKEN" = dummy-token-2222 ]; then
+    echo a > a.txt
+    echo '{"type": "assistant", "message": {"id": "m1", "content": []}}'
+    echo '{"type": "result", "is_error": false, "result": "Done with dummy-token-2222"}'
+else
+    echo '{"type": "result", "is_error": true, "terminal_reason": "api_error", "api_error_status": 401}'
+    exit 1
+fi
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="systemd is Linux's")
+def test_a_service_rests_until_its_login_works_and_its_program_is_back(service_machine, tmp_path):
+    """The stand-in for systemd restarts nothing, so whatever goes on does so in the first process."""
+    machine, program = service_machine, tmp_path / "claude"
+    machine.up()
+    repo = make_repo(tmp_path / "shop", "default")
+    write_script(program, CLAUDE)
+    work = ("work", "--runtime", "claude", "--name", "owl", "--command", str(program), "--no-sandbox")
+    shell = {"CLAUDE_CONFIG_DIR": str(tmp_path), "CLAUDE_CODE_OAUTH_TOKEN": "dummy-token-0000"}
+
+    def troubles():
+        return json.dumps(machine.json("brief")["needs_you"])
+
+    def give_token(token):
+        write_file(machine.home.service_variables_file, f"CLAUDE_CODE_OAUTH_TOKEN={token}\n".encode())
+
+    refusal = machine.refused(*work, "--service", cwd=repo, env=shell)
+    assert refusal["code"] == "bad_login" and "service.env" in refusal["hint"]
+    give_token("dummy-token-1111")
+    installed = machine.json(*work, "--service", cwd=repo, env=shell)
+    try:
+        assert "dummy-token" not in Path(installed["path"]).read_text()
+        machine.json("task", "add", "Write a", cwd=repo)
+        until(lambda: "was refused" in troubles(), 60)
+        task = machine.json("task", "show", "T1")
+        assert (task["status"], task["attempts"], machine.agent("owl")["lifecycle"]) == ("pending", 0, "active")
+
+        program.unlink()
+        give_token("dummy-token-2222")
+        until(lambda: "There is no program" in troubles(), 60)
+        assert (tmp_path / "runs").read_text() == "run\n"
+        write_script(program, CLAUDE)
+        task = until(lambda: (task := machine.json("task", "show", "T1"))["commit"] and task, 60)
+        assert "Done with [secret]" in json.dumps(task)
+        until(lambda: "claude" not in troubles())
+    finally:
+        machine.json(*work, "--remove-service", cwd=repo)
+    assert machine.agent("owl")["lifecycle"] == "left"

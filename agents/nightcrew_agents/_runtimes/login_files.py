@@ -1,4 +1,4 @@
-"""The files in which each coding CLI stores its login."""
+"""The files in which each coding CLI stores its login, and the variables that move them."""
 
 import contextlib
 import os
@@ -10,11 +10,30 @@ from typing import Any
 import msgspec
 
 from nightcrew._protocol.refusals import Refused
-from nightcrew_agents._runtimes import claude, codex
+from nightcrew_agents._runtimes import RUNTIMES, claude, codex
 from nightcrew_agents._runtimes.acp.profile import Profile, persons_paths, profile_named
+from nightcrew_agents._runtimes.choices import without_session
 
 # Gives the names and values, in a file's content, among which a login may be.
 SettingsReader = Callable[[bytes], list[tuple[str, str]]]
+
+_SHARED_PATH_VARIABLES = ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "GH_CONFIG_DIR")
+
+
+def moved_paths(runtime: str) -> dict[str, str]:
+    """This process's variables that say where settings and logins are kept, each with an absolute path.
+
+    Those of every CLI count, since an `exec` command may start any. A described agent's are known by their names.
+    """
+    known = {*_SHARED_PATH_VARIABLES, *(name for each in RUNTIMES.values() for name in each.path_variables)}
+    prefix = re.escape(runtime.upper().replace("-", "_"))
+    found = {}
+    for name, value in without_session(dict(os.environ)).items():
+        path = os.path.expanduser(value)  # noqa: PTH111 - `Path` raises for an unknown ~user.
+        is_the_agents = re.fullmatch(rf"{prefix}_(\w+_)?(HOME|DIR|CONFIG|PATH)", name) and os.path.lexists(path)
+        if value and (name in known or is_the_agents):
+            found[name] = str(Path(path).absolute())
+    return found
 
 
 def login_files(runtime: str) -> list[Path]:

@@ -47,6 +47,7 @@ class KnownSecrets:
                 self.add(secret.value, f"the value of {name}")
         self.watch(home.credentials_file, "this machine's key to the hub")
         self.watch(home.phone_file, "the phone's settings")
+        self.watch(home.service_variables_file, "the services' variables")
 
     def add(self, value: str, source: str) -> None:
         if value in self._values:

@@ -87,6 +87,13 @@ def service_pid(home: Home, name: str) -> int | None:
     return _service(home, name).pid()
 
 
+def is_this_process(home: Home, name: str) -> bool:
+    """Whether the service manager started the calling process as this service."""
+    with suppress(Refused):
+        return installed_service(home, name) is not None and service_pid(home, name) == os.getpid()
+    return False
+
+
 def _service(home: Home, name: str) -> "_Systemd | _Launchd":
     label = f"nightcrew-{names.name(name, 'service name')}-{hashlib.sha256(bytes(home.root)).hexdigest()[:8]}"
     return _Launchd(label) if sys.platform == "darwin" else _Systemd(label)
@@ -200,6 +207,7 @@ class _Launchd:
             "EnvironmentVariables": program.env,
             "WorkingDirectory": str(program.cwd),
             "RunAtLoad": True,
+            "ProcessType": "Interactive",  # With any other type, launchd throttles the CPU and the disk.
             "KeepAlive": {"SuccessfulExit": False},
             "ThrottleInterval": _RESTART_AFTER_S,
             "ExitTimeOut": _STOP_TIMEOUT_S,

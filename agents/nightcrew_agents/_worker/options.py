@@ -55,3 +55,4 @@ class Options(NamedTuple):
     until: float | None = None  # in seconds since 1970
     hours: Hours | None = None
     drain: bool = False
+    is_service: bool = False  # If so, it rests where a worker in a terminal would exit.

@@ -6,6 +6,7 @@ import os
 from collections.abc import AsyncIterator
 from pathlib import Path
 
+from nightcrew._host.home import Home
 from nightcrew._host.project import chosen_team
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.workers.troubles import TroubleKey, TroubleKind
@@ -25,7 +26,8 @@ from nightcrew_agents._worktrees.worktree import Worktree, worktrees_root
 async def check_options(options: Options) -> tuple[Runner, list[Repository], str]:
     """Check all that needs neither the hub nor a remote. Gives the runner, the repositories and their team."""
     runner = load_runner(runtime_named(options.runtime), options.choices)
-    await asyncio.to_thread(runner.check_program, dict(os.environ))
+    if not options.is_service:  # A service checks its program once it has joined, and can tell the brief.
+        await asyncio.to_thread(runner.check_program, dict(os.environ))
     opened = [await Repository.open(folder, options.remote) for folder in options.folders]
     repositories = list({repository.id: repository for repository in opened}.values())
     teams = {chosen_team(options.team, repository.project) for repository in repositories}
@@ -42,13 +44,25 @@ def _exists_inside(root: Path, path: str) -> bool:
     return (root / path).exists() and (root / path).is_relative_to(root) and ".." not in path
 
 
-async def check_login(client: WorkerClient, runner: Runner) -> None:
+async def check_program(client: WorkerClient, runner: Runner) -> None:
+    async with _reporting_refusal(client, TroubleKey(TroubleKind.FAULT, client.host, runner.name, "program")):
+        await asyncio.to_thread(runner.check_program, dict(os.environ))
+
+
+def after_logging_in(home: Home, options: Options) -> str:
+    """The end of a hint that tells a person to log in."""
+    if options.is_service:
+        return f". The service takes variables from {home.service_variables_file}, and goes on by itself."
+    return ", and start the worker again."
+
+
+async def check_login(client: WorkerClient, options: Options, runner: Runner) -> None:
     """This finds a missing login. A login that a run found refused has another key, which only a good run clears."""
     login = await asyncio.to_thread(runner.login, dict(os.environ))
     key = TroubleKey(TroubleKind.LOGIN, client.host, runner.name, "none")
     if login.fix:
         text = f"{runner.name} on {client.host} is {login.description}."
-        hint = f"{login.fix}, and start the worker again."
+        hint = login.fix + after_logging_in(client.home, options)
         await client.report(key, text, hint, quietly=True)
         raise Refused("bad_login", text, hint)
     await client.clear(key)

@@ -13,9 +13,15 @@ from nightcrew_agents._runtimes.unattended.runner import Outcome
 from nightcrew_agents._text.safe import cut_middle
 from nightcrew_agents._worker.client import WorkerClient
 from nightcrew_agents._worker.options import Options
+from nightcrew_agents._worker.preflight import after_logging_in
 
 # The first pause and the longest, by kind of setback. Each pause in a row is twice as long as the one before.
-_PAUSES_S = {"limited": (60.0, 1800.0), "needs_person": (60.0, 1800.0), "fault": (5.0, 1800.0)}
+_PAUSES_S = {
+    "limited": (60.0, 1800.0),
+    "needs_person": (60.0, 1800.0),
+    "fault": (5.0, 1800.0),
+    "unready": (5.0, 1800.0),
+}
 _OUTAGE_PAUSE_S_MIN, _OUTAGE_PAUSE_S_MAX = 1.0, 600.0  # The first pause after an outage is --backoff.
 # Most outages pass unnoticed. A person is told after this many runs in a row, or after this long.
 _OUTAGES_TO_TELL, _OUTAGE_S_TO_TELL = 5, 600.0
@@ -44,7 +50,7 @@ class Setbacks:
             await self._clear_model_setbacks()
         match run.kind:
             case "bad_login":
-                await self._stop_for_a_login(run)
+                await self._after_a_refused_login(run)
             case "limited":
                 self._rest("limited", until=run.resets_at)
                 self._client.set_activity("limited", until=self.resting_until)
@@ -62,6 +68,11 @@ class Setbacks:
         await client.report(self._fault_key(repository_id), text, fault.hint)
         self._rest("fault")
 
+    def after_a_failed_start(self, refusal: Refused) -> None:
+        """For a service, whose check has already told the brief."""
+        self._client.log(f"{refusal.message}\n{refusal.hint}")
+        self._rest("unready")
+
     async def after_completing(self, repository_id: str) -> None:
         del self._in_a_row["fault"]
         await self._client.clear(self._fault_key(repository_id))
@@ -75,11 +86,13 @@ class Setbacks:
         for key in (self._login_key, self._account_key, self._outage_key):
             await self._client.clear(key)
 
-    async def _stop_for_a_login(self, run: Outcome) -> None:
+    async def _after_a_refused_login(self, run: Outcome) -> None:
         text = f"{self._cli} was refused: {run.text}"
-        hint = f"Log {self._options.runtime} in there, and start the worker again."
-        await self._client.report(self._login_key, text, hint, quietly=True)
-        raise Refused("bad_login", text, hint)
+        hint = f"Log {self._options.runtime} in there{after_logging_in(self._client.home, self._options)}"
+        await self._client.report(self._login_key, text, hint, quietly=not self._options.is_service)
+        if not self._options.is_service:
+            raise Refused("bad_login", text, hint)
+        self._rest("needs_person")
 
     async def _wait_for_a_person(self, run: Outcome) -> None:
         """The hub keeps one trouble for a key, so the person is notified once however often this is reported."""

@@ -17,6 +17,7 @@ from nightcrew._protocol.workers import work
 from nightcrew._transport.cancellation import run_unless_set, stop
 from nightcrew_agents._git.clone.repository import Repository
 from nightcrew_agents._hooks.launcher import write_launcher
+from nightcrew_agents._runtimes.login_files import login_files, settings_with_logins
 from nightcrew_agents._runtimes.unattended.runner import Runner
 from nightcrew_agents._worker import preflight
 from nightcrew_agents._worker.claim import Claim
@@ -31,14 +32,18 @@ from nightcrew_agents._worker.runs.other_code import remove_abandoned_copies
 from nightcrew_agents._worker.runs.refused_commands import clear_what_is_allowed, report_refusals
 from nightcrew_agents._worker.setbacks import Setbacks
 from nightcrew_agents._worker.spent_tests import SpentTests
+from nightcrew_agents._worker.stamps import stamps_of
 from nightcrew_agents._worker.suspect_tasks import SuspectTasks
 from nightcrew_agents._worker.workspace import Workspace
 from nightcrew_agents._worktrees.tidying import keep_tidy
+
+VARIABLES_CHANGED = "its variables have changed"  # A service then begins a new shift.
 
 _DISK_FAULTS = ("storage_full", "os_error")  # of the hub's disk or this machine's; the worker rests and goes on
 _HOUSEKEEPING_EVERY_S = 60.0
 _PASSED_OVER_MAX = 200
 _LAST_POLL_S = 120.0
+_LOOK_AT_THE_LOGIN_EVERY_S = 2.0
 _WHY_STOPPED = {"paused": "The team is paused.", "budget": "The budget is spent."}
 
 
@@ -79,6 +84,7 @@ class Shift:
         self._forges: list[ForgeFollower] = []
         self._has_polled_since_last_task = False
         self._must_hurry = asyncio.Event()  # Somebody is waiting for the worker to stop.
+        self._variables_stamps = stamps_of([client.home.service_variables_file])
 
     async def run(self) -> Summary:
         client = self._client
@@ -86,11 +92,12 @@ class Shift:
         tidying = asyncio.create_task(keep_tidy(client.home))
         try:
             await self._join_the_team()
-            await self._check_readiness()
-            await self._work_until_quitting()
+            with self._notices:
+                await self._get_ready()
+                await self._work_until_quitting()
             await run_unless_set(self._must_hurry, self._publish_before_leaving())
-        except Unreachable:
-            if not client.quitting.is_set():
+        except Exception as error:  # A service that has been told to stop must not rest and try again.
+            if not (client.quitting.is_set() and (self._options.is_service or isinstance(error, Unreachable))):
                 raise
         finally:
             await stop(clock)
@@ -110,11 +117,27 @@ class Shift:
         folders = ", ".join(str(repository.root) for repository in self._repositories)
         client.log(f"{client.name} is working for {client.team} in {folders}.")
 
+    async def _get_ready(self) -> None:
+        while not self._client.quitting.is_set():
+            try:
+                await self._check_readiness()
+                return
+            except Refused as refusal:
+                if not self._options.is_service:
+                    raise
+                self._setbacks.after_a_failed_start(refusal)
+            self._report_confinement()
+            self._client.update_duty(checking=False)  # No task is to be left for this worker meanwhile.
+            await self._rest_as_a_service()
+            self._client.update_duty(checking=True)
+
     async def _check_readiness(self) -> None:
         client = self._client
-        await run_unless_set(client.quitting, preflight.check_login(client, self._runner))
+        if self._options.is_service:
+            await preflight.check_program(client, self._runner)
+        await run_unless_set(client.quitting, preflight.check_login(client, self._options, self._runner))
         await clear_what_is_allowed(client, self._options.runtime, self._options.choices)
-        for repository in self._repositories:
+        for repository in self._repositories[len(self._forges) :]:  # An earlier try may have opened the first few.
             await run_unless_set(client.quitting, self._open(repository))
 
     async def _open(self, repository: Repository) -> None:
@@ -134,9 +157,8 @@ class Shift:
     async def _work_until_quitting(self) -> None:
         following = [asyncio.create_task(forge.run()) for forge in self._forges]
         try:
-            with self._notices:
-                while not self._client.quitting.is_set():
-                    await self._step()
+            while not self._client.quitting.is_set():
+                await self._step()
         except Refused:  # Unlike a refusal at the start, this comes when nobody is watching.
             if not self._client.quitting.is_set():
                 self._is_cut_off = True
@@ -182,8 +204,7 @@ class Shift:
         wait_s = min(limits.WATCH_MS / 2000, (outlook.look_again_ms or limits.WATCH_MS) / 1000)
         resting_s = self._setbacks.resting_until - time.time()
         if outlook.stopped == "shutdown":
-            await client.call(c.AnswerShutdown(True))
-            self.quit("it was asked to shut down")
+            await self._shut_down()
         elif self._options.drain and outlook.stopped == "budget":
             self.quit("the budget is spent", ends_the_night=True)
         elif self._options.drain and not (outlook.lines or outlook.more_coming):
@@ -293,8 +314,31 @@ class Shift:
             self._suspects.record(task_id, result.last_run)
             await report_refusals(self._client, self._options.runtime, task_id, result.last_run)
             await self._setbacks.after_run(result.last_run, task_id)
+            if self._options.is_service and result.last_run.kind in ("bad_login", "needs_person"):
+                await self._rest_as_a_service()
+
+    async def _rest_as_a_service(self) -> None:
+        """Stay a member and do nothing, until the rest is over or somebody has changed the login or the variables."""
+        client, runtime = self._client, self._options.runtime
+        files = [*login_files(runtime), *settings_with_logins(runtime)]
+        stamps = stamps_of(files)
+        while time.time() < self._setbacks.resting_until and stamps == stamps_of(files):
+            if self._variables_stamps != stamps_of([client.home.service_variables_file]):
+                self.quit(VARIABLES_CHANGED)
+            if client.quitting.is_set():
+                return
+            await client.renew_watch(self._notices)
+            if (await client.call(work.LookForWork())).stopped == "shutdown":
+                await self._shut_down()
+                return
+            await self._notices.wait(_LOOK_AT_THE_LOGIN_EVERY_S)
+        self._setbacks.resting_until = 0.0
 
     # Stopping
+
+    async def _shut_down(self) -> None:
+        await self._client.call(c.AnswerShutdown(True))
+        self.quit("it was asked to shut down")
 
     async def _publish_before_leaving(self) -> None:
         with contextlib.suppress(TimeoutError):
@@ -307,7 +351,8 @@ class Shift:
         """If that ends the night's work while tasks are left, the worker still opens the night's pull requests."""
         if not ends_the_night:
             self._must_hurry.set()
-        self._summary.stopped_because = self._summary.stopped_because or why
+        if self._summary.stopped_because in ("", VARIABLES_CHANGED):
+            self._summary.stopped_because = why
         self._client.quitting.set()
         self._notices.wake()
         for repository in self._repositories:

@@ -155,39 +155,54 @@ def work(
     """Run an unattended worker: it claims tasks, runs a coding CLI on each, and lands what passes the gates."""
     import asyncio
 
+    from nightcrew_agents._setup.services import is_this_process
+    from nightcrew_agents._worker.service import work_as_service
     from nightcrew_agents._worker.shift import work_shift
+
+    def write_log(text: str) -> None:
+        say(f"{time.strftime('%H:%M:%S')} {text}")
 
     options = worker_options(cli, runtime, **given)
     if service or remove_service:
         return _as_service(cli, options, remove=remove_service)
-    summary = asyncio.run(work_shift(Home.current(), options, lambda text: say(f"{time.strftime('%H:%M:%S')} {text}")))
+    home = Home.current()
+    if is_this_process(home, _service_name(options)):
+        summary = work_as_service(home, options, write_log)
+    else:
+        summary = asyncio.run(work_shift(home, options, write_log))
     tally = f"{counted(len(summary.completed), 'task')} completed, {counted(len(summary.failed), 'attempt')} failed"
     return cli.out.answer(summary, f"{summary.name} stopped, as {summary.stopped_because}: {tally}.")
+
+
+def _service_name(options: "Options") -> str:
+    return f"work-{options.name or options.runtime}"[:64]
 
 
 def _as_service(cli: Invocation, options: "Options", *, remove: bool) -> None:
     """The service runs this very command line. No secret is ever written into its file."""
     import asyncio
 
+    from nightcrew_agents._runtimes.login_files import moved_paths
     from nightcrew_agents._setup.services import install_service, remove_service
     from nightcrew_agents._worker.preflight import check_options
+    from nightcrew_agents._worker.service_variables import check_login_of_service
 
     home = Home.current()
-    label = f"work-{options.name or options.runtime}"[:64]
+    label = _service_name(options)
     if remove:
         removed = remove_service(home, label)
         text = "The service is removed." if removed else "There is no such service."
         return cli.out.answer({"removed": removed}, text)
     if options.drain or options.until is not None:
         raise Refused("bad_usage", "A service does not end, so --drain and --until do not fit it.", "Use --hours.")
-    _, _, team = asyncio.run(check_options(options))
+    runner, _, team = asyncio.run(check_options(options))
     arguments = [word for word in sys.argv[1:] if word not in ("--service", "--json")]
     env = {"PATH": os.environ.get("PATH", os.defpath), "NIGHTCREW_HOME": str(home.root), "NIGHTCREW_TEAM": team}
+    env |= moved_paths(options.runtime)
+    remarks = check_login_of_service(home, runner, env)
     argv = [*python_module("nightcrew_agents"), *arguments]
     installed = install_service(home, label, argv, description=f"nightcrew worker for {team}", env=env, cwd=cli.cwd)
-    installed.warnings.append(
-        "A service does not see this shell's variables: the CLI and git must be logged in without them."
-    )
+    installed.warnings += remarks
     for warning in installed.warnings:
         say(warning)
     started = f"The worker runs as {installed.name}, and `nightcrew status` lists it in a few seconds."

@@ -1,0 +1,67 @@
+"""The variables that a worker has as a service."""
+
+import os
+from unittest import mock
+
+import pytest
+
+from nightcrew._host.home import Home, write_file
+from nightcrew._protocol.refusals import Refused, Unreachable
+from nightcrew_agents._runtimes.login_files import moved_paths
+from nightcrew_agents._secrets.known import KnownSecrets
+from nightcrew_agents._worker import service
+from nightcrew_agents._worker.options import Options
+from nightcrew_agents._worker.service_variables import read_private_variables
+from nightcrew_agents._worker.shift import Summary
+
+
+def test_paths_are_carried_and_secrets_are_not(tmp_path):
+    paths = {"CODEX_HOME": "/c", "GEMINI_CLI_HOME": "/g", "XDG_DATA_HOME": "/d", "QWEN_HOME": str(tmp_path)}
+    others = {"HOME": "/home/pat", "CLAUDE_CODE_OAUTH_TOKEN": "dummy", "QWEN_CONFIG": '{"key": "dummy"}'}
+    with mock.patch.dict(os.environ, paths | others | {"CLAUDE_CONFIG_DIR": "~/work"}, clear=True):
+        assert moved_paths("qwen") == paths | {"CLAUDE_CONFIG_DIR": "/home/pat/work"}
+
+
+def test_the_files_values_are_taken_as_written_and_masked(tmp_path):
+    home = Home(tmp_path)
+    write_file(home.service_variables_file, b"# Mine\nexport A_TOKEN='dummy-${HOME}-4711'\n")
+    assert read_private_variables(home) == {"A_TOKEN": "dummy-${HOME}-4711"}
+    assert KnownSecrets(home, {}).mask("It is dummy-${HOME}-4711.") == "It is [secret]."
+
+
+@pytest.mark.parametrize(
+    ("content", "mode", "words"),
+    [
+        (b"A=1", 0o640, "Other users"),
+        (b"A=1\0", 0o600, "not NAME=VALUE"),
+        (b"A=\xff", 0o600, "cannot be read"),
+        (b"NIGHTCREW_HOME=/x", 0o600, "may not set"),
+    ],
+)
+def test_a_faulty_file_is_refused(tmp_path, content, mode, words):
+    home = Home(tmp_path)
+    write_file(home.service_variables_file, content)
+    home.service_variables_file.chmod(mode)
+    with pytest.raises(Refused, match=words):
+        read_private_variables(home)
+
+
+def test_a_service_outlasts_what_keeps_it_from_joining_and_reads_a_mended_file(tmp_path, monkeypatch):
+    home, log = Home(tmp_path), []
+    write_file(home.service_variables_file, b"NOTE=mended")
+    home.service_variables_file.chmod(0o644)
+    faults = [Unreachable("No hub.", "Wait."), KeyError("a fault of our own")]
+
+    async def shift(*_):
+        if faults:
+            raise faults.pop()
+        return Summary(os.environ["NOTE"])
+
+    def read_and_mend(text):
+        log.append(text)
+        home.service_variables_file.chmod(0o600)
+
+    monkeypatch.setattr(service, "work_shift", shift)
+    monkeypatch.setattr(service, "_FIRST_PAUSE_S", 0)
+    assert service.work_as_service(home, Options("exec", []), read_and_mend).name == "mended"
+    assert ["Other users" in log[0], "our own" in log[1], "No hub" in log[2]] == [True] * 3
