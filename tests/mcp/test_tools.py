@@ -97,7 +97,8 @@ def test_bad_calls_are_refused_with_the_next_step(mcp, box, tmp_path):
     ada = mcp("ada")
     assert "send takes to, body" in ada.refused("send", to="pat", body="x", urgnet=True)
     assert "missing required field `body`" in ada.refused("send", to="pat")
-    assert "The tools are" in ada.refused("nonsense")
+    error = ada.request("tools/call", {"name": "nonsense"}, part="error")
+    assert error["code"] == -32602 and "The tools are" in error["message"]
     assert "Did you mean pat" in ada.refused("send", to="pta", body="x")
     assert "outside_repo" in ada.refused("lease", patterns=["../x"])
     assert "too_large" in ada.refused("send", to="pat", body="x" * 2_000_000)

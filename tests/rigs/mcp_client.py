@@ -31,7 +31,7 @@ class McpClient:
         self.process.stdin.write(b"\n")
         self.process.stdin.flush()
 
-    def request(self, method, params):
+    def request(self, method, params, part="result"):
         id = next(self._ids)
         self.write(method, params, id=id)
         while True:
@@ -41,7 +41,7 @@ class McpClient:
                 self._send(id=reply["id"], result=self._fill_in(reply["params"]))
             elif reply.get("id") == id:
                 assert len(line) <= 8192, f"{method} answered with {len(line)} bytes"
-                return reply["result"]
+                return reply[part]
 
     def call(self, tool, _meta=None, _fails=False, **arguments):
         """Calls a tool and gives its text. The underscores keep these two options apart from a tool's arguments."""

@@ -13,6 +13,7 @@ from mcp import types
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
+from mcp.shared.exceptions import MCPError
 from msgspec.structs import replace
 
 from nightcrew._host.home import Home
@@ -125,7 +126,7 @@ class _Server:
             return await self._elicitations.take(request, params.request_state, params.input_responses)
         if params.name not in TOOLS:
             offered = ", ".join(tool.name for tool in offered_tools(self._wording))
-            raise Refused("bad_usage", f"There is no tool {params.name!r}.", f"The tools are {offered}.")
+            raise MCPError(types.INVALID_PARAMS, f"Unknown tool: {params.name[:100]!r}. The tools are {offered}.")
         tool = TOOLS[params.name].parse(params.arguments or {})
         project = find_project(self._cwd)
         client = self._client_for(request, project)
