@@ -185,6 +185,13 @@ def test_claude_can_end_its_turn_to_wait_for_a_command(night, make_rig):
     assert "woken.txt" in night.files()
 
 
+def test_claude_is_not_waited_for_once_it_is_done_and_only_a_server_is_left(night, make_rig):
+    done = Tool("task_update", id="T1", action="done", text="Served")
+    night.add("Serve.")
+    drain(night, make_rig("claude", [SERVE_IN_THE_BACKGROUND["claude"], Write("a.txt", ""), done, Say("Done.")]))
+    assert "a.txt" in night.files() and "waiting for a command" not in task_log(night)
+
+
 def test_a_leased_file_is_kept_from_a_run(night, make_rig, vendor):
     night.call(c.TakeLease(REPO_ID, ("held.txt",), reason="a rewrite"))
     rig = make_rig(vendor, [Write("free.txt", "mine\n"), Write("held.txt", "mine\n"), Say("Blocked.")])
