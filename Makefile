@@ -1,7 +1,8 @@
 # Every target works on a fresh clone, given Python 3.11 or later, git and the package registries.
 PYTHON ?= python3
-BIN := .venv/bin
-INSTALLED := .venv/installed
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/installed
 
 .PHONY: test test-slow demo bench faults faults-night lint broker programs
 
@@ -42,4 +43,4 @@ $(INSTALLED): pyproject.toml constraints.txt | $(BIN)/pip
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo 'nightcrew needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12' >&2; exit 1; }
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
