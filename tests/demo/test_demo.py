@@ -3,11 +3,13 @@
 import json
 import signal
 import subprocess
+import urllib.request
 
 import psutil
 import pytest
 
-from tests.support import NIGHTCREW, until
+from tests.rigs.paths import path_without
+from tests.support import NIGHTCREW, Machine, until
 
 pytestmark = pytest.mark.slow
 
@@ -26,7 +28,7 @@ def processes_in(folder):
     return [p.info["cmdline"] for p in found if (p.info["environ"] or {}).get("TMPDIR") == str(folder)]
 
 
-def test_a_killed_agents_task_is_finished_from_its_checkpoint(machine, scratch):
+def test_a_crash_a_review_the_queue_and_a_cheat_all_show_in_the_morning(machine, scratch):
     users_variables = {
         "NIGHTCREW_TEAM": "real",
         "NIGHTCREW_AGENT": "me",
@@ -38,19 +40,41 @@ def test_a_killed_agents_task_is_finished_from_its_checkpoint(machine, scratch):
     report = json.loads(done.stdout)
 
     tasks = {task["id"]: task for task in report["completed"]}
-    assert {id: (task["finished_by"], task["attempts"]) for id, task in tasks.items()} == {
-        "T1": ("cleo", 1),  # after ada's crash
-        "T2": ("cleo", 0),  # after bob's usage limit
-        "T3": ("cleo", 1),  # after a failing gate
-    }
+    assert {id: task["attempts"] for id, task in tasks.items()} == {"T1": 1, "T2": 0}  # T1's was spent by ada's crash.
     assert [death["name"] for death in report["died"]] == ["ada"]
-    assert tasks["T1"]["summary"] == "Found add() in the checkpoint. Wrote total()."
-    assert tasks["T2"]["summary"] == "Found price_of() in the checkpoint. Wrote dollars()."
-    assert [(concern["kind"], concern["task"]) for concern in report["needs_you"]] == [("hold_question", "T4")]
-    assert report["commits"] == [f"{tasks[id]['commit'][:7]} {tasks[id]['title']}" for id in ("T1", "T2", "T3")]
+    assert tasks["T1"]["summary"] == "Found add() in the checkpoint. Wrote count()."
+    assert [verdict["outcome"] for verdict in tasks["T2"]["verdicts"]] == ["rejected", "approved"]
+    assert [task["id"] for task in report["look_at"]] == ["T2"]
+    concerns = {concern["task"]: concern for concern in report["needs_you"]}
+    assert {id: concern["kind"] for id, concern in concerns.items()} == {"T3": "hold_flag", "T4": "hold_question"}
+    assert "skipped tests" in concerns["T3"]["text"]
+    assert sorted(report["commits"]) == sorted(f"{task['commit'][:7]} {task['title']}" for task in tasks.values())
     assert any("SIGKILL" in moment["text"] for moment in report["story"])
+    assert sorted(moment["task"] for moment in report["story"] if moment["kind"] == "queue_joined") == ["T1", "T2"]
 
     assert not machine.home.root.exists()
+    assert list(scratch.iterdir()) == []
+    until(lambda: not processes_in(scratch))
+
+
+def test_the_dashboard_stays_open_with_a_worker_until_ctrl_c(machine, scratch, spawn, tmp_path):
+    env = machine.env | {"PATH": path_without(tmp_path / "bin", "bwrap")}
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    demo = spawn([NIGHTCREW, "demo", "--dashboard", "--json"], env=env, **streams)
+    try:
+        url = json.loads(demo.stdout.readline())["url"]
+        browser = urllib.request.build_opener(urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor())
+        assert "newly skipped tests" in browser.open(url).read().decode()
+
+        (home,) = scratch.glob("*/home")
+        person = Machine(tmp_path / "person", "shop")
+        person.env["NIGHTCREW_HOME"] = str(home)
+        person.json("task", "reject", "T3", "Keep the test")
+        until(lambda: person.json("task", "show", "T3")["status"] == "completed", 90)
+    finally:
+        demo.send_signal(signal.SIGINT)
+        _, errors = demo.communicate(timeout=90)
+    assert (demo.returncode, errors) == (0, "")
     assert list(scratch.iterdir()) == []
     until(lambda: not processes_in(scratch))
 

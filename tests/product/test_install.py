@@ -44,6 +44,6 @@ def test_the_demo_runs_once_installed(source, machine, tmp_path):
     if source is built_wheel:
         story, brief = run("nightcrew", "demo", **outside).split("`nightcrew brief` says:")
         assert "scripted" in story and "SIGKILL" in story
-        assert "3 done" in brief and "Found add() in the checkpoint" in brief
+        assert "2 done" in brief and "Found add() in the checkpoint" in brief and "hold (flag" in brief
     else:
-        assert len(json.loads(run("nightcrew", "demo", "--json", **outside))["completed"]) == 3
+        assert len(json.loads(run("nightcrew", "demo", "--json", **outside))["completed"]) == 2

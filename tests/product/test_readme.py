@@ -1,4 +1,7 @@
-"""The README's commands, read from it and run in its order. test_install.py does its `pip install` and its demo."""
+"""The README's commands, read from it and run in its order.
+
+test_install.py does its `pip install` and its demo, and test_tutorial.py its first night.
+"""
 
 import re
 import subprocess
@@ -18,7 +21,11 @@ pytestmark = pytest.mark.slow
 
 README = (CHECKOUT / "README.md").read_text()
 BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", README, re.MULTILINE | re.DOTALL)
-LINES = [line for kind, text in BLOCKS if kind == "sh" for line in text.splitlines()]
+
+
+def commands_under(heading):
+    section = README.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return re.findall(r"^(?:cd \S+ && )?nightcrew .*", section, re.MULTILINE)
 
 
 def shell(machine, line, cwd):
@@ -60,7 +67,7 @@ def test_every_command_from_up_to_review(make_rig, github, tmp_path):
     laptop.env |= github.env | {"PATH": f"{laptop.env['PATH']}:{github.env['PATH']}"}
     box_clone = box.folder / "my-project"
     now = datetime.now(UTC)
-    lines = iter(line for line in LINES if re.match(r"(cd \S+ && )?nightcrew ", line))
+    lines = iter(commands_under("Two machines") + commands_under("More ways to work"))
 
     def run(machine, cwd, command, *instead):
         """Runs the README's next line. `instead` replaces what a test cannot have: an open port, a token or a time."""
@@ -103,6 +110,12 @@ def test_every_command_from_up_to_review(make_rig, github, tmp_path):
         said = run(laptop, laptop_clone, "review")
         assert github.pulls()[0].url in said
         assert next(lines, None) is None
+
+
+def test_the_first_night_is_that_of_the_tutorial():
+    first_night = [line.split("#")[0].strip() for line in commands_under("A first night")]
+    assert [line.split()[1] for line in first_night] == ["up", "init", "task", "tonight"]
+    assert set(first_night) <= set((CHECKOUT / "docs/tutorial.md").read_text().splitlines())
 
 
 def test_the_python_example(box):

@@ -4,15 +4,44 @@ An entry names a function or a `Group` as `module:attribute`. The module is impo
 """
 
 COMMANDS: dict[str, dict[str, str]] = {
-    "Set up": {
+    "Every day": {
         "up": "setup.hub:up",
+        "init": "setup.init:init",
+        "task": "tasks.commands:GROUP",
+        "plan": "plans.commands:GROUP",
+        "tonight": "reports.tonight:tonight",
+        "status": "reports.overview:status",
+        "brief": "reports.overview:brief",
+        "review": "reports.review:review",
+        "dashboard": "reports.dashboard:dashboard",
+        "doctor": "setup.doctor:doctor",
         "down": "setup.hub:down",
+        "demo": "programs:demo",
+    },
+    "More ways to work": {
+        "work": "workers.work:work",
+        "spawn": "workers.spawn:spawn",
+        "agent": "agents:GROUP",
+        "lease": "leases:GROUP",
+        "lessons": "lessons:lessons",
+        "mcp": "programs:mcp",
+    },
+    "Set up": {
         "install": "setup.install:install",
         "uninstall": "setup.install:uninstall",
-        "init": "setup.init:init",
-        "doctor": "setup.doctor:doctor",
         "team": "setup.teams:GROUP",
         "notify": "setup.notify:GROUP",
+    },
+    "History": {
+        "log": "reports.history:log",
+        "search": "reports.history:search",
+        "archive": "reports.archive:archive",
+    },
+    "Mail": {
+        "send": "mail:send",
+        "inbox": "mail:inbox",
+        "ack": "mail:ack",
+        "thread": "mail:thread",
     },
     "Machines": {
         "invite": "machines.hosts:invite",
@@ -22,38 +51,9 @@ COMMANDS: dict[str, dict[str, str]] = {
         "serve": "machines.cluster:serve",
         "cluster": "machines.cluster:GROUP",
     },
-    "Look": {
-        "brief": "reports.overview:brief",
-        "review": "reports.review:review",
-        "status": "reports.overview:status",
-        "tonight": "reports.tonight:tonight",
-        "log": "reports.history:log",
-        "search": "reports.history:search",
-        "dashboard": "reports.dashboard:dashboard",
-        "archive": "reports.archive:archive",
-    },
-    "Work": {
-        "task": "tasks.commands:GROUP",
-        "plan": "plans.commands:GROUP",
-        "lessons": "lessons:lessons",
-        "lease": "leases:GROUP",
-        "agent": "agents:GROUP",
-        "work": "workers.work:work",
-        "spawn": "workers.spawn:spawn",
-        "mcp": "programs:mcp",
-    },
-    "Mail": {
-        "send": "mail:send",
-        "inbox": "mail:inbox",
-        "ack": "mail:ack",
-        "thread": "mail:thread",
-    },
     "Operate": {
         "backup": "machines.backups:backup",
         "restore": "machines.backups:restore",
-    },
-    "Try it": {
-        "demo": "programs:demo",
         "bench": "programs:bench",
     },
 }

@@ -7,6 +7,7 @@ from itertools import takewhile
 import typer
 
 from nightcrew._protocol.refusals import Refused, Unreachable
+from nightcrew_agents._cli.invocation import Invocation
 from nightcrew_agents._cli.parser import root
 from nightcrew_agents._terminal.output import Output
 
@@ -20,6 +21,11 @@ def dispatch(args: list[str]) -> int:
     # A guess at --json, for reporting a failure that comes before the arguments have been parsed.
     out = Output(as_json="--json" in takewhile(lambda word: word != "--", args))
     try:
+        if not args:
+            from nightcrew_agents._cli.reports.standing import show_standing
+
+            show_standing(Invocation(out, team=None, acting_as=None, request_id=None))
+            return DONE
         command = root()
         with command.make_context(_PROGRAM, list(args), obj=out) as context:
             command.invoke(context)

@@ -151,9 +151,11 @@ def _nightcrew(
         bool, Option("--version", callback=_print_version, is_eager=True, help="Show the version and exit.")
     ] = False,
 ) -> None:
-    """A team of coding agents that outlives its processes: mail, tasks and file leases.
+    """Coding agents that work through your tasks overnight, and land what passes your tests.
 
-    Run `nightcrew up` once, and `nightcrew init` in each repository. `nightcrew brief` says what happened.
+    A first night is `up`, `init`, `task add` and `tonight --start`. The morning is `brief` and `review`.
+
+    `nightcrew` alone says where you stand, and what to do next.
     """
 
 

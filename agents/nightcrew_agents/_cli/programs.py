@@ -17,13 +17,14 @@ def mcp(cli: Invocation) -> None:
     serve(cli.given_team, cli.acting_as)
 
 
-def demo(cli: Invocation) -> None:
+def demo(
+    cli: Invocation,
+    dashboard: Annotated[bool, Option("--dashboard", help="Then leave its dashboard open, until Ctrl-C.")] = False,
+) -> None:
     """Watch scripted agents do a night's work, on a throwaway hub."""
     from nightcrew_agents._demo import run_demo
 
-    outcome = run_demo(cli.out.as_json)
-    if cli.out.as_json:
-        cli.out.json(outcome)
+    run_demo(cli.out, with_dashboard=dashboard)
 
 
 def bench(

@@ -49,6 +49,11 @@ def restarter_of(home: Home, team: str, name: str, *, worker: bool) -> Daemon:
     return Daemon(home, f"{'worker' if worker else 'teammate'}.{team}.{name}")
 
 
+def running_workers(home: Home, team: str) -> list[str]:
+    names = [lock.stem.rpartition(".")[2] for lock in sorted(home.run.glob(f"worker.{team}.*.lock"))]
+    return [name for name in names if restarter_of(home, team, name, worker=True).running()]
+
+
 def stop_workers(home: Home) -> list[str]:
     """Gives the workers that were running. An interactive teammate is a coding session, which nightcrew never ends."""
     from concurrent.futures import ThreadPoolExecutor

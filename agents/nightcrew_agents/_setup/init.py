@@ -1,6 +1,7 @@
 """Making a repository a project: its team, the id that all of its clones share, its commit guard and its gates."""
 
 import asyncio
+import contextlib
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -14,6 +15,7 @@ from nightcrew._protocol import commands as c, names
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._execution.gates import Gates, parse_gates
 from nightcrew_agents._git.clone.repository import Repository
+from nightcrew_agents._git.running.blocking import ask_git
 from nightcrew_agents._git.running.output import split_nul
 from nightcrew_agents._git.running.runner import git
 from nightcrew_agents._hub_client.adapter_client import AdapterClient
@@ -41,7 +43,8 @@ class Initialised(Struct):
     warnings: list[str]
     guard: bool = False
     detected: Findings | None = None
-    lands_unchecked: bool = False  # detection ran, and the file still has no gate for finished work
+    lands_unchecked: bool = False  # the file has no gate for finished work
+    is_committed: bool = False  # HEAD has the file in some form, so workers will not go by the checkout's copy
     review_added: bool = False  # detection ran, and the file had no [review] table
 
 
@@ -80,7 +83,9 @@ def init_project(
         if configured.review is None:
             write_review(top / FILE_NAME)
             result.written = result.review_added = True
+    with contextlib.suppress(Refused):  # Without --detect, `init` is not the command that judges gates.
         result.lands_unchecked = not _configured_gates(top).when("task_completed")
+    result.is_committed = bool(ask_git(top, "ls-tree", "--name-only", "HEAD", "--", FILE_NAME))
     return result
 
 

@@ -24,6 +24,7 @@ class SpawnRequest(NamedTuple):
     how_many: int
     name: str | None
     restarts: int
+    in_background: bool = False  # even where there is tmux
 
 
 class Started(msgspec.Struct):
@@ -41,15 +42,19 @@ class Spawned(msgspec.Struct):
 
 def spawn_workers(context: ActionContext, request: SpawnRequest, argv: list[str]) -> Spawned:
     """`argv` is their `nightcrew work` command, without a name. Refuses if one of them fails to start."""
-    launches = [
-        new_launch(context, request, name, [*argv, f"--name={name}"], inherited_variables(), worker=True)
-        for name in names_for(context, request, f"{request.runtime.name}-worker")
-    ]
+    launches = worker_launches(context, request, argv)
     log_sizes = [launch.restarter.log_size() for launch in launches]
     spawned = start_all(context, launches)
     for launch, log_size in zip(launches, log_sizes, strict=True):
         starting.await_worker(launch, log_size, partial(_has_started, context, request.runtime, launch.name))
     return spawned
+
+
+def worker_launches(context: ActionContext, request: SpawnRequest, argv: list[str]) -> list[Launch]:
+    return [
+        new_launch(context, request, name, [*argv, f"--name={name}"], inherited_variables(), worker=True)
+        for name in names_for(context, request, f"{request.runtime.name}-worker")
+    ]
 
 
 def has_tmux() -> bool:
@@ -84,7 +89,7 @@ def new_launch(
         env=env | {"NIGHTCREW_HOME": home, "NIGHTCREW_TEAM": team},
         cwd=str(context.cwd),
         restarts=request.restarts,
-        in_window=has_tmux(),
+        in_window=has_tmux() and not request.in_background,
         **fields,
     )
     try:

@@ -12,6 +12,7 @@ from nightcrew._core.state.lookup import (
     is_its_reviewers_run,
     task_under_review,
 )
+from nightcrew._core.state.next_steps import way_back_to_the_board, way_into_the_base
 from nightcrew._core.state.team import Member, State, TeamDecision
 from nightcrew._protocol import commands as c, forges, native, plans, reviews
 from nightcrew._protocol.brokers import ShowBrokers
@@ -248,7 +249,9 @@ def _check_holder(decision: TeamDecision, command: Any) -> None:
             f"Stop work on it. `task note {task.id}` can still pass on what you found.",
             holder=task.holder,
         )
-    hint = f"Claim it first with `task claim {task.id}`." if task.status == "pending" else f"See `task show {task.id}`."
+    hint = f"Claim it first with `task claim {task.id}`." if task.status == "pending" else way_into_the_base(task)
+    if isinstance(command, c.ReleaseTask) and calling_member(decision).is_person:
+        hint = way_back_to_the_board(task)
     if is_a_run(decision):
         hint = _FOR_A_RUN
     raise Refused("not_holder", f"You do not hold {task.id}: it is {at_present}.", hint, holder=task.holder)

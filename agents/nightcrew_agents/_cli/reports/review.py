@@ -19,7 +19,10 @@ def review(
     base: Annotated[str | None, Option(metavar="BRANCH", help="Otherwise the base that has unmerged work.")] = None,
     each: Annotated[bool, Option("--each", help="One for each chain of tasks that can be merged by itself.")] = False,
 ) -> None:
-    """Put the work that has landed and is not merged on a branch, for you to review."""
+    """Put the night's work on a branch, for you to review and merge.
+
+    That is the work that has *landed* on the team's own branch, and is not *merged* into yours yet.
+    """
     from nightcrew_agents._actions.reviews.review import make_review
 
     made = make_review(cli.context, base, open_pr=pr, by_chain=each)

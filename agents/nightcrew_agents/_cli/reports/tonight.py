@@ -1,16 +1,41 @@
 """`nightcrew tonight`."""
 
-import typer
+from typing import Annotated, Any
 
+import typer
+from msgspec.structs import asdict
+from typer import Option
+
+from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.workers import forecasts
 from nightcrew_agents._cli.invocation import TABLE_ROWS, Invocation
 
 
-def tonight(cli: Invocation) -> None:
-    """Which worker will take each task, and what would stop the night. Exits 1 if something would."""
+def tonight(
+    cli: Invocation,
+    start: Annotated[
+        bool, Option("--start", help="First start a background worker for each coding CLI that is logged in here.")
+    ] = False,
+    until: Annotated[
+        str | None, Option(metavar="TIME", help="Stop those workers then: a time such as 08:00, or a duration.")
+    ] = None,
+) -> None:
+    """Say whether the night will work. With --start, start it.
+
+    It shows which worker will take each task, and what would stop the night. It exits 1 if something would.
+    """
+    if until is not None and not start:
+        raise Refused("bad_usage", "--until is for the workers that --start starts.", "Add --start, or leave it out.")
+    of_the_start: dict[str, Any] = {}
+    if start:
+        from nightcrew_agents._cli.workers.crew import start_tonight
+
+        of_the_start, text = start_tonight(cli, until)
+        if not cli.out.as_json:
+            cli.out.answer(None, f"{text}\n")
     forecast = cli.client.call(forecasts.GetForecast())
     if cli.out.as_json:
-        cli.out.json(forecast)
+        cli.out.json(asdict(forecast) | of_the_start)
     else:
         from nightcrew_agents._terminal.forecast import draw_forecast
 

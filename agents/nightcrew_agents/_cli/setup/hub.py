@@ -54,7 +54,7 @@ def up(
         if running.service:
             text += f" It runs as the service {running.service}."
         next_step = (
-            "See `nightcrew cluster status`." if running.node else "Next, run `nightcrew init` in each repository."
+            "See `nightcrew cluster status`." if running.node else "Next, run `nightcrew init` in your repository."
         )
         invocation.out.answer(running, f"{text}\n{next_step}")
 

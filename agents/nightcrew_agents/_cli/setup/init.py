@@ -13,12 +13,14 @@ from nightcrew_agents._cli.invocation import WriteInvocation
 from nightcrew_agents._cli.setup.install import agrees, can_ask
 from nightcrew_agents._hub_client.adapter_client import AdapterClient
 from nightcrew_agents._terminal.output import say
+from nightcrew_agents._text.standing import ADD_A_TASK, START_THE_NIGHT
 
 if TYPE_CHECKING:
     from nightcrew_agents._setup.detection.trial import Findings
     from nightcrew_agents._setup.init import Initialised
 
 _OUTPUT_CHARS_MAX = 2000  # of a failure on the screen; --json has more
+_NO_GATE = "No gate is set, so workers would land their work unchecked."
 _REVIEW_ADDED = (
     "Added [review]: each task's work is reviewed before it lands, which is a second model run for each task. "
     "Remove `by` to go without that."
@@ -39,7 +41,7 @@ def init(
         bool, Option("--sandbox/--no-sandbox", help="Detect in the sandbox, and write [sandbox] with the hosts used.")
     ] = True,
 ) -> None:
-    """Give this repository a team, and write .nightcrew.toml.
+    """Set this repository up: give it a team, find its tests, and write .nightcrew.toml.
 
     The team is created if need be. It is named after the folder, unless --team names another.
     """
@@ -64,12 +66,25 @@ def init(
 def _describe(result: "Initialised") -> str:
     names = f"This repository is {result.repo}, in the team {result.team}."
     guard = "The commit guard is " + ("on." if result.guard else "off. `nightcrew init --guard` adds it.")
+    lines = [names, _about_the_file(result), guard]
+    next_step = f"Next, `{ADD_A_TASK}`, and then `{START_THE_NIGHT}`."
     if not result.detected:
-        file = f"Wrote {result.file}: commit it." if result.written else f"{FILE_NAME} is in order."
-        return "\n".join([names, file, guard])
-    file = f"Wrote {result.file}: commit it, and push it." if result.written else f"{FILE_NAME} is unchanged."
-    review = [_REVIEW_ADDED] if result.review_added else []
-    return "\n".join([_describe_findings(result.detected, result.lands_unchecked), "", *review, names, file, guard])
+        if result.lands_unchecked:
+            next_step = f"{_NO_GATE} Next, run `nightcrew init --detect`, which finds your tests and makes them gates."
+        return "\n".join([*lines, next_step])
+    if result.review_added:
+        lines.insert(0, _REVIEW_ADDED)
+    if not result.detected.failures:
+        lines.append(next_step)
+    return "\n".join([_describe_findings(result.detected, result.lands_unchecked), "", *lines])
+
+
+def _about_the_file(result: "Initialised") -> str:
+    if not result.written:
+        return f"{FILE_NAME} is unchanged." if result.detected else f"{FILE_NAME} is in order."
+    if result.is_committed:
+        return f"Wrote {result.file}: commit it, and push it, since workers read it from the base."
+    return f"Wrote {result.file}. Workers here can use it at once. For other clones, commit it, and push it."
 
 
 def _describe_findings(findings: "Findings", lands_unchecked: bool) -> str:
@@ -98,9 +113,6 @@ def _describe_findings(findings: "Findings", lands_unchecked: bool) -> str:
     if findings.failures:
         closing.append("Nothing that failed was added. When it is mended, run `nightcrew init --detect` again.")
     if lands_unchecked:
-        closing.append(
-            f"No gate is set, so workers would land their work unchecked. Add one to {FILE_NAME}, "
-            "and `nightcrew init --detect` tries it."
-        )
+        closing.append(f"{_NO_GATE} Add one to {FILE_NAME}, and `nightcrew init --detect` tries it.")
     paragraphs.append("\n".join(closing))
     return "\n\n".join(filter(None, paragraphs))

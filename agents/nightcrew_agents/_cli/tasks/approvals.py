@@ -8,6 +8,7 @@ from typer import Argument, Option
 from nightcrew._protocol import commands as c, views
 from nightcrew._protocol.names import task_id
 from nightcrew._protocol.refusals import Refused
+from nightcrew._protocol.second_chances import command_that_fits
 from nightcrew._protocol.workers import work
 from nightcrew_agents._cli.inputs import text_or_stdin
 from nightcrew_agents._cli.invocation import WriteInvocation
@@ -90,7 +91,11 @@ def unhold(
     id: Annotated[list[str], Argument(metavar="ID...", help="One or more tasks.")],
     seen: Seen = None,
 ) -> None:
-    """Lift the holds on tasks, which releases a session's own tasks to other agents."""
+    """Let tasks that are **on hold** be claimed again.
+
+    This also opens a session's own tasks to other agents. A task that asks something waits for `task answer`,
+    `task approve` or `task reject` instead.
+    """
     from nightcrew_agents._actions.tasks.decisions import lift_holds
 
     typed_ids = words(id) or id
@@ -99,15 +104,21 @@ def unhold(
         tasks, warning = lift_holds(cli.context, ids, keys)
     lines = [f"{'A hold remains on' if task.holds else 'No hold on'} {task_line(task)}." for task in tasks]
     cli.out.answer(tasks if len(typed_ids) > 1 else tasks[0], "\n".join(lines))
+    for task in tasks:
+        if task.status != "pending":
+            say(command_that_fits(task.id, task.status, has_landed=bool(task.landed)))
     if warning:
         say(warning)
 
 
 def retry(cli: WriteInvocation, id: Id, seen: Seen = None) -> None:
-    """Put a failed or cancelled task back on the board."""
+    """Put a **failed or cancelled** task back on the board, with fresh attempts.
+
+    For one that is done, use `task reopen`. For one in progress, `task release`. For one on hold, `task unhold`.
+    """
     with deciding(cli, "retry", [id], seen) as keys:
         task = cli.write(c.RetryTask(id, keys.get(id)))
-    cli.out.answer(task, f"Reopened {task_line(task)}.")
+    cli.out.answer(task, f"Back on the board: {task_line(task)}.")
 
 
 def ask(

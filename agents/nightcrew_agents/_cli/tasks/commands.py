@@ -111,7 +111,11 @@ def done(
     land: Annotated[bool, Option("--land", help="Put the task's files on the landed branch, for workers.")] = False,
     epoch: Epoch = None,
 ) -> None:
-    """Complete a task that you hold, once its gates have passed."""
+    """Mark a task that you hold as done, once its gates pass. This merges nothing.
+
+    Its work has *landed* only once it is on the team's landed branch, where --land or a worker puts it.
+    It is *merged* only once you have merged what `nightcrew review` prepares.
+    """
     from nightcrew_agents._actions.tasks.claims import finish_task
 
     task, remarks = finish_task(cli.context, c.CompleteTask(id, text_or_stdin(summary), epoch), land=land)
@@ -127,7 +131,10 @@ def release(
     force: Annotated[bool, Option("--force", help="Take it from whoever holds it.")] = False,
     epoch: Epoch = None,
 ) -> None:
-    """Put a task back on the board."""
+    """Give back a task that is **in progress**, so that another can take it.
+
+    For one that failed, use `task retry`. For one that is done, `task reopen`. For one on hold, `task unhold`.
+    """
     if force and epoch is not None:
         raise Refused("bad_usage", "--force ends any claim, and --epoch only your own.", "Give one of them.")
     note = text_or_stdin(note)
@@ -155,7 +162,10 @@ def revise(
     id: Id,
     text: Annotated[str, Argument(metavar="TEXT", help="What to change, or `-` to read it from stdin.")],
 ) -> None:
-    """Have more work done on top of a landed task. Nothing is reverted."""
+    """Have more work done on top of a task that has **landed**. Nothing is reverted.
+
+    To take the work out and start afresh, use `task reopen`.
+    """
     revision = cli.write(reviews.ReviseTask(id, text_or_stdin(text)))
     cli.out.answer(revision, f"Added {task_line(revision)}.\n{revision_outlook(revision)}")
 
@@ -166,7 +176,11 @@ def hold(cli: WriteInvocation, id: Id, reason: Reason = "") -> None:
 
 
 GROUP = Group(
-    "Add, claim and finish the tasks on the team's board.",
+    "Add tasks, look at them, and answer what they ask.\n\n"
+    "A task is **done** when its holder has finished it. Its work has **landed** when it is on the team's own branch, "
+    "`nightcrew/TEAM/landed/BASE`, and is **merged** when it is in yours, by way of `nightcrew review`.\n\n"
+    "To put a task back on the board: `retry` if it failed or was cancelled, `reopen` if it is done, "
+    "`release` if it is in progress, and `unhold` if it is on hold.",
     {
         "add": editing.add,
         "list": list_,

@@ -23,7 +23,10 @@ def reopen(
     drop: Annotated[bool, Option("--drop", help="Cancel it, rather than have it done again.")] = False,
     yes: Annotated[bool, Option("--yes", help="Do not ask before reopening what built on it.")] = False,
 ) -> None:
-    """Revert a completed task and those that built on it, and put them back on the board."""
+    """Revert a task that is **done**, with those that built on it, and have them done again.
+
+    To keep the work and add to it, use `task revise`. For a task that failed, use `task retry`.
+    """
     from nightcrew_agents._actions.reviews.reopen import reopen_task
 
     def confirm(first: str, dependents: list[views.Task]) -> None:

@@ -64,10 +64,16 @@ def _worker_command(cli: Invocation, runtime: Runtime, given: dict[str, Any]) ->
     _, _, team = asyncio.run(check_options(options))
     passed_on = changed_options(given) | {"runtime": runtime.name}
     passed_on.pop("name", None)
+    return team, work_command(cli, passed_on, options.until)
+
+
+def work_command(cli: Invocation, options: dict[str, Any], stop_at: float | None) -> list[str]:
+    """`nightcrew work` with these options. `stop_at` is in seconds since 1970."""
+    passed_on = dict(options)
     if cli.out.tz:
         passed_on["tz"] = str(cli.out.tz)
-    if options.until is not None:  # A restart must not begin a duration anew.
-        passed_on["until"] = datetime.fromtimestamp(options.until, UTC).isoformat()
+    if stop_at is not None:  # A restart must not begin a duration anew.
+        passed_on["until"] = datetime.fromtimestamp(stop_at, UTC).isoformat()
     argv = [*python_module("nightcrew_agents"), "work"]
     for option, value in passed_on.items():
         if value is True:
@@ -78,7 +84,7 @@ def _worker_command(cli: Invocation, runtime: Runtime, given: dict[str, Any]) ->
             argv += [f"{_flag(option)}={item}" for item in value]
         elif value is not None:
             argv.append(f"{_flag(option)}={value}")
-    return team, argv
+    return argv
 
 
 def _report(spawned: Spawned, *, worker: bool) -> str:

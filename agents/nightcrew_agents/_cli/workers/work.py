@@ -48,7 +48,7 @@ def _seconds(text: str, option: str) -> float:
     return ms / 1000
 
 
-def _stop_time(cli: Invocation, until: str | None) -> float | None:
+def stop_time(cli: Invocation, until: str | None) -> float | None:
     """In seconds since 1970."""
     at_ms, delay_ms = time_or_duration(until, lambda: datetime.now(UTC), cli.out.tz, past=False)
     if at_ms is not None:
@@ -100,7 +100,7 @@ def worker_options(
     from nightcrew_agents._runtimes.choices import Choices
     from nightcrew_agents._worker.options import Hours, Options
 
-    stop_at = _stop_time(cli, until)
+    stop_at = stop_time(cli, until)
     return Options(
         runtime=runtime.lower(),
         folders=[cli.cwd / Path(path).expanduser() for path in repo or ["."]],

@@ -120,6 +120,11 @@ class Login(NamedTuple):
     description: str
     fix: str = ""  # set only when it is certain that there is no login
 
+    @property
+    def names_a_payer(self) -> bool:
+        """Whether the CLI has a login or is set up to use one. If not, it has none, or that is unknown."""
+        return "paid by" in self.description
+
 
 class Runner:
     """The methods that are not async may block. Only `run` calls a model."""

@@ -12,6 +12,7 @@ from nightcrew._core.mail.messages import notify
 from nightcrew._core.state.holds import APPROVAL, CONFIG, FLAG, NETWORK, PLAN, QUESTION, REVIEW, SECRET, SUGGESTED
 from nightcrew._core.state.keys import hold_seen, next_hold_key, refuse_if_changed
 from nightcrew._core.state.lookup import calling_member, find_task, is_its_reviewers_run, lead_or_people, wrong_status
+from nightcrew._core.state.next_steps import way_into_the_base
 from nightcrew._core.state.task import FINISHED, Task
 from nightcrew._core.state.team import TeamDecision, rule
 from nightcrew._core.tasks.editing import announce
@@ -42,7 +43,7 @@ def _find_hold(task: Task, seen: str | None, *kinds: str) -> views.Hold:
         if hold.kind in kinds:
             return hold
     what = _NOTHING_WAITS.get(kinds, "plan or change waiting for approval")
-    raise Refused("wrong_status", f"{task.id} has no {what}.", f"See `task show {task.id}`.")
+    raise Refused("wrong_status", f"{task.id} has no {what}.", way_into_the_base(task))
 
 
 def _tell_asker(decision: TeamDecision, task: Task, subject: str, body: str) -> None:

@@ -15,6 +15,7 @@ from nightcrew._core.state.apply_queue import leave_queue
 from nightcrew._core.state.apply_work import withdraw_submission
 from nightcrew._core.state.holds import MANUAL
 from nightcrew._core.state.lookup import calling_member, find_task
+from nightcrew._core.state.next_steps import way_back_to_the_board
 from nightcrew._core.state.task import Task
 from nightcrew._core.state.team import State, TeamDecision, fold, rule
 from nightcrew._core.tasks.editing import check_move
@@ -30,7 +31,7 @@ def _built_on(state: State, id: str) -> list[Task]:
     """A completed task, and then every task that was begun on top of it, nearest first."""
     first = find_task(state, id)
     if first.status != "completed":
-        hint = f"`task retry {first.id}` is for one that failed or was cancelled, and `task cancel` stops an open one."
+        hint = way_back_to_the_board(first)
         raise Refused("wrong_status", f"{first.id} is {first.status.replace('_', ' ')}, not completed.", hint)
     if first.repair and not first.repair.task:
         hint = "Add a task that corrects it."

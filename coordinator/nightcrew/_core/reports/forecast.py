@@ -63,7 +63,8 @@ def _no_taker(projection: Projection, task: Task, workers: list[Member]) -> Conc
     start = f"nightcrew spawn {runtime} --worker" + "".join(f" --role {role}" for role in task.needs.roles)
     objections = [found for worker in workers if (found := projection.objection(task, worker))]
     if not objections:
-        return _task_concern(task, "no_worker", "has no worker to take it: none is running", start)
+        hint = start if task.needs.runtimes or task.needs.roles else "nightcrew tonight --start"
+        return _task_concern(task, "no_worker", "has no worker to take it: none is running", hint)
     kinds = {objection.kind for objection in objections}
     if ObjectionKind.BASE in kinds:
         hint = "Mend the base, or correct the task's --base or --gate."

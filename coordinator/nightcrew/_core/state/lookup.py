@@ -63,9 +63,10 @@ def find_lease(state: State, text: str) -> Lease:
     raise Refused("unknown_lease", f"No live lease is called {id}.", "It may have ended; see `nightcrew lease list`.")
 
 
-def wrong_status(task: Task, verb: str) -> Refused:
+def wrong_status(task: Task, verb: str, hint: str = "") -> Refused:
     status = task.status.replace("_", " ")
-    return Refused("wrong_status", f"{task.id} is {status}, so it cannot be {verb}.", f"See `task show {task.id}`.")
+    hint = hint or f"See `task show {task.id}`."
+    return Refused("wrong_status", f"{task.id} is {status}, so it cannot be {verb}.", hint)
 
 
 def group_name(address: str) -> str:

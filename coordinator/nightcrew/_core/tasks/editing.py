@@ -14,6 +14,7 @@ from nightcrew._core.state.generations import suggestion
 from nightcrew._core.state.holds import MANUAL, NATIVE, STRANDED, SUGGESTED, TAKEN
 from nightcrew._core.state.keys import hold_seen, refuse_if_changed
 from nightcrew._core.state.lookup import calling_member, find_task, in_group, is_a_run, wrong_status
+from nightcrew._core.state.next_steps import way_back_to_the_board
 from nightcrew._core.state.task import FINISHED, NEXT_STATUS, Task
 from nightcrew._core.state.team import State, TeamDecision, rule
 from nightcrew._core.tasks.fields import checked_definition
@@ -32,7 +33,8 @@ _FIXED_WHILE_HELD = {field.name for field in task_fields() if not field.may_chan
 
 def check_move(task: Task, event: type[ev.Event], verb: str) -> None:
     if event not in NEXT_STATUS[task.status]:
-        raise wrong_status(task, verb)
+        goes_back = event in (ev.TaskRetried, ev.TaskReclaimed)
+        raise wrong_status(task, verb, way_back_to_the_board(task) if goes_back else "")
 
 
 def refuse_while_pushed(task: Task) -> None:
