@@ -13,7 +13,6 @@ from tests.support import make_repo
 
 
 def steps(text):
-    print(text)
     assert len(text.splitlines()) <= 12
     return re.findall(r"^  nightcrew (\w+)", text, re.MULTILINE)
 

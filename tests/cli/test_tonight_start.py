@@ -100,11 +100,9 @@ def test_a_remote_that_refuses_pushes_is_known_before_the_person_leaves(here):
     add_remote(here)
     hook = write_script(here.folder / "remote.git/hooks/pre-receive", "echo read-only for you; exit 1")
     error = here.refused("spawn_failed", "tonight", "--start")
-    print(error["message"], error["hint"])
     assert "read-only for you" in error["message"]
     hook.unlink()
     said = here.text("tonight", "--start")
-    print(said)
     assert "UNCHECKED" in said and "init --detect" in said and "until you stop it" in said
 
 

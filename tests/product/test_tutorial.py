@@ -43,7 +43,7 @@ def test_the_tutorial_from_an_empty_folder_to_a_merge(make_rig, tmp_path):
     machine = Machine(tmp_path / "pc")
     programs = rig.root / "programs"
     machine.env |= rig.env | {"PATH": f"{path_without(programs)}:{rig.root / 'bin'}", "TERM": "xterm", "PAGER": "cat"}
-    (programs / "claude").symlink_to(rig.program.resolve())
+    (programs / "claude").symlink_to(rig.program.resolve())  # Its own installer puts such a link in ~/.local/bin.
     (rig.home / ".gitconfig").write_text("[user]\nname = Pat\nemail = pat@example.invalid\n")
     cwd, shown = machine.folder, {}
 

@@ -74,7 +74,7 @@ def start_crew(context: ActionContext, work_command: Callable[[Runtime], list[st
         try:
             starting.await_worker(launch, log_size, partial(_has_checked, context, launch.name, deadline))
         except Refused as refusal:
-            hint = f"Mend that. `nightcrew spawn {cli.runtime} --worker` starts it with any option of `work`."
+            hint = f"`nightcrew spawn {cli.runtime} --worker` takes options, such as `--remote .` to push nothing."
             crew.passed_over.append(PassedOver(cli.runtime, True, refusal.message.rstrip("."), hint))
         else:
             crew.started.append(CrewWorker(launch.name, cli.runtime, cli.login, until, str(launch.log_file)))

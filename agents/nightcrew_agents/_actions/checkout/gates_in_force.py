@@ -41,5 +41,5 @@ async def gates_in_force(folder: Path, team: str) -> GatesInForce:
         if on_base:
             advice += f" It changes {FILE_NAME}. {share}."
     elif not on_base:
-        advice = f"Your copy of {FILE_NAME} serves this machine, so leave it in place. For other machines: {share}."
+        advice = f"Your copy of {FILE_NAME} serves this machine, so leave it in place. {share}, for other machines."
     return GatesInForce(gates, base.landed_branch, remote, advice)

@@ -48,6 +48,9 @@ async def given_needs(spec: RunSpec, needs: BoxNeeds) -> AsyncIterator[RunSpec]:
     """The run as it is inside its box. Its `env` and `home` are then the box's."""
     assert spec.box
     programs = outermost(path for program in needs.programs for path in paths_of_program(program))
+    # A link in a folder on PATH, such as ~/.local/bin, is in the box already, and bubblewrap cannot mount onto a link.
+    in_place = [mount.target for mount in spec.box.mounts if mount.source == mount.target]
+    programs = [path for path in programs if not (path.is_symlink() and any(map(path.is_relative_to, in_place)))]
     mounts = [*map(readable, programs), writable(spec.scratch), readable(spec.scratch / OTHER_CODE), *needs.mounts]
     vendor = [*map(_vendor, needs.urls), *map(Destination.parse, needs.hosts)]
     box = spec.box.also_with(mounts, vendor, map(Destination.parse, needs.unreported_hosts))
