@@ -34,6 +34,11 @@ def test_with_the_hub_silent_or_stopped_it_says_so(own_hub, tmp_path):
     assert "stopped" in (text := own_hub.run().stdout) and "nightcrew up" in text
 
 
+@pytest.mark.slow
+def test_a_task_that_is_added_before_init_gets_a_warning(own_hub, tmp_path):
+    assert "nightcrew init" in own_hub.run("task", "add", "Too soon", cwd=make_repo(tmp_path / "new")).stderr
+
+
 def test_it_leads_from_init_to_the_start_of_the_night(cli):
     del cli.env["NIGHTCREW_TEAM"]
     assert steps(cli.text()) == ["brief", "init"]

@@ -74,7 +74,7 @@ def _describe(result: "Initialised") -> str:
         return "\n".join([*lines, next_step])
     if result.review_added:
         lines.insert(0, _REVIEW_ADDED)
-    if not result.detected.failures:
+    if not result.lands_unchecked:  # Otherwise the findings have said what to do first.
         lines.append(next_step)
     return "\n".join([_describe_findings(result.detected, result.lands_unchecked), "", *lines])
 

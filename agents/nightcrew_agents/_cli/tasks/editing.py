@@ -1,10 +1,12 @@
 """`task add` and `task edit`."""
 
+import os
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
 from typer import Argument, Option
 
+from nightcrew._host.project import FILE_NAME, checkout_top
 from nightcrew._protocol.names import quote_input
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._cli.inputs import text_or_stdin
@@ -27,6 +29,11 @@ def add(
     from nightcrew_agents._actions.tasks.editing import add_task
 
     _report(cli, "Added", add_task(cli.context, given_fields({"title": title, **options})))
+    if not (cli.given_team or os.environ.get("NIGHTCREW_TEAM") or cli.project) and checkout_top(cli.cwd):
+        say(
+            f"Warning: This repository has no {FILE_NAME}, so the task went to the team {cli.team}. "
+            "For a worker to do it here, run `nightcrew init`, and add it again."
+        )
 
 
 def edit(
