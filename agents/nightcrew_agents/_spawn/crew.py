@@ -121,12 +121,13 @@ def passed_over_lines(crew: Crew) -> list[str]:
 
 
 def _nobody_started(crew: Crew, *, any_logged_in: bool) -> Refused:
+    causes = "".join(f"\n{line}" for line in passed_over_lines(crew)).replace("\n", "\n  ")
+    again = "and run `nightcrew tonight --start` again. Your tasks wait meanwhile."
+    facts = {"passed_over": crew.passed_over}
     if any_logged_in:
-        code, headline, step = "spawn_failed", "No worker could start.", "Mend that"
-    elif any(cli.installed for cli in crew.passed_over):
-        code, headline, step = "bad_login", "No coding CLI is known to be logged in here.", "Log one in"
-    else:
-        code, headline, step = "cli_missing", "No coding CLI is installed here.", "Install one of those, log it in"
-    message = "\n  ".join([headline, *(line.replace("\n", "\n  ") for line in passed_over_lines(crew))])
-    hint = f"{step}, and run `nightcrew tonight --start` again. Your tasks wait meanwhile."
-    return Refused(code, message, hint, passed_over=crew.passed_over)
+        return Refused("spawn_failed", f"No worker could start.{causes}", f"Mend that, {again}", **facts)
+    if any(cli.installed for cli in crew.passed_over):
+        message = f"No coding CLI is known to be logged in here.{causes}"
+        return Refused("bad_login", message, f"Log one in, {again}", **facts)
+    message = f"No coding CLI is installed here.{causes}"
+    return Refused("cli_missing", message, f"Install one of those, log it in, {again}", **facts)
