@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from nightcrew._core.engine.decision import Caller
+from nightcrew._core.engine.decision import Caller, Unfinished
 from nightcrew._core.engine.ledger import Batch, CorruptState, Ledger, Outcome, Submission
 from nightcrew._protocol import names
 from nightcrew._protocol.events import Entry, UnreadableLog
@@ -242,7 +242,7 @@ class CommitLoop(Generic[S]):
                 outcome = internal_error()
             if outcome is None:
                 return
-            if isinstance(outcome, Refused):
+            if isinstance(outcome, Refused) and not isinstance(outcome, Unfinished):
                 self._late_tries.note_refusal(job.submission)
             decided.append((self._queue.popleft(), outcome))
 

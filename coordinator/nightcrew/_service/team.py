@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 
+from nightcrew._core.engine.decision import Unfinished
 from nightcrew._core.engine.ledger import Batch, Done, Ledger, Outcome, Submission
 from nightcrew._core.reports.forecast import sleep_warning
 from nightcrew._core.state.apply import apply_sign_of_life
@@ -12,7 +13,7 @@ from nightcrew._core.state.presence import beat_interval_ms, listen_afresh
 from nightcrew._core.state.team import State
 from nightcrew._core.team import TEAM
 from nightcrew._host.sleep import why_it_may_sleep
-from nightcrew._protocol import commands as c, events as ev
+from nightcrew._protocol import commands as c, events as ev, limits
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.workers import forecasts, run_output
 from nightcrew._service.commit_loop import CommitLoop, Unanswerable, own_submission
@@ -31,6 +32,7 @@ from nightcrew._transport.pace import IDLE_INTERVAL_S
 # lease gets its full time again.
 _GAP_MS_MIN, _GAP_MS_MAX = 750, 5000
 _SWEEP_S = 0.9 * IDLE_INTERVAL_S  # so that every idle tick has a sweep
+_SEARCH_PAUSE_S = 0.02  # between the steps of a long search, for other commands, heartbeats and the term
 
 
 class TeamLoop(CommitLoop[State]):
@@ -50,6 +52,7 @@ class TeamLoop(CommitLoop[State]):
         self._revoked_applied: object = None
         self._ticked = asyncio.Event()
         self._swept_at = 0.0
+        self._searching = asyncio.Lock()
 
     async def serve(self) -> None:
         await run_together(self.run(), self.recall.history.run(), self._snapshotter.run(), self._run_housekeeping())
@@ -142,6 +145,8 @@ class TeamLoop(CommitLoop[State]):
             await self.submit(own_submission(c.EnrollPeople(people)))
             self._enrolled = people if all(name in self.ledger.state.members for name in people) else None
         outcome = await self.submit(submission._replace(referred=await self.recall.referred(command)))
+        if isinstance(outcome, Unfinished):
+            outcome = await self._finish_search(submission)
         if isinstance(outcome, Done):
             if isinstance(command, c.Watch):
                 self._notices.watch(caller.host)
@@ -156,6 +161,16 @@ class TeamLoop(CommitLoop[State]):
             elif isinstance(command, forecasts.GetForecast) and (why := await asyncio.to_thread(why_it_may_sleep)):
                 outcome.result.warnings.insert(0, sleep_warning("The hub", why))
         return outcome
+
+    async def _finish_search(self, submission: Submission) -> Outcome:
+        """Run a command again until its search ends. Searches go one at a time, since each gains from the last."""
+        give_up_at = time.monotonic() + limits.RETRY_PATIENCE_S
+        async with self._searching:
+            while time.monotonic() < give_up_at:
+                await asyncio.sleep(_SEARCH_PAUSE_S)
+                if not isinstance(outcome := await self.submit(submission), Unfinished):
+                    return outcome
+        raise Unanswerable
 
     async def _save_output(self, worker: str, batch: run_output.WriteOutput, uid: str) -> Refused | None:
         if not (refusal := self.why_no_writes()):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from nightcrew._protocol.events import Event, MessageSent, SignOfLife
+from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.wire import Actor, Command
 
 S = TypeVar("S")
@@ -16,6 +17,16 @@ T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 
 Answer = Callable[[], T]
+
+
+class Unfinished(Refused):
+    """A search has done as much work as one command may, and has no answer yet.
+
+    What it found out is cached, so the service runs the command again after those that are waiting.
+    """
+
+    def __init__(self) -> None:
+        super().__init__("busy", "The hub is still comparing tasks with the file leases.", "Try again.")
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from nightcrew._core.patterns.index import Conflict
 from nightcrew._core.state.task import FINISHED, NEXT_STATUS, Task, Tasks
 from nightcrew._core.state.task_index import Entries, TaskIndex, number_of, sort_key
 from nightcrew._protocol import events as ev
@@ -88,6 +89,8 @@ class Board:
     _sources: dict[str | None, list[str]] = field(default_factory=dict)  # each repository's sources, sorted
     # A cache, which every fold clears. By task: the unlanded task that it is or is built on, if any.
     unlanded_cache: dict[str, str | None] = field(default_factory=dict, compare=False)
+    # A cache, whose reader checks that it still holds. By task: its files, and where they met work under way.
+    kept_back_cache: dict[str, tuple[tuple[str, ...], Conflict]] = field(default_factory=dict, compare=False)
 
     @property
     def next_id(self) -> str:
@@ -169,6 +172,8 @@ class Board:
     def end_fold(self) -> None:
         """Index again every task that the fold has read."""
         self.unlanded_cache.clear()
+        if self.kept_back_cache and not self.count(UNDER_WAY):
+            self.kept_back_cache.clear()
         for task in self.tasks.end_fold():
             if task.stub:
                 self.index.forget_entries(task.number)

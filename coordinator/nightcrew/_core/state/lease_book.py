@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from nightcrew._core.patterns.index import Budget, Conflict, PatternIndex
 from nightcrew._protocol.events import Grant
 
-_Wanted = tuple[str, tuple[str, ...]]  # a repository, and a task's files in it
+# A repository, a task's files in it, and who asks, if that member's own lease is what stands in the others' way.
+_Wanted = tuple[str, tuple[str, ...], str | None]
 
 
 @dataclass(slots=True)
@@ -31,6 +32,8 @@ class LeaseBook:
     _by_repo: dict[str, PatternIndex] = field(default_factory=dict, compare=False)
     # A cache. One command can compare only so many patterns, and this lets the next command go on from there.
     _known_obstacles: dict[_Wanted, Conflict] = field(default_factory=dict, compare=False)
+    # A cache too. By task: when comparing its files with the leases last took more work than a command may do.
+    too_costly_at: dict[str, int] = field(default_factory=dict, compare=False)
 
     def held_by(self, name: str) -> list[Lease]:
         return list(self.by_holder.get(name, {}).values())
@@ -52,12 +55,16 @@ class LeaseBook:
 
     def known_obstacle(self, repo: str, files: tuple[str, ...], *, holder: str | None) -> Conflict | None:
         """A conflict that was remembered for these files, if it still stands in the way of `holder`."""
-        known = self._known_obstacles.get((repo, files))
-        return known if known and self.live[known.key].grant.holder != holder else None
+        for asker in (None, holder):
+            known = self._known_obstacles.get((repo, files, asker))
+            if known is None or self.live[known.key].grant.holder != holder:
+                return known
+        return None
 
-    def remember_obstacle(self, repo: str, files: tuple[str, ...], conflict: Conflict) -> None:
-        self._known_obstacles[repo, files] = conflict
-        self.live[conflict.key].known_to_block.add((repo, files))
+    def remember_obstacle(self, repo: str, files: tuple[str, ...], conflict: Conflict, *, holder: str | None) -> None:
+        wanted = (repo, files, holder if (repo, files, None) in self._known_obstacles else None)
+        self._known_obstacles[wanted] = conflict
+        self.live[conflict.key].known_to_block.add(wanted)
 
     def _forget_obstacles(self, lease: Lease) -> None:
         for wanted in lease.known_to_block:
@@ -94,6 +101,8 @@ class LeaseBook:
         lease = self.live.pop(id)
         self._forget_obstacles(lease)
         self._drop_deadline(lease)
+        if not self.live:
+            self.too_costly_at.clear()
         self._by_repo[lease.grant.repo].remove(id)
         for index, key in ((self.by_holder, lease.grant.holder), (self.by_task, lease.grant.task)):
             if key:

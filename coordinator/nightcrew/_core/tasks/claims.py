@@ -72,14 +72,18 @@ def _next_task(decision: TeamDecision, claimer: Member, command: c.ClaimTask) ->
     later = map(decision.state.board.at, readiness.starting_later())
     in_reach = (task for task in later if Subqueue.of(task) in subqueues)
     soonest = next((task for task in in_reach if not why_unfit(decision.state, task, claimer)), None)
-    raise nothing_ready(decision, soonest.not_before - decision.now if soonest and soonest.not_before else None)
+    retry_in_ms = soonest.not_before - decision.now if soonest and soonest.not_before else None
+    raise nothing_ready(decision, readiness, retry_in_ms)
 
 
-def nothing_ready(decision: TeamDecision, retry_in_ms: int | None = None) -> Refused:
+def nothing_ready(decision: TeamDecision, readiness: Readiness, retry_in_ms: int | None = None) -> Refused:
     pending, running = (decision.state.board.count(status) for status in ("pending", "in_progress"))
+    message = f"No task is ready for {decision.caller.name}: {pending} pending, {running} in progress."
+    if readiness.too_costly:
+        message += f" The files of {first_few(readiness.too_costly)} are too many to compare with the leases."
     return Refused(
         "nothing_ready",
-        f"No task is ready for {decision.caller.name}: {pending} pending, {running} in progress.",
+        message,
         "`task list` says what each waits for, and `task claim --wait 10m` waits for one.",
         pending=pending,
         in_progress=running,

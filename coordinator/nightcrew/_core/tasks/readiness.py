@@ -2,36 +2,47 @@
 
 from bisect import bisect_left
 from collections import deque
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from heapq import merge
-from itertools import islice
 
 from nightcrew._core.engine.bounds import clip, first_few
-from nightcrew._core.patterns.index import Budget, PatternIndex
-from nightcrew._core.state.board import TIMED, UNDER_WAY, WITH_FILES, Subqueue
+from nightcrew._core.engine.decision import Unfinished
+from nightcrew._core.patterns.index import Budget, Conflict, PatternIndex
+from nightcrew._core.state.board import TIMED, UNDER_WAY, Subqueue
 from nightcrew._core.state.lookup import in_group
 from nightcrew._core.state.offers import might_lose_tests, might_misread
 from nightcrew._core.state.task import Task
 from nightcrew._core.state.task_index import lazy_slice, number_of, rank_of, sort_key
 from nightcrew._core.state.team import Member, State
-from nightcrew._protocol import limits
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.times import roughly
 
+_NOT_CHECKED = "its files have not been checked, as there are too many patterns; ask for it by id"
+_TOO_COSTLY = "its files are too many to compare with the leases; name fewer, or wait for leases to end"
+_TOO_COSTLY_FOR_MS = 60_000  # Searches pass over such a task for this long, so that they reach those behind it.
+
+_Branch = tuple[str | None, str | None]  # a repository and a base
+
 
 class Readiness:
-    """Looks at any number of tasks for one command, on one budget of pattern checks."""
+    """Looks at any number of tasks for one command, on one budget of pattern checks.
+
+    When the budget is spent, a task is neither ready nor blocked, and no caller may take it for either.
+    """
 
     def __init__(self, state: State, now: int, claimer: str | None = None) -> None:
         self._state, self._now, self._claimer = state, now, claimer
         self._budget = Budget()
-        self._budget_ran_out = self._cached_a_conflict = False
-        self._files_under_way: dict[tuple[str, str | None], PatternIndex] = {}  # by repository and base
+        self._found_free: set[str] = set()
+        self._under_way: dict[_Branch, tuple[dict[str, Task], PatternIndex]] = {}
+        self._cached_an_obstacle = False
+        self.gave_up = False  # The budget was spent before some task's files had been checked.
+        self.too_costly: list[str] = []  # the tasks that a search passed over, as no command can check their files
 
     @property
     def would_get_further(self) -> bool:
         """The budget ran out before every task was checked, and the next command will not repeat this one's checks."""
-        return self._budget_ran_out and self._cached_a_conflict
+        return self.gave_up and self._cached_an_obstacle
 
     def obstacles(self, task: Task) -> Iterator[str]:
         """Why a pending task is not ready, cheapest check first."""
@@ -45,52 +56,114 @@ class Readiness:
             yield lease
 
     def lease_in_the_way(self, task: Task) -> str | None:
-        if not (task.files and task.repo):
+        if not (task.files and task.repo) or task.id in self._found_free:
             return None
-        leases = self._state.leases
-        conflict = leases.known_obstacle(task.repo, task.files, holder=self._claimer)
-        if conflict is None:
-            try:
-                conflict = next(leases.conflicts(task.repo, task.files, self._budget, holder=self._claimer), None)
-            except Refused:
-                self._budget_ran_out = True
-                return "its files have not been checked, as there are too many patterns; ask for it by id"
-            if conflict:
-                leases.remember_obstacle(task.repo, task.files, conflict)
-                self._cached_a_conflict = True
-        if conflict is None:
-            return self._unlanded_work_in_the_way(task, task.repo)
-        return f"{clip(conflict.path, 200)} is leased by {leases.live[conflict.key].grant.holder}"
+        if conflict := self._state.leases.known_obstacle(task.repo, task.files, holder=self._claimer):
+            return self._describe_lease(conflict)
+        if self._budget.left <= 0:
+            self.gave_up = True
+            return _NOT_CHECKED
+        # A check that has begun may take a whole budget. So every command settles at least one more task.
+        budget = Budget()
+        granted = budget.left
+        obstacle = self._compare_with_leases(task, task.repo, budget) or self._compare_with_unlanded_work(task, budget)
+        self._budget.left -= granted - budget.left
+        if obstacle:
+            self._cached_an_obstacle = True
+        else:
+            self._found_free.add(task.id)
+        return obstacle
 
-    def _unlanded_work_in_the_way(self, task: Task, repo: str) -> str | None:
+    def _describe_lease(self, conflict: Conflict) -> str:
+        return f"{clip(conflict.path, 200)} is leased by {self._state.leases.live[conflict.key].grant.holder}"
+
+    def _compare_with_leases(self, task: Task, repo: str, budget: Budget) -> str | None:
+        leases = self._state.leases
+        try:
+            conflict = next(leases.conflicts(repo, task.files, budget, holder=self._claimer), None)
+        except Refused:
+            leases.too_costly_at[task.id] = self._now
+            return _TOO_COSTLY
+        leases.too_costly_at.pop(task.id, None)
+        if conflict is None:
+            return None
+        leases.remember_obstacle(repo, task.files, conflict, holder=self._claimer)
+        return self._describe_lease(conflict)
+
+    def _gives_way_to_unlanded_work(self, task: Task) -> bool:
         """Work that waits for a reviewer has no lease. A task that began on its files now would conflict with it.
 
         That work may itself be waiting for its base to be fixed, or for a landing to be settled.
         """
-        board = self._state.board
-        if task.is_under_way or task.fixes_base or task.landing or not board.count(UNDER_WAY):
-            return None
-        files = self._files_under_way.get((repo, task.base))
-        if files is None:
-            files = self._files_under_way[repo, task.base] = PatternIndex()
-            for other in board.tasks_in(UNDER_WAY):
-                if (other.repo, other.base) == (repo, task.base) and (other.not_before or 0) <= self._now:
+        return bool(self._state.board.count(UNDER_WAY)) and not (task.is_under_way or task.fixes_base or task.landing)
+
+    def _unlanded_work_beside(self, task: Task) -> tuple[dict[str, Task], PatternIndex]:
+        branch = (task.repo, task.base)
+        if branch not in self._under_way:
+            tasks, files = self._under_way[branch] = {}, PatternIndex()
+            for other in self._state.board.tasks_in(UNDER_WAY):
+                if (other.repo, other.base) == branch and (other.not_before or 0) <= self._now:
+                    tasks[other.id] = other
                     files.add(other.id, other.files)
+        return self._under_way[branch]
+
+    def _compare_with_unlanded_work(self, task: Task, budget: Budget) -> str | None:
+        if not self._gives_way_to_unlanded_work(task):
+            return None
+        _, files = self._unlanded_work_beside(task)
         try:
-            conflict = next(files.conflicts(task.files, self._budget, lambda key: False), None)
+            conflict = next(files.conflicts(task.files, budget, lambda key: False), None)
         except Refused:  # There are too many patterns to compare, and the worst that follows is a conflict.
             return None
-        return conflict and f"{clip(conflict.path, 200)} is a file of {conflict.key}, whose work is yet to land"
+        if conflict is None:
+            return None
+        self._state.board.kept_back_cache[task.id] = (task.files, conflict)
+        return f"{clip(conflict.path, 200)} is a file of {conflict.key}, whose work is yet to land"
+
+    def _is_still_kept_back(self, task: Task) -> bool:
+        files, conflict = self._state.board.kept_back_cache[task.id]
+        other = self._unlanded_work_beside(task)[0].get(conflict.key)
+        is_unchanged = files == task.files and other is not None and conflict.held in other.files
+        return is_unchanged and self._gives_way_to_unlanded_work(task)
+
+    def is_known_to_be_blocked(self, task: Task) -> bool:
+        """Whether an earlier check found its files not to be free, for a reason that stands. This costs no budget."""
+        if not (task.files and task.repo):
+            return False
+        leases = self._state.leases
+        if leases.known_obstacle(task.repo, task.files, holder=self._claimer):
+            return True
+        if task.id in leases.too_costly_at and abs(self._now - leases.too_costly_at[task.id]) < _TOO_COSTLY_FOR_MS:
+            self.too_costly.append(task.id)
+            return True
+        return task.id in self._state.board.kept_back_cache and self._is_still_kept_back(task)
+
+    def has_free_files(self, task: Task) -> bool | None:
+        """None if the budget is spent."""
+        if self.is_known_to_be_blocked(task):
+            return False
+        obstacle = self.lease_in_the_way(task)
+        if obstacle == _TOO_COSTLY:
+            self.too_costly.append(task.id)
+        return None if obstacle == _NOT_CHECKED else obstacle is None
 
     def is_ready(self, task: Task) -> bool:
         return task.status == "pending" and next(self.obstacles(task), None) is None
 
     def first_ready(self, subqueues: Iterable[Subqueue], member: Member, pass_over: Container[str] = ()) -> Task | None:
-        """This member's next task from these subqueues, passing over tasks that wait for a time or a lease."""
+        """This member's next task from these subqueues. None means that there is none: giving up is `Unfinished`."""
         board = self._state.board
-        tasks = map(board.at, merge(*(board.index[subqueue] for subqueue in subqueues)))
-        wanted = (task for task in tasks if task.id not in pass_over)
-        return next((task for task in wanted if not why_unfit(self._state, task, member) and self.is_ready(task)), None)
+        for task in map(board.at, merge(*(board.index[subqueue] for subqueue in subqueues))):
+            if (task.not_before or 0) > self._now or task.id in pass_over or self.is_known_to_be_blocked(task):
+                continue
+            if why_unfit(self._state, task, member):
+                continue
+            is_free = self.has_free_files(task)
+            if is_free is None:
+                raise Unfinished
+            if is_free:
+                return task
+        return None
 
     def starting_later(self) -> Iterator[int]:
         """The sort keys of the queue's tasks whose time has not come, soonest first."""
@@ -100,14 +173,21 @@ class Readiness:
     def next_start_in_ms(self) -> int | None:
         return next((rank_of(start) - self._now for start in self.starting_later()), None)
 
-    def obstructed(self, *, at_a_glance: bool) -> set[int]:
-        """The numbers of the queue's tasks that are not ready. `at_a_glance` checks only the first for leases."""
+    def obstructed(self, with_files: Sequence[int]) -> tuple[set[int], Sequence[int]]:
+        """Check the tasks with these keys in order, for as long as the budget lasts.
+
+        Gives the numbers of those whose files are not free and of all that start later, and the keys left unchecked.
+        """
         board = self._state.board
         found = set(map(number_of, self.starting_later()))
         if self._state.leases.live or board.count(UNDER_WAY):
-            with_files = islice(board.tasks_in(WITH_FILES), limits.GLANCE_TASKS_MAX if at_a_glance else None)
-            found.update(task.number for task in with_files if self.lease_in_the_way(task))
-        return found
+            for position, task in enumerate(map(board.at, with_files)):
+                is_free = task.number not in found and self.has_free_files(task)
+                if is_free is None:
+                    return found, with_files[position:]
+                if not is_free:
+                    found.add(task.number)
+        return found, ()
 
 
 def unlanded_before(state: State, task: Task) -> Task | None:

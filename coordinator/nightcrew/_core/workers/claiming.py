@@ -2,13 +2,14 @@
 
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from itertools import chain
 
 import msgspec
 
 from nightcrew._core.engine.bounds import at_most, clip, clip_failure, first_that_fit, required, within
-from nightcrew._core.engine.decision import Answer
+from nightcrew._core.engine.decision import Answer, Unfinished
 from nightcrew._core.landing.leaving_tests import give_up_tests
 from nightcrew._core.patterns import algebra
 from nightcrew._core.state.board import QUEUE, Subqueue
@@ -38,6 +39,7 @@ def _more_coming(state: State, worker: Member, now: int) -> bool:
     """Whether a task for this worker will become ready with no help.
 
     A start time, or a lease that no task holds, may last for days. So the only delay that counts is a retry's pause.
+    Files that cannot be checked are taken to be free, since a worker that is told no may leave.
     """
     board = state.board
     readiness = Readiness(state, now, worker.name)
@@ -64,8 +66,12 @@ def _more_coming(state: State, worker: Member, now: int) -> bool:
 
     moving = deque[Task]()  # tasks that are running, or that wait only for other moving tasks
     for task in chain(board.tasks_in("in_progress"), board.tasks_in(QUEUE)):
-        if task.holder or (will_start(task) and not readiness.lease_in_the_way(task)):
-            if may_take(task):
+        if not task.holder and (not will_start(task) or readiness.is_known_to_be_blocked(task)):
+            continue
+        is_for_this_worker = may_take(task)
+        matters = is_for_this_worker or task.waiters
+        if task.holder or (matters and readiness.has_free_files(task) is not False):
+            if is_for_this_worker:
                 return True
             moving.append(task)
     seen = {task.id for task in moving}
@@ -86,11 +92,11 @@ def look_for_work(decision: TeamDecision, command: work.LookForWork) -> Answer[w
     gates: dict[tuple[str, str | None], dict[str, None]] = {}  # by repository and base, each in order with no repeats
     readiness = Readiness(state, decision.now, worker.name)
     pass_over = left_to_others(state, worker, decision.now)
-    firsts = (
-        (task, repo)
-        for subqueue, repo in _subqueues_with_repos(state, worker)
-        if (task := readiness.first_ready([subqueue], worker, pass_over))
-    )
+    firsts = []
+    for subqueue, repo in _subqueues_with_repos(state, worker):
+        with suppress(Unfinished):  # The worker is told to look again, and can use what has been found meanwhile.
+            if task := readiness.first_ready([subqueue], worker, pass_over):
+                firsts.append((task, repo))
     for task, repo in sorted(firsts, key=lambda first: (first[0].rank, first[0].number)):
         if (repo, task.base) in gates or len(gates) < _BRANCHES_MAX:
             gates.setdefault((repo, task.base), {}).update(dict.fromkeys(task.gates))
@@ -99,7 +105,8 @@ def look_for_work(decision: TeamDecision, command: work.LookForWork) -> Answer[w
     branches = [work.BaseBranch(repo, base, tuple(names)[: limits.ROLES_MAX]) for (repo, base), names in gates.items()]
     if readiness.would_get_further:
         return lambda: work.Outlook(branches, more_coming=True, look_again_ms=_LOOK_FURTHER_MS, stopped=stopped)
-    return lambda: work.Outlook(branches, _more_coming(state, worker, decision.now), frees_in_ms or soonest, stopped)
+    more_coming = bool(readiness.too_costly) or _more_coming(state, worker, decision.now)
+    return lambda: work.Outlook(branches, more_coming, frees_in_ms or soonest, stopped)
 
 
 @rule(work.ClaimWork)
@@ -114,9 +121,10 @@ def claim_work(decision: TeamDecision, command: work.ClaimWork) -> Answer[views.
         if (repo, subqueue.base) in branches and suits(decision.state, branches[repo, subqueue.base], subqueue)
     )
     pass_over = left_to_others(decision.state, worker, decision.now).union(command.pass_over)
-    if task := Readiness(decision.state, decision.now, worker.name).first_ready(subqueues, worker, pass_over):
+    readiness = Readiness(decision.state, decision.now, worker.name)
+    if task := readiness.first_ready(subqueues, worker, pass_over):
         return grant_claim(decision, task)
-    raise nothing_ready(decision)
+    raise nothing_ready(decision, readiness)
 
 
 @rule(work.CheckRun)
