@@ -177,6 +177,7 @@ def test_only_a_write_wholly_inside_a_loss_of_quorum_counts(history):
 def test_a_refused_write_that_took_effect(history):
     history.lease("ann", "L1", outcome="lease_conflict", stored=True)
     assert history.findings() == {"refused_but_stored": 1}
+    assert not passed(summarize(history.calls, history.log, [Fault("kill coordinator", ["hub"], 0.0)]))
 
 
 def test_a_finding_or_a_stall_fails_the_run_and_is_named(history):

@@ -12,16 +12,15 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from nightcrew._core.engine.decision import Caller, Unfinished
+from nightcrew._core.engine.decision import Caller
 from nightcrew._core.engine.ledger import Batch, CorruptState, Ledger, Outcome, Submission
 from nightcrew._protocol import names
 from nightcrew._protocol.events import Entry, UnreadableLog
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.wire import Command
-from nightcrew._service.clock import Clock
-from nightcrew._service.late_tries import LateTries
+from nightcrew._service.context import CoordinatorContext
+from nightcrew._service.late_tries import is_refused_write
 from nightcrew._store.log import FenceLost, Log, NotStored
-from nightcrew._store.term import Term
 
 S = TypeVar("S")
 
@@ -51,6 +50,15 @@ def _abandon(jobs: Iterable[_Job]) -> None:
             job.outcome.set_exception(Unanswerable())
 
 
+def _topic_of_a_refused_write(decided: list[tuple[_Job, Outcome]]) -> str | None:
+    """A predecessor's last append may still be on its way, with an earlier try of the write that is now refused.
+
+    So a coordinator that has appended nothing yet takes that place in the log first, with an entry of no commands.
+    """
+    refused = (job for job, outcome in decided if is_refused_write(job.submission, outcome))
+    return next((job.submission.command.topic for job in refused), None)
+
+
 def own_submission(command: Command[Any]) -> Submission:
     """The coordinator never retries its own commands, so none of them can be too old."""
     caller = Caller("", names.SYSTEM, is_coordinator=True)
@@ -71,8 +79,8 @@ def unreadable(error: UnreadableLog, what: str = "The hub") -> Refused:
 
 
 class CommitLoop(Generic[S]):
-    def __init__(self, name: str, log: Log, term: Term, clock: Clock, new_ledger: Callable[[], Ledger[S]]) -> None:
-        self.name, self.log, self.term, self.clock = name, log, term, clock
+    def __init__(self, name: str, log: Log, context: CoordinatorContext, new_ledger: Callable[[], Ledger[S]]) -> None:
+        self.name, self.log, self.term, self.clock = name, log, context.term, context.clock
         self._new_ledger = new_ledger
         self.ledger = new_ledger()
         self.logged = 0  # the time of the newest entry that is known to be in the log
@@ -80,7 +88,8 @@ class CommitLoop(Generic[S]):
         self.warm = False  # The ledger has been brought up to date, and has only a tail to read.
         self._generation = 0  # the term's generation when the ledger was last brought up to date
         self._queue: deque[_Job] = deque()
-        self._late_tries = LateTries()
+        self._late_tries = context.late_tries
+        self._has_appended = False  # since then, so that no predecessor's append can still be stored
         self._work = asyncio.Event()
         self._ended = False
         self._follow_up_at = 0.0
@@ -152,6 +161,8 @@ class CommitLoop(Generic[S]):
             generation = self.term.generation
             await self.log.create()
             await self._follow()
+            await self._late_tries.inherit(generation)
+            self._has_appended = False
             await self.on_takeover()
             self._generation, self.broken = generation, None
         elif self._queue or self._due_follow_up():
@@ -190,11 +201,13 @@ class CommitLoop(Generic[S]):
         entry, batch.no_writes = None, self.why_no_writes()
         try:
             self._fill(batch, decided)
+            if not (batch.topic or self._has_appended):
+                batch.topic = _topic_of_a_refused_write(decided)
             if batch.topic:
                 entry = batch.entry(os.urandom(8).hex())
                 await self.log.append(batch.seq, batch.topic, entry, self.term.held)
                 batch.committed()
-                self.logged = batch.at
+                self.logged, self._has_appended = batch.at, True
         except (FenceLost, CorruptState, UnreadableLog) as error:
             is_a_fault = not isinstance(error, FenceLost)  # A lost fence is how a takeover looks to the loser.
             _log.warning("%s: dropping the state, to follow the log again", self.name, exc_info=is_a_fault)
@@ -242,7 +255,7 @@ class CommitLoop(Generic[S]):
                 outcome = internal_error()
             if outcome is None:
                 return
-            if isinstance(outcome, Refused) and not isinstance(outcome, Unfinished):
+            if is_refused_write(job.submission, outcome):
                 self._late_tries.note_refusal(job.submission)
             decided.append((self._queue.popleft(), outcome))
 
@@ -268,11 +281,12 @@ class CommitLoop(Generic[S]):
         return outcome is not None
 
     def _answer(self, decided: list[tuple[_Job, Outcome]]) -> None:
-        held = self.term.held()
+        """If the term has lapsed since a write was refused, another coordinator may have run a later try of it."""
+        held, never_lapsed = self.term.held(), self.serving or self.broken is not None
         for job, outcome in decided:
             if job.outcome.done():
                 continue
-            if held:
+            if held and (never_lapsed or not is_refused_write(job.submission, outcome)):
                 job.outcome.set_result(outcome)
             else:
                 job.outcome.set_exception(Unanswerable())

@@ -10,7 +10,9 @@ from nightcrew._core.hub.hosts import Host
 from nightcrew._core.state.team import State
 from nightcrew._protocol.refusals import Refused
 from nightcrew._service.clock import Clock
+from nightcrew._service.late_tries import LateTries
 from nightcrew._store.broker_monitor import BrokerMonitor
+from nightcrew._store.refusal_marks import RefusalMarks
 from nightcrew._store.term import Term
 from nightcrew._transport.connection import Connection
 from nightcrew._transport.pace import Pace
@@ -33,6 +35,10 @@ class CoordinatorContext:
     revoked: tuple[str, ...] = ()  # the revoked hosts, whose agents must hold nothing
     _hosts: list[Host] = field(default_factory=list)
     _people: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    late_tries: LateTries = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.late_tries = LateTries(RefusalMarks(self.store), self.clock.now)
 
     def broker_is_responsive(self) -> bool:
         """Whether the broker answered just now. After a pause it is false until a tick has extended the deadlines."""

@@ -12,6 +12,8 @@ import msgspec
 from nats.aio.subscription import Subscription
 
 from nightcrew._core.engine.ledger import Done, Outcome, Repeat, Submission, repeated_answer
+from nightcrew._core.hub.machine import HUB
+from nightcrew._core.team import TEAM
 from nightcrew._protocol import commands as c, subjects, views
 from nightcrew._protocol.events import UnreadableLog
 from nightcrew._protocol.refusals import Refused
@@ -20,6 +22,7 @@ from nightcrew._service.clock import Clock
 from nightcrew._service.commit_loop import Unanswerable, internal_error, own_submission, unreadable
 from nightcrew._service.context import TICK_S, CoordinatorContext
 from nightcrew._service.hub import Admit, HubLoop
+from nightcrew._service.late_tries import is_refused_write
 from nightcrew._service.metrics import Metrics
 from nightcrew._service.recall import INCOMPLETE
 from nightcrew._service.team import TeamLoop
@@ -143,9 +146,10 @@ class Coordinator:
 
     async def _answer(self, scope: str, host: str, data: bytes, reply_to: str) -> None:
         started = time.perf_counter()
-        loop, op, code = None, "", ""  # as far as they become known
+        loop, submission, op, code = None, None, "", ""  # as far as they become known
         try:
-            loop, submission = self._submission(scope, host, data)
+            submission = self._submission(scope, host, data)
+            loop = self._loop_for(scope, host)
             op = submission.command.op
             result = await self._carry_out(loop, submission)
             reply = encode(Reply(loop.logged, msgspec.Raw(result)))
@@ -153,22 +157,33 @@ class Coordinator:
             return
         except Exception as error:
             refusal = _as_refusal(error)
+            if submission and is_refused_write(submission, refusal) and not await self._make_final(submission):
+                return
             code = refusal.code
             reply = _encode_refusal(refusal, loop.logged if loop else 0)
         self._context.front.publish(reply_to, reply)
         self.metrics.answered((scope, op, code, time.perf_counter() - started))
 
-    def _submission(self, scope: str, host: str, data: bytes) -> tuple[HubLoop | TeamLoop, Submission]:
+    async def _make_final(self, refused: Submission) -> bool:
+        """Returns whether the refusal may be sent: a coordinator that took over meanwhile would not know of it."""
+        term = self._context.term
+        generation = term.generation
+        await self._context.late_tries.save_refusal(refused)
+        return term.held() and term.generation == generation
+
+    def _loop_for(self, scope: str, host: str) -> HubLoop | TeamLoop:
+        return (
+            self.hub if scope == subjects.HUB else self.hub.teams[self.hub.committed_state.team_for(host, scope).name]
+        )
+
+    def _submission(self, scope: str, host: str, data: bytes) -> Submission:
         request, hub = decode_request(data), self.hub.committed_state
         if self.hub.broken:
             raise self.hub.broken.with_traceback(None)
         caller = hub.caller(host, request.actor)
         self.hub.last_heard_at[host] = time.time()
-        loop = self.hub if scope == subjects.HUB else self.hub.teams[hub.team_for(host, scope).name]
-        command = decode_args(request.op, request.args, loop.ledger.machine.commands)
-        return loop, Submission(
-            request.id, request.seen, caller, command, os.urandom(16).hex(), tried_at=request.tried_at
-        )
+        command = decode_args(request.op, request.args, HUB.commands if scope == subjects.HUB else TEAM.commands)
+        return Submission(request.id, request.seen, caller, command, os.urandom(16).hex(), tried_at=request.tried_at)
 
     async def _carry_out(self, loop: HubLoop | TeamLoop, submission: Submission) -> bytes:
         command = submission.command

@@ -41,7 +41,7 @@ class HubLoop(CommitLoop[HubState]):
         addresses: Callable[[], views.Addresses],
     ) -> None:
         log = Log(context.store, subjects.HUB, "hub")
-        super().__init__("The hub", log, context.term, context.clock, lambda: Ledger(HUB, HubState()))
+        super().__init__("The hub", log, context, lambda: Ledger(HUB, HubState()))
         self._context, self._group, self._admit, self._addresses = context, group, admit, addresses
         self.committed_state = HubState()  # The ledger's state is ahead of the log while an entry is being appended.
         self.teams: dict[str, TeamLoop] = {}

@@ -38,7 +38,7 @@ _SEARCH_PAUSE_S = 0.02  # between the steps of a long search, for other commands
 class TeamLoop(CommitLoop[State]):
     def __init__(self, name: str, uid: str, context: CoordinatorContext) -> None:
         log = Log(context.store, name, uid)
-        super().__init__(f"Team {name}", log, context.term, context.clock, lambda: Ledger(TEAM, State(name, uid)))
+        super().__init__(f"Team {name}", log, context, lambda: Ledger(TEAM, State(name, uid)))
         self.team, self.uid, self._context = name, uid, context
         self._liveness = LivenessStore(context.store, name)
         self._output = Output(context.store, name)

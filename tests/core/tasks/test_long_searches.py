@@ -96,7 +96,7 @@ def test_tasks_are_ready_again_once_the_unlanded_work_has_other_files(world, pat
     cy(submission(wide, "w1"))
     first = pat(c.AddTask("Narrow", repo=REPO, files=("src/a.py",))).id
     ada.refused("nothing_ready", c.ClaimTask())
-    pat(c.EditTask(wide, files=("lib/**",)))
+    pat(c.EditTask(wide, repo=REPO, files=("lib/**",)))
     assert ada(c.ClaimTask()).id == first
 
 

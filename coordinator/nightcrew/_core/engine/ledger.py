@@ -89,7 +89,7 @@ class Ledger(Generic[S]):
             raise ev.UnreadableLog(f"Entry {self.seq + 1} is missing: the next in the log is {seq}.")
         for record in entry.commands:
             self.enter(record, ev.decode_events(record), seq, entry.at)
-        self.seq = seq
+        self.seq, self.at = seq, entry.at
 
     def enter(self, record: ev.Record, events: list[ev.Event], seq: int, at: int) -> None:
         if record.op != "join":  # A host joins its agents whether or not its person is there.
@@ -197,7 +197,7 @@ class Batch(Generic[S]):
         return ev.Entry(ev.FORMAT_VERSION, writer, self.at, self.records)
 
     def committed(self) -> None:
-        self.ledger.seq = self.seq
+        self.ledger.seq, self.ledger.at = self.seq, self.at
 
 
 def _encode_events(events: list[ev.Event]) -> bytes:
