@@ -58,7 +58,8 @@ class Auditor:
 
     def read(self, data, submissions):
         entry = json.loads(data)
-        assert entry["at"] >= self.at, "logged time went backwards"
+        is_set_back = entry["commands"][0]["events"][0]["type"] == "clock_set_back"
+        assert entry["at"] >= self.at or is_set_back, "logged time went backwards"
         self.at = entry["at"]
         for record in entry["commands"]:
             assert record["id"] not in self.results, "a command took effect twice"

@@ -8,6 +8,7 @@ from nightcrew._core.hub.hosts import HubState
 from nightcrew._core.state import apply
 from nightcrew._core.team import TEAM
 from nightcrew._protocol import commands as c, events as ev, forges, native, plans, reviews as m
+from nightcrew._protocol.clocks import SetClockBack
 from nightcrew._protocol.views import Checkpoint, LeftTests
 from nightcrew._protocol.wire import Actor, Command
 from nightcrew._protocol.workers import (
@@ -84,6 +85,7 @@ GUARDED = {
     ],
     Audience.COORDINATOR: [
         c.Sweep(),
+        SetClockBack(0),
         c.EndSessions(0),
         c.EnrollPeople(("sam",)),
         c.ShutOut(("desk",)),

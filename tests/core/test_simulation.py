@@ -19,7 +19,7 @@ from nightcrew._core.state.task import NEXT_STATUS
 from nightcrew._core.tasks.lists import TaskLists
 from nightcrew._core.tasks.readiness import Readiness
 from nightcrew._core.team import TEAM
-from nightcrew._protocol import commands as c, events as ev, forges as f, names, native, plans, reviews as m
+from nightcrew._protocol import clocks, commands as c, events as ev, forges as f, names, native, plans, reviews as m
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.views import Changes, Checkpoint, Duty, Flag, Repair
 from nightcrew._protocol.wire import Actor
@@ -42,7 +42,8 @@ SEEDS_WITH_A_TABLE = range(50, 68)
 SEEDS_WITH_ASSUMPTIONS = SEEDS_WITH_A_TABLE[-6:]
 SEEDS_WITH_A_FORGE = range(68, 76)
 SEEDS_WITH_A_PLANNER = (77, 79, 81)
-ALL_SEEDS = [*SEEDS, *SEEDS_WITH_A_TABLE, *SEEDS_WITH_A_FORGE, *SEEDS_WITH_A_PLANNER]
+SEEDS_WITH_A_BAD_CLOCK = range(82, 86)
+ALL_SEEDS = [*SEEDS, *SEEDS_WITH_A_TABLE, *SEEDS_WITH_A_FORGE, *SEEDS_WITH_A_PLANNER, *SEEDS_WITH_A_BAD_CLOCK]
 STEPS = 200
 NAMES = ("ada", "bob", "cy", "dee")
 HOSTS = ("desk", "laptop", "server")
@@ -62,6 +63,7 @@ class Simulation:
         self.assumes = seed in SEEDS_WITH_ASSUMPTIONS
         self.has_a_forge = seed in SEEDS_WITH_A_FORGE
         self.has_a_planner = seed in SEEDS_WITH_A_PLANNER
+        self.has_a_bad_clock = seed in SEEDS_WITH_A_BAD_CLOCK
         self.night = seed % 2 or self.has_a_table or self.has_a_forge  # Over half of the teams are mostly workers.
         self.sessions = []  # every one there has been: those that have ended go on sending
         self.sent = {}
@@ -352,9 +354,20 @@ class Simulation:
             world.now += 3_600_000
             listen_afresh(world.state, world.now)
 
+    def set_the_clock_back(self):
+        """No try that is on its way outlasts this, as the ids that were forgotten in the future are not guarded."""
+        world, self.retries = self.world, []
+        to = max(world.now, world.ledger.at) - self.random.choice([400_000, 100_000_000])
+        world.run([self.submitted(COORDINATOR, clocks.SetClockBack(to))])
+        world.now = to
+        self.audit()
+        self.sent = {id: each._replace(seen=0) for id, each in self.sent.items()}
+
     def step(self):
         world = self.world
         self.pass_time()
+        if self.has_a_bad_clock and self.chance(0.03):
+            self.set_the_clock_back()
         waiting = [self.submission() for _ in range(self.random.randint(1, 5))]
         while (owed := TEAM.owed(world.state)) or waiting:
             offered = [self.submitted(COORDINATOR, owed)] if owed else waiting

@@ -13,7 +13,7 @@ from nightcrew._core.state.lookup import (
     task_under_review,
 )
 from nightcrew._core.state.team import Member, State, TeamDecision
-from nightcrew._protocol import commands as c, forges, native, plans, reviews
+from nightcrew._protocol import clocks, commands as c, forges, native, plans, reviews
 from nightcrew._protocol.brokers import ShowBrokers
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.wire import Actor, Command
@@ -77,7 +77,7 @@ _COMMANDS: dict[Audience, tuple[type[Command[Any]], ...]] = {
         c.ListTasks, c.ListLeases, c.ReadLog, c.Search, c.ListTeams, c.FindConflicts, c.ShowTime, c.ListHosts,
         c.ListAddresses, ShowBrokers, reviews.ListUnmerged, work.CheckRun, forecasts.GetForecast, run_output.ReadOutput,
         work.FindOwnFiles, c.ShowRelease, plans.ListSourced, plans.ListSchedules, context.ListLessons,
-        context.ReadConversation, forges.ShowForgeWork, planning.ReadPlanning,
+        context.ReadConversation, forges.ShowForgeWork, planning.ReadPlanning, clocks.ShowHubTime,
     ),
     Audience.ANYONE: (
         reviews.RecordReview, reviews.RecordMerged, reviews.AddRepair, plans.StagePlan, plans.ImportPlan,
@@ -107,9 +107,13 @@ _COMMANDS: dict[Audience, tuple[type[Command[Any]], ...]] = {
     ),
     Audience.PERSON: (
         c.SetSetting, work.AnswerQuestion, secret_findings.PassSecrets, c.DeleteTeam, c.Invite, c.RevokeHost,
+        clocks.ResetClock,
     ),
     Audience.INVITED: (c.AcceptInvitation,),
-    Audience.COORDINATOR: (c.Sweep, c.EndSessions, c.EnrollPeople, c.ShutOut, c.FoundHub, plans.FollowUp),
+    Audience.COORDINATOR: (
+        c.Sweep, c.EndSessions, c.EnrollPeople, c.ShutOut, c.FoundHub, plans.FollowUp, clocks.SetClockBack,
+        clocks.SetHubClockBack,
+    ),
 }  # fmt: skip
 ACCESS = {command: audience for audience, commands in _COMMANDS.items() for command in commands}
 

@@ -13,7 +13,7 @@ from nightcrew._core.forge import comments, feedback, issues, posts, pulls
 from nightcrew._core.landing import landings, leaving_tests, queue, reopening, reviews, revising
 from nightcrew._core.leases import ending, granting, listing
 from nightcrew._core.mail import messages, waking
-from nightcrew._core.members import restoring, roster, settings, turns
+from nightcrew._core.members import clock, restoring, roster, settings, turns
 from nightcrew._core.plans import follow_ups, importing, planning, schedules
 from nightcrew._core.reports import brief, forecast, forge_work
 from nightcrew._core.state import apply

@@ -131,6 +131,12 @@ class TeamRestored(Event, tag="team_restored"):
     backup_at: int
 
 
+class ClockSetBack(Event, tag="clock_set_back"):
+    """The log's time had run ahead. This event's entry is the only kind that is earlier than the one before it."""
+
+    by_ms: int
+
+
 class BriefAcked(Event, tag="brief_acked"):
     name: str
     through: int

@@ -81,6 +81,11 @@ INVITATION_KEPT_MS = 7 * 24 * 3600 * 1000
 RECEIPT_WINDOW_MS = 24 * 3600 * 1000
 RECEIPTS_MAX = 200_000
 
+# A jump of the hub's clock enters its time only when it has lasted this long.
+CLOCK_JUMP_LASTS_MS = 60 * 1000
+# A log that is less far ahead of the clock than this catches up within the hour, and nobody is troubled with it.
+CLOCK_AHEAD_MS_MAX = 5 * 60 * 1000
+
 # Writes stop while this much of the hub's disk is still free, so that the term can be renewed and reads answered.
 DISK_FREE_BYTES_MIN = 16 * 1024 * KB
 

@@ -18,6 +18,7 @@ from nightcrew._protocol import names
 from nightcrew._protocol.events import Entry, UnreadableLog
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.wire import Command
+from nightcrew._service.clock import LogClock
 from nightcrew._service.context import CoordinatorContext
 from nightcrew._service.late_tries import is_refused_write
 from nightcrew._store.log import FenceLost, Log, NotStored
@@ -80,7 +81,7 @@ def unreadable(error: UnreadableLog, what: str = "The hub") -> Refused:
 
 class CommitLoop(Generic[S]):
     def __init__(self, name: str, log: Log, context: CoordinatorContext, new_ledger: Callable[[], Ledger[S]]) -> None:
-        self.name, self.log, self.term, self.clock = name, log, context.term, context.clock
+        self.name, self.log, self.term, self.clock = name, log, context.term, LogClock(context.clock)
         self._new_ledger = new_ledger
         self.ledger = new_ledger()
         self.logged = 0  # the time of the newest entry that is known to be in the log
@@ -163,6 +164,7 @@ class CommitLoop(Generic[S]):
             await self._follow()
             await self._late_tries.inherit(generation)
             self._has_appended = False
+            self.clock.restart(self.ledger.at)
             await self.on_takeover()
             self._generation, self.broken = generation, None
         elif self._queue or self._due_follow_up():
@@ -197,10 +199,13 @@ class CommitLoop(Generic[S]):
         self.warm = True
 
     async def _commit(self) -> None:
-        batch, decided = Batch(self.ledger, self.clock.now(self.ledger.at)), list[tuple[_Job, Outcome]]()
+        now = self.clock.now(self.ledger.at)
+        batch, decided = Batch(self.ledger, now), list[tuple[_Job, Outcome]]()
         entry, batch.no_writes = None, self.why_no_writes()
         try:
             self._fill(batch, decided)
+            if batch.at < now:  # It has set the clock back.
+                self.clock.restart(batch.at)
             if not (batch.topic or self._has_appended):
                 batch.topic = _topic_of_a_refused_write(decided)
             if batch.topic:

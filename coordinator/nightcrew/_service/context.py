@@ -1,6 +1,5 @@
 """What all the teams of one coordinator share."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -31,7 +30,7 @@ class CoordinatorContext:
     monitor: BrokerMonitor | None = None
     check_disk_space: Callable[[], Refused | None] = lambda: None
     pace: Pace = field(default_factory=Pace)
-    heard_at: float = 0.0  # when the broker last answered, by the wall clock, which goes on through a sleep
+    heard_at: int = 0  # when the broker last answered, by `clock`, so that a sleep or a jump in it counts as a gap
     revoked: tuple[str, ...] = ()  # the revoked hosts, whose agents must hold nothing
     _hosts: list[Host] = field(default_factory=list)
     _people: dict[str, tuple[str, ...]] = field(default_factory=dict)
@@ -42,7 +41,7 @@ class CoordinatorContext:
 
     def broker_is_responsive(self) -> bool:
         """Whether the broker answered just now. After a pause it is false until a tick has extended the deadlines."""
-        return abs(time.time() - self.heard_at) < 2 * TICK_S
+        return abs(self.clock.now() - self.heard_at) < 2000 * TICK_S
 
     def index_file(self, uid: str) -> Path:
         return self.folder / f"{uid}.sqlite"

@@ -111,8 +111,9 @@ class Coordinator:
                 await context.front.client.flush(2)
                 if self.ready:
                     same_connection = heard_generation == context.front.generation
-                    gap_ms = abs(time.time() - context.heard_at) * 1000 if same_connection else float("inf")
-                    context.heard_at = time.time()
+                    now = context.clock.now()
+                    gap_ms = abs(now - context.heard_at) if same_connection else float("inf")
+                    context.heard_at = now
                     heard_generation = context.front.generation
                     for team in self.hub.teams.values():
                         team.tick(gap_ms)

@@ -11,12 +11,12 @@ from nats.js import JetStreamContext
 from nightcrew._core.engine.ledger import Batch, Done, Ledger, Outcome, Submission
 from nightcrew._core.hub.hosts import HubState, refuse_an_agents_name
 from nightcrew._core.hub.machine import HUB
-from nightcrew._protocol import commands as c, events as ev, subjects, views
+from nightcrew._protocol import clocks, commands as c, events as ev, subjects, views
 from nightcrew._protocol.brokers import ShowBrokers
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.times import instant
 from nightcrew._protocol.wire import Notice, encode
-from nightcrew._service.commit_loop import CommitLoop
+from nightcrew._service.commit_loop import CommitLoop, own_submission
 from nightcrew._service.context import CoordinatorContext
 from nightcrew._service.team import TeamLoop
 from nightcrew._store.history import delete_index
@@ -61,6 +61,10 @@ class HubLoop(CommitLoop[HubState]):
         outcome = await self.submit(submission)
         if isinstance(command, c.RevokeHost):
             await self._shut_out_revoked_hosts()
+        elif isinstance(outcome, Done) and isinstance(command, clocks.ShowHubTime):
+            return Done(self._hub_time())
+        elif isinstance(outcome, Done) and isinstance(command, clocks.ResetClock):
+            return await self._reset_clock()
         elif isinstance(outcome, Done) and isinstance(command, c.ListAddresses):
             return Done(self._addresses())
         elif isinstance(outcome, Done) and isinstance(command, ShowBrokers) and self._context.monitor:
@@ -70,6 +74,19 @@ class HubLoop(CommitLoop[HubState]):
                 if host.status == "member" and host.name in self.last_heard_at:
                     host.last_seen_at = instant(int(self.last_heard_at[host.name] * 1000))
         return outcome
+
+    def _hub_time(self) -> clocks.HubTime:
+        loops: list[HubLoop | TeamLoop] = [self, *self.teams.values()]
+        latest, wall = max(loop.clock.now(loop.ledger.at) for loop in loops), self._context.clock.wall()
+        return clocks.HubTime(wall, latest - wall)
+
+    async def _reset_clock(self) -> Outcome:
+        before, clock = self._hub_time(), self._context.clock
+        clock.believe_the_wall_clock()
+        outcomes = [await self.submit(own_submission(clocks.SetHubClockBack(clock.now())))]
+        for team in [team for team in self.teams.values() if not team.broken]:
+            outcomes.append(await team.submit(own_submission(clocks.SetClockBack(clock.now()))))
+        return next((outcome for outcome in outcomes if isinstance(outcome, Refused)), Done(before))
 
     async def _require_every_node(self) -> None:
         monitor, replicas = self._context.monitor, self._context.store.replicas

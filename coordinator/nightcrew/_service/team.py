@@ -9,11 +9,12 @@ from nightcrew._core.engine.ledger import Batch, Done, Ledger, Outcome, Submissi
 from nightcrew._core.reports.forecast import sleep_warning
 from nightcrew._core.state.apply import apply_sign_of_life
 from nightcrew._core.state.authors import is_person
-from nightcrew._core.state.presence import beat_interval_ms, listen_afresh
+from nightcrew._core.state.presence import beat_interval_ms, drop_future_signs_of_life, listen_afresh
 from nightcrew._core.state.team import State
 from nightcrew._core.team import TEAM
 from nightcrew._host.sleep import why_it_may_sleep
 from nightcrew._protocol import commands as c, events as ev, limits
+from nightcrew._protocol.clocks import HubTime
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.workers import forecasts, run_output
 from nightcrew._service.commit_loop import CommitLoop, Unanswerable, own_submission
@@ -81,8 +82,15 @@ class TeamLoop(CommitLoop[State]):
         state = self.ledger.state
         for record in await self._liveness.load(state.leases):
             apply_sign_of_life(state, record)
+        drop_future_signs_of_life(state, self.clock.now(self.ledger.at))
+        self._compare_with_the_clock()
         self._extend_deadlines()
         self._notices.after_a_gap()
+
+    def _compare_with_the_clock(self) -> None:
+        wall = self._context.clock.now()
+        ahead_ms = self.clock.now(self.ledger.at) - wall
+        self.ledger.state.ahead_of_the_clock = HubTime(wall, ahead_ms) if ahead_ms > limits.CLOCK_AHEAD_MS_MAX else None
 
     def _extend_deadlines(self) -> None:
         state = self.ledger.state
@@ -94,6 +102,7 @@ class TeamLoop(CommitLoop[State]):
         """The coordinator has just heard from the broker, after `gap_ms` in which it may have missed heartbeats."""
         if gap_ms > min(max(2 * beat_interval_ms(self.ledger.state), _GAP_MS_MIN), _GAP_MS_MAX):
             self._extend_deadlines()
+        self._compare_with_the_clock()
         if self._needs_quick_ticks():
             self._context.pace.note_activity()
         self._ticked.set()

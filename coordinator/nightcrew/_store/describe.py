@@ -70,6 +70,7 @@ _SENTENCES: dict[type[ev.Event], Callable[[Any], str]] = {
     ev.SettingChanged: _setting,
     ev.RepoHostsSet: lambda e: f"the sandboxes of {e.repo} may also reach {first_few(e.hosts) or 'nothing'}",
     ev.TeamRestored: lambda e: f"the team was restored from a backup of {instant(e.backup_at):%Y-%m-%d %H:%M} UTC",
+    ev.ClockSetBack: lambda e: f"the hub's time was set back by {format_duration(e.by_ms, parts=2)}",
     ev.BriefAcked: lambda e: f"{e.name} has read the brief",
     ev.MessageSent: lambda e: f"{e.id} from {e.sender} to {first_few(e.to + e.cc)}: {e.subject or e.body[:300]}",
     ev.MailRead: lambda e: f"{e.name} read {first_few(e.ids)}",

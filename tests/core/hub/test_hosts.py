@@ -8,7 +8,7 @@ from nightcrew._core.engine.ledger import Batch, Ledger, Submission
 from nightcrew._core.hub.hosts import HubState
 from nightcrew._core.hub.machine import HUB
 from nightcrew._hub import keys
-from nightcrew._protocol import commands as c, limits, subjects
+from nightcrew._protocol import clocks, commands as c, limits, subjects
 from nightcrew._protocol.wire import Actor
 from tests.core.world import COORDINATOR
 
@@ -125,3 +125,12 @@ def test_an_invitation_ends_when_replaced_or_revoked_or_with_its_giver(rules):
     assert {rules.accept(invitee) for invitee in (replaced, revoked, orphan)} == {"invitation_withdrawn"}
     assert rules.offer(waiting, c.Invite("late", key())) == "forbidden"
     assert rules.accept(newer).name == "a"
+
+
+def test_only_a_host_of_every_team_resets_the_clock_and_an_invitation_then_keeps_its_length():
+    hub = Hub()
+    assert (hub("narrow", clocks.ResetClock()), hub("box", clocks.ResetClock())) == ("forbidden", None)
+    hub.now += 10**9
+    invited = hub.invite("box", "laptop", ttl_ms=60_000)
+    hub.offer(COORDINATOR, clocks.SetHubClockBack(2000))
+    assert (hub.ledger.at, hub.state.invitations[invited].expires_at) == (2000, 62_000)

@@ -8,7 +8,7 @@ from pathlib import Path
 from nightcrew._host.home import Home
 from nightcrew._protocol.refusals import Refused, Unreachable
 from nightcrew_agents._runtimes.installer import installers
-from nightcrew_agents._setup.doctor import clis, hub, operations, phone, repository
+from nightcrew_agents._setup.doctor import clis, clock, hub, operations, phone, repository
 from nightcrew_agents._setup.doctor.finding import Check, CheckContext, Finding
 
 # A check that raises has failed, under the name given here. One that does not apply yields nothing.
@@ -18,6 +18,7 @@ CHECKS: list[tuple[str, Check]] = [
     ("node", hub.node_or_standby),
     ("replicas", hub.broker),
     ("adapter", hub.adapter),
+    ("clock", clock.hub_time),
     ("phone", phone.topic),
     ("release", operations.release),
     ("service", operations.service),

@@ -96,12 +96,26 @@ class Ledger(Generic[S]):
             self.machine.acted(self.state, record.actor, at)
         for event in events:
             self.machine.apply(self.state, event, at, record)
+        if _set_back_ms(events):
+            self.receipts.set_back_to(at)
+            self.forgotten_through = min(self.forgotten_through, at - 1)  # Otherwise every request would be too old.
         self.at, self.events = at, self.events + len(events)
         receipts = self.receipts
         receipts.add(receipt_key(record.host, record.actor, record.id), seq, at)
         while len(receipts) > limits.RECEIPTS_MAX or receipts.oldest_at() < at - limits.RECEIPT_WINDOW_MS:
             self.forgotten_through = receipts.oldest_at()
             receipts.forget_oldest()
+
+
+def _set_back_ms(events: list[ev.Event]) -> int:
+    return events[0].by_ms if events and isinstance(events[0], ev.ClockSetBack) else 0
+
+
+def set_clock_back(decision: Decision[S], to: int) -> Answer[None]:
+    """The rule for either kind of log."""
+    if decision.now - to > limits.CLOCK_AHEAD_MS_MAX:
+        decision.emit(ev.ClockSetBack(decision.now - to))
+    return lambda: None
 
 
 def repeated_answer(entry: ev.Entry, submission: Submission) -> bytes:
@@ -128,7 +142,7 @@ class Batch(Generic[S]):
     def __init__(self, ledger: Ledger[S], now: int) -> None:
         self.ledger = ledger
         self.seq = ledger.seq + 1
-        self.at = max(now, ledger.at)  # Logged time never goes backwards.
+        self.at = max(now, ledger.at)  # Logged time goes backwards only with `ClockSetBack`.
         self.topic: str | None = None
         self.records: list[ev.Record] = []
         self.events: list[ev.Event] = []
@@ -167,6 +181,10 @@ class Batch(Generic[S]):
             return Done(answer())
         if self.records and self._bytes + len(events) > _SHARED_ENTRY_BYTES_MAX:
             return None
+        if back_ms := _set_back_ms(decision.events):
+            if self.records:  # An entry has one time.
+                return None
+            self.at -= back_ms
         try:
             return self._record(submission, decision, events, answer)
         except Exception as error:

@@ -32,6 +32,11 @@ class Receipts:
     def oldest_at(self) -> int:
         return int(_RECEIPT.unpack_from(self._buckets[self._order[0]])[2])
 
+    def set_back_to(self, now: int) -> None:
+        for first, bucket in self._buckets.items():
+            receipts = (_RECEIPT.pack(key, seq, min(at, now)) for key, seq, at in _RECEIPT.iter_unpack(bucket))
+            self._buckets[first] = bytearray().join(receipts)
+
     def forget_oldest(self) -> None:
         del self._buckets[self._order[0]][: _RECEIPT.size]
         del self._order[0]

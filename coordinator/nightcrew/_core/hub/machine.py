@@ -5,9 +5,9 @@ from typing import Any
 from nightcrew._core import access
 from nightcrew._core.engine.bounds import at_most
 from nightcrew._core.engine.decision import Answer
-from nightcrew._core.engine.ledger import Machine
+from nightcrew._core.engine.ledger import Machine, set_clock_back
 from nightcrew._core.hub.hosts import HubDecision, HubState, fold, rule
-from nightcrew._protocol import commands as c, events as ev, limits, names, views
+from nightcrew._protocol import clocks, commands as c, events as ev, limits, names, views
 from nightcrew._protocol.brokers import ShowBrokers
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.times import instant
@@ -59,6 +59,21 @@ def list_teams(decision: HubDecision, command: c.ListTeams) -> Answer[list[views
     return lambda: [team for name, team in sorted(decision.state.teams.items()) if host.may_use(name)]
 
 
+@rule(clocks.ResetClock)
+def reset_clock(decision: HubDecision, command: clocks.ResetClock) -> Answer[None]:
+    """The core only checks who is asking. The service reads the clock, and sets each log back."""
+    if decision.state.hosts[decision.caller.host].teams is not None:
+        hint = "Run it on a machine that may use every team, such as the hub's."
+        raise Refused("forbidden", f"{decision.caller.host} may use only some teams, and this changes all.", hint)
+    return lambda: None
+
+
+@rule(clocks.SetHubClockBack)
+def set_hub_clock_back(decision: HubDecision, command: clocks.SetHubClockBack) -> Answer[None]:
+    return set_clock_back(decision, command.to)
+
+
+@rule(clocks.ShowHubTime)
 @rule(c.ListAddresses)
 @rule(ShowBrokers)
 def _left_to_the_service(decision: HubDecision, command: object) -> Answer[None]:
@@ -74,6 +89,14 @@ def _team_created(state: HubState, event: ev.TeamCreated, at: int) -> None:
 @fold(ev.TeamDeleted)
 def _team_deleted(state: HubState, event: ev.TeamDeleted, at: int) -> None:
     state.deleted[state.teams.pop(event.name).uid] = event.name
+
+
+@fold(ev.ClockSetBack)
+def _clock_set_back(state: HubState, event: ev.ClockSetBack, at: int) -> None:
+    """An invitation that was made in the future keeps the rest of its time, and no more."""
+    for invitation in state.invitations.values():
+        if invitation.host.since > at:
+            invitation.host.since, invitation.expires_at = at, invitation.expires_at - event.by_ms
 
 
 def _decide(decision: HubDecision, command: Command[Any]) -> Answer[Any]:

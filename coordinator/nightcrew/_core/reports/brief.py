@@ -39,6 +39,7 @@ from nightcrew._core.tasks.readiness import Readiness, unlanded_before
 from nightcrew._core.tasks.showing import clipped, shown_hold, task_view, titled
 from nightcrew._core.workers.lost_workers import missing_worker_concerns
 from nightcrew._protocol import commands as c, events as ev, limits, views
+from nightcrew._protocol.clocks import HOW_TO_RESET
 from nightcrew._protocol.destinations import Destination, split_destinations
 from nightcrew._protocol.plans import HELD
 from nightcrew._protocol.times import instant, instant_or_none, millis, roughly
@@ -238,6 +239,8 @@ def concerns(state: State, reader: Member, now: int) -> Iterator[Concern]:
 
 
 def _find_concerns(state: State, reader: Member, now: int) -> Iterator[Concern]:
+    if state.ahead_of_the_clock:
+        yield Concern(kind="clock", text=state.ahead_of_the_clock.describe_lead(), hint=HOW_TO_RESET)
     if state.paused:
         text = "The team is paused: no agent can claim a task."
         yield Concern(kind="paused", text=text, hint="nightcrew team resume", by=state.paused_by or None)

@@ -289,7 +289,8 @@ def _leases_ended(state: State, event: ev.LeasesEnded, at: int) -> None:
 def _task_added(state: State, event: ev.TaskAdded, at: int) -> None:
     fields = asdict(event)
     state.board.add(Task(id=fields.pop("task"), created_by=fields.pop("by"), created_at=at, **fields))
-    state.board.tasks[event.task].declared_files = event.files
+    task = state.board.tasks[event.task]
+    task.declared_files, task.start_set_at = event.files, at if event.not_before else 0
 
 
 @fold(ev.TaskEdited)
@@ -303,6 +304,8 @@ def _task_edited(state: State, event: ev.TaskEdited, at: int) -> None:
             setattr(task, key, value)
     if edges_change:
         state.board.link(task)
+    if event.not_before is not UNSET:
+        task.start_set_at = at
     if event.files is not UNSET and not task.holder:  # Under a claim, only `WantFiles` changes the files.
         task.declared_files = event.files
     if event.title is not UNSET or event.body is not UNSET:

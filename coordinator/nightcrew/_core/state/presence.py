@@ -23,6 +23,18 @@ def listen_afresh(state: State, now: int) -> None:
         state.leases.set_deadline(lease, max(lease.expires_at, now + lease.ttl_ms), lease.ttl_ms)
 
 
+def drop_future_signs_of_life(state: State, now: int) -> None:
+    """One that was given while the clock was ahead would keep a dead agent, or its lease, for as long."""
+    for member in state.members.values():
+        member.last_seen = member.last_seen and min(member.last_seen, now)
+        member.progress_at = min(member.progress_at, now)
+    for expires_at, id in list(state.leases.by_deadline):
+        lease = state.leases.live[id]
+        assert lease.ttl_ms is not None
+        if expires_at > now + lease.ttl_ms:
+            state.leases.set_deadline(lease, now + lease.ttl_ms, lease.ttl_ms)
+
+
 def silence_ms(state: State, member: Member, now: int) -> int:
     return now - max(member.last_seen or 0, member.revived_at or 0, state.listening_since)
 

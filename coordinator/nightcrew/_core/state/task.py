@@ -71,6 +71,7 @@ class Task(TaskDefinition, kw_only=True, array_like=True, gc=False):
     notes: tuple[Note, ...] = ()
     conversation: str = ""  # that a hand-off attached, until the task completes
     stub: bool = False  # its body, notes, plan and summary are in the history index alone
+    start_set_at: int = 0  # when `not_before` was given
 
     # Its claims
     holder: str | None = None

@@ -17,6 +17,7 @@ from nightcrew._core.state.lease_book import LeaseBook
 from nightcrew._core.state.plan_book import PlanBook
 from nightcrew._core.state.unmerged_files import UnmergedFiles
 from nightcrew._protocol import names
+from nightcrew._protocol.clocks import HubTime
 from nightcrew._protocol.events import TroubleReported, VerdictProposed
 from nightcrew._protocol.views import Duty, Landing, Lesson, Spend, TimeSpent
 from nightcrew._protocol.workers.submissions import ReviewPolicy
@@ -189,6 +190,7 @@ class State:
     deaths: deque[tuple[str, str, int]] = field(default_factory=lambda: deque(maxlen=_DEATHS_KEPT))  # who, why, when
     troubles: dict[str, TroubleReported] = field(default_factory=dict)
     listening_since: int = field(default=0, compare=False)  # silence before this is not held against anyone
+    ahead_of_the_clock: HubTime | None = field(default=None, compare=False)  # set by the service, for the brief
 
     def current_name(self, name: str) -> str:
         return self.renamed.get(name, name)
