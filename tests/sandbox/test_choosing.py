@@ -117,7 +117,7 @@ def test_spawn_passes_the_choice_on_to_its_worker(make_boxed_night):
         ('hosts = ["https://packages.example/simple"]', "is not a host"),
         ('hosts = ["localhost"]', "needs a port of 1024 or above"),
         ('hosts = "packages.example"', "Expected `array`"),
-        ('host = ["packages.example"]', "unknown field `host`"),
+        ('host = ["packages.example"]', "unknown key 'host'"),
         ('env = ["TOKEN=dummy-value"]', "'TOKEN' is given a value"),
         ('read = [""]', "is not a path"),
     ],

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 from msgspec import Raw
 
 from nightcrew._host.project import find_project
-from nightcrew._protocol import commands as c, forges, limits, plans, reviews, views
+from nightcrew._protocol import clocks, commands as c, forges, limits, plans, reviews, views
 from nightcrew._protocol.refusals import Refused, Unreachable
 from nightcrew._protocol.wire import Actor, Command, decode_args
 from nightcrew._protocol.workers import (
@@ -40,6 +40,7 @@ _COMMAND_MODULES = (
     c,
     reviews,
     plans,
+    clocks,
     forges,
     run_output,
     forecasts,

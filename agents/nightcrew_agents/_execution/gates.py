@@ -3,16 +3,16 @@
 import contextlib
 import hashlib
 import re
-import tomllib
 from collections import Counter, deque
 from collections.abc import AsyncIterator, Iterable, Sequence
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, NamedTuple, TextIO
+from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
 import msgspec
 
 from nightcrew._host.home import Home
-from nightcrew._host.project import FILE_NAME, Project
+from nightcrew._host.project import FILE_NAME, TOP_KEYS, Project
+from nightcrew._host.toml_text import parse_toml
 from nightcrew._protocol.failures import GAP, certainty, shorten
 from nightcrew._protocol.flags import FlagKind
 from nightcrew._protocol.refusals import Refused
@@ -22,6 +22,7 @@ from nightcrew_agents._execution.box.policy import SandboxPolicy
 from nightcrew_agents._execution.children import OnLine, run_child
 from nightcrew_agents._execution.forge_policy import ForgePolicy, parse_forge_policy
 from nightcrew_agents._execution.locks import wait_for_lock
+from nightcrew_agents._execution.project_keys import did_you_mean, refuse_mistaken_keys
 from nightcrew_agents._execution.slots import rank_by_arrival, slot
 from nightcrew_agents._text.safe import several
 
@@ -68,9 +69,9 @@ class _OnTable(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class _ProjectFile(msgspec.Struct):
-    setup: str | _GateTable | None = None
+    setup: object = None
     copy: list[str] = []
-    gates: dict[str, str | _GateTable] = {}
+    gates: dict[str, object] = {}
     on: _OnTable = msgspec.field(default_factory=_OnTable)
     sandbox: dict[str, object] | None = None
     review: dict[str, object] | None = None
@@ -86,13 +87,15 @@ class Gates(NamedTuple):
     sandbox: SandboxPolicy | None = None
     review: ReviewPolicy | None = None
     forge: ForgePolicy | None = None
+    unknown_keys: Sequence[str] = ()  # at the top of the file; they have no effect in this release
 
     def named(self, names: Iterable[str]) -> list[Gate]:
         wanted = list(dict.fromkeys(name.lower() for name in names))
         if unknown := [name for name in wanted if name not in self.by_name]:
             known = f"It has {', '.join(self.by_name)}." if self.by_name else "It has none."
             message = f"{self.source} has no gate named {unknown[0]!r}."
-            raise Refused("unknown_gate", message, f"{known} Add it under [gates], or correct the name.")
+            hint = f"{did_you_mean(unknown[0], self.by_name)}{known} Add it under [gates], or correct the name."
+            raise Refused("unknown_gate", message, hint)
         return [self.by_name[name] for name in wanted]
 
     def when(self, moment: str, also: Iterable[str] = ()) -> list[Gate]:
@@ -100,9 +103,41 @@ class Gates(NamedTuple):
         return self.named([*self.on[moment], *also])
 
 
-def _gate(name: str, given: str | _GateTable) -> Gate:
-    table = _GateTable(given) if isinstance(given, str) else given
-    return Gate(name.lower(), table.run, parse_duration(table.timeout), table.serial)
+def _cause(error: Exception) -> str:
+    """msgspec's words for a wrong type, in TOML's."""
+    text = str(error).rstrip(".").replace("`$.", "`").replace(" | null", "")
+    for theirs, ours in (("object", "table"), ("array", "list"), ("str", "string")):
+        text = re.sub(rf"(Expected `|got `|\| ){theirs}\b", rf"\1{ours}", text)
+    return text
+
+
+def _gate(name: str, given: object, what: str, source: str) -> Gate:
+    try:
+        table = _GateTable(given) if isinstance(given, str) else msgspec.convert(given, _GateTable)
+        return Gate(name.lower(), table.run, parse_duration(table.timeout), table.serial)
+    except (msgspec.ValidationError, Refused) as error:
+        cause = _cause(error) if isinstance(given, dict) else "it is neither a command in quotes nor a table"
+        hint = f'Write `{name} = "pytest -q"`, or `{name} = {{ run = "pytest -q", timeout = "10m", serial = true }}`.'
+        raise Refused("bad_config", f"{what} in {source} cannot be read: {cause}.", hint) from None
+
+
+def _gates_by_name(given: dict[str, object], source: str) -> dict[str, Gate]:
+    gates = [_gate(name, each, f"The gate {name!r}", source) for name, each in given.items()]
+    for gate in gates:
+        if all(not line.strip() or line.lstrip().startswith("#") for line in gate.command.splitlines()):
+            message = f"The gate {gate.name!r} in {source} has an empty command, so it would pass any work."
+            raise Refused("bad_config", message, "Give it a command, or take it out of [gates] and [on].")
+    return {gate.name: gate for gate in gates}
+
+
+def _document(data: bytes, source: str) -> dict[str, Any]:
+    try:
+        return parse_toml(data.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise Refused("bad_config", f"{source} is not UTF-8 text.", "Save it again as UTF-8.") from None
+    except ValueError as error:
+        hint = "Correct that line, or restore it from git."
+        raise Refused("bad_config", f"{source} is not valid TOML: {error}.", hint) from None
 
 
 def _sandbox_policy(table: dict[str, object], source: str) -> SandboxPolicy:
@@ -134,13 +169,15 @@ def _review_policy(table: dict[str, object], source: str) -> ReviewPolicy:
 
 
 def parse_gates(data: bytes, source: str) -> Gates:
+    document = _document(data, source)
+    refuse_mistaken_keys(document, source)
     try:
-        file = msgspec.convert(tomllib.loads(data.decode("utf-8-sig")), _ProjectFile)
-        by_name = {name.lower(): _gate(name, given) for name, given in file.gates.items()}
-        setup = _gate("setup", file.setup) if file.setup else None
-    except (ValueError, msgspec.ValidationError, Refused) as error:
-        hint = 'A gate is `tests = "pytest -q"`, or `tests = { run = "pytest -q", timeout = "10m", serial = true }`.'
-        raise Refused("bad_config", f"{source} cannot be read: {str(error).rstrip('.')}.", hint) from None
+        file = msgspec.convert(document, _ProjectFile)
+    except msgspec.ValidationError as error:
+        hint = 'Tables are written as [gates], and lists as in `task_completed = ["tests"]`.'
+        raise Refused("bad_config", f"{source} cannot be read: {_cause(error)}.", hint) from None
+    by_name = _gates_by_name(file.gates, source)
+    setup = None if file.setup in (None, "") else _gate("setup", file.setup, "`setup`", source)
     for path in map(PurePosixPath, file.copy):
         if path.is_absolute() or not path.parts or {"..", ".git"}.intersection(path.parts):
             message = f"`copy` in {source} names {str(path)!r}, which is not among the repository's files."
@@ -148,7 +185,10 @@ def parse_gates(data: bytes, source: str) -> Gates:
     sandbox = None if file.sandbox is None else _sandbox_policy(file.sandbox, source)
     review = None if file.review is None else _review_policy(file.review, source)
     forge = None if file.forge is None else parse_forge_policy(file.forge, source)
-    gates = Gates(setup, by_name, msgspec.structs.asdict(file.on), source, file.copy, sandbox, review, forge)
+    unknown_keys = [key for key in document if key not in TOP_KEYS]
+    gates = Gates(
+        setup, by_name, msgspec.structs.asdict(file.on), source, file.copy, sandbox, review, forge, unknown_keys
+    )
     gates.named(name for names in gates.on.values() for name in names)  # Refuses an unknown name under [on].
     return gates
 

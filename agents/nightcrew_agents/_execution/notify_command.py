@@ -1,12 +1,13 @@
 """The notify command: where this machine keeps it, and running it once. No repository or teammate can set it."""
 
-import tomllib
+from difflib import get_close_matches
 from pathlib import Path
 
 import msgspec
 
 from nightcrew._host.daemons import plain_environment
 from nightcrew._host.home import Home, write_file
+from nightcrew._host.toml_text import parse_toml, walk
 from nightcrew._protocol import views
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._execution.children import run_child
@@ -27,7 +28,7 @@ def _settings_text(home: Home) -> str:
     """The settings file's text, checked to be TOML. Empty if there is no such file."""
     try:
         text = settings_file(home).read_text(encoding="utf-8-sig")
-        tomllib.loads(text)
+        parse_toml(text)
     except FileNotFoundError:
         return ""
     except ValueError as error:
@@ -36,7 +37,12 @@ def _settings_text(home: Home) -> str:
 
 
 def notify_command(home: Home) -> str | None:
-    command = tomllib.loads(_settings_text(home)).get("notify", "")
+    settings = parse_toml(_settings_text(home))
+    if "notify" not in settings:
+        for keys, value in walk(settings):
+            if isinstance(value, str) and get_close_matches(keys[-1].lower(), ["notify"], cutoff=0.8):
+                raise _unreadable(home, f"it has `{'.'.join(keys)}`, which may be meant as `notify`")
+    command = settings.get("notify", "")
     if not isinstance(command, str) or "\0" in command:
         raise _unreadable(home, "`notify` is not a shell command in quotes")
     return command.strip() or None

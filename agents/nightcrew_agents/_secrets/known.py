@@ -93,7 +93,7 @@ class KnownSecrets:
         self._versions_read[file] = version
         called = self._watched[file]
         if read_settings := self._readers.get(file):
-            with contextlib.suppress(ValueError, msgspec.DecodeError):  # Nor does its CLI read a faulty file.
+            with contextlib.suppress(ValueError, RecursionError, msgspec.DecodeError):  # Nor can its CLI read it.
                 for name, text in read_settings(content):
                     for secret in secrets_in_variable(name, text):
                         self.add(secret.value, f"the value of {name} from {called}")

@@ -13,6 +13,7 @@ from typing import Any
 
 import tomlkit
 
+from nightcrew._host.toml_text import parse_toml
 from nightcrew_agents._settings_files.document import Document, Keys, Malformed, dig, newline_of
 
 
@@ -101,11 +102,13 @@ def _replace_top_level_pair(lines: list[str], keys: Keys, value: Any, newline: s
 class TomlDocument(Document):
     def __init__(self, text: str) -> None:
         try:
-            self.text, self.data = text, tomllib.loads(text)
+            self.text, self.data = text, parse_toml(text)
         except tomllib.TOMLDecodeError as error:
             cause, _, place = str(error).rpartition(" (at ")
             line = re.match(r"line (\d+)", place)
             raise Malformed(f"line {line[1] if line else len(text.splitlines())}: {cause}") from None
+        except ValueError as error:
+            raise Malformed(str(error)) from None
 
     def line_of(self, keys: Keys) -> int:
         return next((n for n, line in enumerate(self.text.split("\n"), 1) if str(keys[-1]) in line), 1)

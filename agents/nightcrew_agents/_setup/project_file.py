@@ -1,13 +1,13 @@
 """Reading and editing .nightcrew.toml. Edits keep the person's comments, order and line endings."""
 
 import contextlib
-import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import tomlkit
 
 from nightcrew._host.project import find_project
+from nightcrew._host.toml_text import parse_toml
 
 _NEW_FILE = """\
 # Commit this file, so that every clone and worktree joins the same team.
@@ -49,7 +49,7 @@ def read_names(file: Path) -> dict[str, str]:
         inherited = find_project(file.parent)  # A linked worktree goes by its main checkout's file.
         return {"team": inherited.team, "repo": inherited.repo} if inherited else {}
     try:
-        settings = tomllib.loads(file.read_bytes().decode("utf-8-sig"))
+        settings = parse_toml(file.read_bytes().decode("utf-8-sig"))
     except ValueError:
         find_project(file.parent)  # Refuses the file, in the words that every other command uses.
         raise

@@ -128,6 +128,6 @@ async def _inputs(repository: Repository, commit: str, tools: set[str]) -> list[
 def _has_a_plain_backend(project_file: str) -> bool:
     try:
         system = tomllib.loads(project_file).get("build-system", {})
-    except tomllib.TOMLDecodeError:
+    except (ValueError, RecursionError):
         return False
     return isinstance(system, dict) and str(system.get("build-backend", "setuptools.")).startswith(_PLAIN_BACKENDS)

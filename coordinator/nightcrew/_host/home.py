@@ -93,8 +93,10 @@ def read_json(path: Path, kind: type[T], hint: str = "Mend it, or restore it fro
         return msgspec.json.decode(path.read_bytes(), type=kind)
     except FileNotFoundError:
         return None
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise Refused("bad_config", f"{path} cannot be read: {error}.", hint) from None
+    except RecursionError:
+        raise Refused("bad_config", f"{path} is nested too deeply.", hint) from None
 
 
 def write_json(path: Path, value: object) -> None:

@@ -13,11 +13,13 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from nightcrew._host.toml_text import parse_toml, walk
 from nightcrew._protocol import names
 from nightcrew._protocol.globs import ESCAPABLE, literal
 from nightcrew._protocol.refusals import Refused
 
 FILE_NAME = ".nightcrew.toml"
+TOP_KEYS = ("team", "repo", "setup", "copy", "gates", "on", "sandbox", "review", "forge")
 
 _FIXED_SEGMENT = rf"(?:[^*?{{}}\\]|\\[{re.escape(ESCAPABLE)}])*"
 
@@ -26,7 +28,7 @@ class Project(NamedTuple):
     root: Path
     team: str
     repo: str
-    gates_file: Path | None = None  # the file that was read, if it has gates
+    gates_file: Path | None = None  # the file that was read, if it has gates or a key that may be meant for them
 
 
 def checkout_top(cwd: Path) -> Path | None:
@@ -181,24 +183,39 @@ def _main_checkout(top: Path) -> Path | None:
 
 
 def _read(file: Path, root: Path) -> Project:
-    import tomllib
-
     try:
-        settings = tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        settings = parse_toml(file.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise _bad_config(file, f"cannot be read: {error.strerror}", "Check its permissions.") from error
     except UnicodeDecodeError as error:
         raise _bad_config(file, "is not UTF-8 text", "Save it again as UTF-8.") from error
-    except tomllib.TOMLDecodeError as error:
+    except ValueError as error:
         raise _bad_config(file, f"is not valid TOML: {error}", "Correct that line, or restore it from git.") from error
     for key, sample in (("team", "shop"), ("repo", "shop-7f3a")):
         value = settings.get(key)
         if not isinstance(value, str) or not value.strip():
             hint = f'Put a line like `{key} = "{sample}"` above any [section], the same in every clone.'
-            raise _bad_config(file, f"needs `{key}`, as text in quotes", hint)
+            raise _bad_config(file, f"needs `{key}`, as text in quotes{_lookalike(settings, key)}", hint)
+        if "\0" in value:
+            raise _bad_config(file, f"has a NUL character in `{key}`", "Remove it.")
     gates_by_event = settings.get("on", {})
     has_gates = settings.get("gates") or not isinstance(gates_by_event, dict) or any(gates_by_event.values())
-    return Project(root, settings["team"], settings["repo"], file if has_gates else None)
+    has_unknown_keys = any(key not in TOP_KEYS for key in settings)
+    return Project(root, settings["team"], settings["repo"], file if has_gates or has_unknown_keys else None)
+
+
+def _lookalike(settings: dict[str, object], wanted: str) -> str:
+    """What the file has in place of a key that it lacks, as the end of a sentence."""
+    from difflib import get_close_matches
+
+    if wanted in settings:
+        return ""
+    for keys, _ in walk(settings):
+        if len(keys) > 1 and keys[-1] == wanted:
+            return f". It has slipped under [{'.'.join(keys[:-1])}]"
+        if len(keys) == 1 and get_close_matches(keys[0].lower(), [wanted], cutoff=0.7):
+            return f". It has {names.quote_input(keys[0])} instead"
+    return ""
 
 
 def _bad_config(file: Path, fault: str, hint: str) -> Refused:

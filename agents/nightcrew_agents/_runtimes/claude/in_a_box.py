@@ -96,7 +96,7 @@ def _read(file: Path) -> dict[str, Any]:
     """Claude Code too passes over a file that it cannot read."""
     try:
         return dict(json.loads(file.read_text(encoding="utf-8-sig")))
-    except (OSError, ValueError, TypeError):
+    except (OSError, ValueError, TypeError, RecursionError):
         return {}
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import tomllib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import tomlkit
 
 from nightcrew._host.home import write_file
+from nightcrew._host.toml_text import parse_toml
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._execution.box.bubblewrap import readable, writable
 from nightcrew_agents._runtimes.codex import SETTINGS_FOLDER
@@ -119,7 +119,7 @@ def _layered(below: dict[str, Any], above: dict[str, Any]) -> dict[str, Any]:
 
 def _read(file: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(file.read_text(encoding="utf-8-sig"))
+        return parse_toml(file.read_text(encoding="utf-8-sig"))
     except FileNotFoundError:
         return {}
     except (OSError, ValueError) as error:

@@ -50,7 +50,7 @@ def google_login_needs(env: Mapping[str, str]) -> BoxNeeds:
     file = Path(env[_GOOGLE_FILE]).absolute()
     try:
         kind = json.loads(file.read_bytes())["type"]
-    except (OSError, ValueError, LookupError, TypeError):
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
         raise login_stays_outside(f"{file} is no file of Google's credentials, and so", remedy) from None
     if kind not in ("service_account", "authorized_user"):
         raise login_stays_outside(f"The login of the kind {kind} in {file}", remedy)

@@ -73,5 +73,7 @@ class Folder:
             raise Refused("bad_config", f"{path} is not UTF-8 text.", "Save it as UTF-8, and commit it.") from None
         except OSError as error:
             raise Refused("bad_config", f"{path} cannot be read: {error.strerror}.", "Mend that.") from None
+        except RecursionError:
+            raise Refused("bad_config", f"{path} is nested too deeply.", "Correct it, and commit it.") from None
         except (ValueError, msgspec.ValidationError) as error:
             raise Refused("bad_config", f"{path} cannot be read: {error}.", "Correct it, and commit it.") from None

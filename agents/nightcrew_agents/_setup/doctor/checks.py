@@ -29,6 +29,7 @@ CHECKS: list[tuple[str, Check]] = [
     ("agents", clis.other_agents),
     ("sessions", clis.sessions),
     ("team", repository.team),
+    ("gates", repository.gates),
     ("git_remote", repository.git_remote),
     ("guard", repository.guard),
     ("sandbox", repository.sandbox),

@@ -1,17 +1,19 @@
-"""Checks of the repository that `doctor` is run in: its team, its remote, the commit guard and the sandbox."""
+"""Checks of the repository that `doctor` is run in: its team, gates and remote, the commit guard and the sandbox."""
 
 import re
 from collections.abc import Iterator
 
 from nightcrew._host.project import FILE_NAME, checkout_top, chosen_team, find_project
-from nightcrew._protocol.names import DEFAULT_TEAM
+from nightcrew._protocol.names import DEFAULT_TEAM, quote_input
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._execution.box.bubblewrap import require_bubblewrap
-from nightcrew_agents._execution.gates import parse_gates
+from nightcrew_agents._execution.gates import Gates, parse_gates
+from nightcrew_agents._execution.project_keys import where_it_belongs
 from nightcrew_agents._git.running.blocking import run_git
 from nightcrew_agents._git.running.errors import GitFailed, GitTimedOut
 from nightcrew_agents._setup.commit_guard import CommitGuard
 from nightcrew_agents._setup.doctor.finding import CheckContext, Finding
+from nightcrew_agents._text.safe import several
 
 _GIT_LIMIT_S = 5
 _NO_PROMPTS = {"GIT_ASKPASS": "false", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
@@ -30,6 +32,38 @@ def team(context: CheckContext) -> Iterator[Finding]:
             message = f"The hub has no team {name} that this machine may use."
             fix = f"Run `nightcrew team create {name}`, or ask for a wider invitation."
             yield Finding("team", "fail", message, fix)
+
+
+def _project_file(context: CheckContext) -> Gates | None:
+    try:
+        project = find_project(context.cwd)
+    except Refused:  # The check of the team reports it.
+        return None
+    if project is None:
+        return None
+    file = project.gates_file or project.root / FILE_NAME
+    return parse_gates(file.read_bytes(), str(file)) if file.is_file() else None
+
+
+def gates(context: CheckContext) -> Iterator[Finding]:
+    found = _project_file(context)
+    if found is None:
+        return
+    if found.unknown_keys:
+        message = f"{FILE_NAME} has {several(list(map(quote_input, found.unknown_keys)))}, which this release ignores."
+        yield Finding("project_file", "warn", message, "Check the spelling. If a later release added it, upgrade.")
+    used = {gate.name for moment in found.on for gate in found.when(moment)}
+    unused = [name for name in found.by_name if name not in used]
+    required = [gate.name for gate in found.when("task_completed")]
+    only_by_name = f" Only a task that names it runs {several(unused)}." if unused else ""
+    if slipped := next((name for name in unused if name in ("setup", "copy", "timeout", "serial")), None):
+        message = f"`{slipped}` is under [gates], so it is the name of a gate, and [on] does not use it."
+        yield Finding("gates", "warn", message, f"If it is meant as a setting, it belongs {where_it_belongs(slipped)}.")
+    elif required:
+        yield Finding("gates", "ok", f"Finished work must pass {several(required)}.{only_by_name}")
+    elif unused:
+        fix = f'To check every task, put `task_completed = ["{unused[0]}"]` under [on].'
+        yield Finding("gates", "warn", f"Finished work need pass no gate.{only_by_name}", fix)
 
 
 def git_remote(context: CheckContext) -> Iterator[Finding]:
@@ -76,13 +110,10 @@ def guard(context: CheckContext) -> Iterator[Finding]:
 def sandbox(context: CheckContext) -> Iterator[Finding]:
     """Only a warning if there is none, since a machine that runs no worker needs none."""
     try:
-        project = find_project(context.cwd)
-    except Refused:  # The check of the team reports it.
+        found = _project_file(context)
+    except Refused:  # The check of the gates reports it.
         return
-    if project is None:
-        return
-    file = project.gates_file or project.root / FILE_NAME
-    if not file.is_file() or parse_gates(file.read_bytes(), str(file)).sandbox is None:
+    if found is None or found.sandbox is None:
         return
     try:
         require_bubblewrap()
