@@ -142,3 +142,10 @@ def test_two_holders_of_shared_leases_do_not_undo_each_others_search(world, ada,
     with pytest.raises(Refused, match="No task is ready"):
         finished(ada, c.ClaimTask())
     bob.refused("nothing_ready", c.ClaimTask())
+
+
+def test_the_brief_counts_the_blocked_tasks_that_a_search_has_found(free, pat, monkeypatch):
+    monkeypatch.setattr("nightcrew._protocol.limits.GLANCE_TASKS_MAX", 20)
+    finished(pat, c.ListTasks("ready"))
+    ready = pat(c.GetBrief()).ready
+    assert (ready.items[-1].id, ready.remaining) == (free, 0)

@@ -43,8 +43,11 @@ class TaskLists:
 
     @cached_property
     def _obstructed_at_a_glance(self) -> set[int]:
-        first = self.state.board.index[WITH_FILES][: limits.GLANCE_TASKS_MAX]
-        return Readiness(self.state, self.now).obstructed(first)[0]
+        board, readiness = self.state.board, Readiness(self.state, self.now)
+        found, _ = readiness.obstructed(board.index[WITH_FILES][: limits.GLANCE_TASKS_MAX])
+        if len(found) > limits.GLANCE_TASKS_MAX // 2:  # The rest are likely to wait too, and earlier searches may know.
+            found.update(task.number for task in board.tasks_in(WITH_FILES) if readiness.is_known_to_be_blocked(task))
+        return found
 
     def count_ready(self) -> int:
         """At a glance, so a task that has not been compared with the leases counts."""
