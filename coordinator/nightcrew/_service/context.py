@@ -1,6 +1,5 @@
 """What all the teams of one coordinator share."""
 
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +9,9 @@ from nightcrew._core.hub.hosts import Host
 from nightcrew._core.state.team import State
 from nightcrew._protocol.refusals import Refused
 from nightcrew._service.clock import Clock
+from nightcrew._service.late_tries import LateTries
 from nightcrew._store.broker_monitor import BrokerMonitor
+from nightcrew._store.refusal_marks import RefusalMarks
 from nightcrew._store.term import Term
 from nightcrew._transport.connection import Connection
 from nightcrew._transport.pace import Pace
@@ -29,14 +30,18 @@ class CoordinatorContext:
     monitor: BrokerMonitor | None = None
     check_disk_space: Callable[[], Refused | None] = lambda: None
     pace: Pace = field(default_factory=Pace)
-    heard_at: float = 0.0  # when the broker last answered, by the wall clock, which goes on through a sleep
+    heard_at: int = 0  # when the broker last answered, by `clock`, so that a sleep or a jump in it counts as a gap
     revoked: tuple[str, ...] = ()  # the revoked hosts, whose agents must hold nothing
     _hosts: list[Host] = field(default_factory=list)
     _people: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    late_tries: LateTries = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.late_tries = LateTries(RefusalMarks(self.store), self.clock.now)
 
     def broker_is_responsive(self) -> bool:
         """Whether the broker answered just now. After a pause it is false until a tick has extended the deadlines."""
-        return abs(time.time() - self.heard_at) < 2 * TICK_S
+        return abs(self.clock.now() - self.heard_at) < 2000 * TICK_S
 
     def index_file(self, uid: str) -> Path:
         return self.folder / f"{uid}.sqlite"
