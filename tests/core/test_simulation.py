@@ -21,7 +21,7 @@ from nightcrew._core.tasks.readiness import Readiness
 from nightcrew._core.team import TEAM
 from nightcrew._protocol import clocks, commands as c, events as ev, forges as f, names, native, plans, reviews as m
 from nightcrew._protocol.refusals import Refused
-from nightcrew._protocol.views import Changes, Checkpoint, Duty, Flag, Repair
+from nightcrew._protocol.views import Changes, Checkpoint, Duty, Flag, LeftTests, Repair
 from nightcrew._protocol.wire import Actor
 from nightcrew._protocol.workers import (
     context,
@@ -31,6 +31,7 @@ from nightcrew._protocol.workers import (
     run_output,
     secret_findings as sf,
     submissions as s,
+    waiting_tests as t,
     work as w,
 )
 from tests.core import forging
@@ -43,7 +44,15 @@ SEEDS_WITH_ASSUMPTIONS = SEEDS_WITH_A_TABLE[-6:]
 SEEDS_WITH_A_FORGE = range(68, 76)
 SEEDS_WITH_A_PLANNER = (77, 79, 81)
 SEEDS_WITH_A_BAD_CLOCK = range(82, 86)
-ALL_SEEDS = [*SEEDS, *SEEDS_WITH_A_TABLE, *SEEDS_WITH_A_FORGE, *SEEDS_WITH_A_PLANNER, *SEEDS_WITH_A_BAD_CLOCK]
+SEEDS_WITH_TESTS_FIRST = (87, 89, 91, 93)
+ALL_SEEDS = [
+    *SEEDS,
+    *SEEDS_WITH_A_TABLE,
+    *SEEDS_WITH_A_FORGE,
+    *SEEDS_WITH_A_PLANNER,
+    *SEEDS_WITH_A_BAD_CLOCK,
+    *SEEDS_WITH_TESTS_FIRST,
+]
 STEPS = 200
 NAMES = ("ada", "bob", "cy", "dee")
 HOSTS = ("desk", "laptop", "server")
@@ -64,6 +73,7 @@ class Simulation:
         self.has_a_forge = seed in SEEDS_WITH_A_FORGE
         self.has_a_planner = seed in SEEDS_WITH_A_PLANNER
         self.has_a_bad_clock = seed in SEEDS_WITH_A_BAD_CLOCK
+        self.has_tests_first = seed in SEEDS_WITH_TESTS_FIRST
         self.night = seed % 2 or self.has_a_table or self.has_a_forge  # Over half of the teams are mostly workers.
         self.sessions = []  # every one there has been: those that have ended go on sending
         self.sent = {}
@@ -266,6 +276,18 @@ class Simulation:
             steps += [(100, w.ProposePlan(task.id, "So")), (300, p.ProposeTasks(task.id, items, "So", ""))]
         return steps + [(60, w.ApproveTask(task.id)) for task in tasks.values() if task.planning and task.live_holds]
 
+    def writing_tests_first(self, member):
+        state = self.world.state
+        steps = [(10, c.AddTask("Tests", repo=REPO, tests_first=True, priority=0))]
+        for author in state.waiting_tests:
+            steps += [(10, c.AddTask("Pass them", repo=REPO, after=(author,), priority=0))]
+            steps += [(3, w.ClearTrouble(f"tests_waiting:{author}"))]
+        for id in member.claims:
+            left = LeftTests(id, REPO, "main", "start", f"c{len(self.sent)}", f"tests/{id}", ("tests/a.py",))
+            steps += [(60, t.LeaveTests(id, left, completes=state.board.tasks[id].tests_first))]
+            steps += [(30, t.ReportTestsLanded(id, tuple(state.waiting_tests)))]
+        return steps
+
     def mirroring(self, caller):
         pick, chance = self.random.choice, self.chance
         source, other = (f"list#{len(self.sent) // 200 + pick(range(2))}" for _ in "ab")
@@ -321,6 +343,8 @@ class Simulation:
         weighted += self.reviewing(id) + self.planning(caller, id) + self.mirroring(caller)
         if self.has_a_planner:
             weighted += self.asking_for_plans(caller, member, id)
+        if self.has_tests_first:
+            weighted += self.writing_tests_first(member)
         if self.has_a_forge:
             weighted += self.on_a_forge(id)
         if self.has_a_table and len(self.sessions) > 2 and chance(0.8):
@@ -451,6 +475,8 @@ def check_indexes(state):
     for index, field in ((book.by_holder, "holder"), (book.by_task, "task")):
         pairs = {(getattr(lease.grant, field), id) for id, lease in book.live.items() if getattr(lease.grant, field)}
         assert {(key, id) for key, leases in index.items() for id in leases} == pairs and all(index.values())
+    left = [task.left_tests for task in tasks if task.left_tests]
+    assert set(state.waiting_tests) == {tests.task for tests in left if not (tests.landed_with or tests.given_up)}
     assert book.by_deadline == sorted((lease.expires_at, id) for id, lease in book.live.items() if lease.expires_at)
 
 
