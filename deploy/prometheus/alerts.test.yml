@@ -19,6 +19,19 @@ tests:
       - {alertname: NightcrewNoActiveCoordinator, eval_time: 8m}
       - {alertname: NightcrewNoActiveCoordinator, eval_time: 11m, exp_alerts: *down}
 
+  - name: a stopped team alerts at once, and until it is repaired
+    interval: 1m
+    input_series:
+      - {series: 'nightcrew_team_stopped{team="shop"}', values: 0 1 0}
+      - {series: 'nightcrew_team_stopped{team="whole"}', values: 0 0 0}
+    alert_rule_test:
+      - alertname: NightcrewTeamStopped
+        eval_time: 1m
+        exp_alerts:
+          - exp_labels: {severity: critical, team: shop}
+            exp_annotations: {summary: "shop is stopped, since its log cannot be read. Run `nightcrew doctor`."}
+      - {alertname: NightcrewTeamStopped, eval_time: 2m}
+
   - name: a node that restarts is quiet, and one that stays away is not
     interval: 1m
     input_series:

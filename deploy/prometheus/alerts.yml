@@ -9,6 +9,12 @@ groups:
         annotations:
           summary: No coordinator is serving. Run `nightcrew doctor` on the hub's machine.
 
+      - alert: NightcrewTeamStopped
+        expr: max by (team) (nightcrew_team_stopped) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.team }} is stopped, since its log cannot be read. Run `nightcrew doctor`."
+
       # Every coordinator reports these. The best view counts, since one that is cut off sees only its own node.
       - alert: NightcrewBrokerNodeMissing
         expr: max(nightcrew_broker_nodes) < max(nightcrew_broker_nodes_wanted)

@@ -100,6 +100,15 @@ async def append(machine, subject, entry):
         return (await jetstream(connection).publish(subject, json.dumps(entry).encode())).seq
 
 
+async def remove_entry(machine, team, seq):
+    """Makes a gap in a log through the broker, in a way that the supervisor's seals do not show."""
+    with frozen(machine.pid("supervisor")):
+        async with store(machine) as connection:
+            await connection.wait_until_up(30)
+            await jetstream(connection).delete_msg(subjects.log_stream(team), seq)
+        (machine.home.hub / "seals" / f"{team}.seals").unlink(missing_ok=True)
+
+
 async def logged(machine, kind):
     """Events of one kind, read from the stream itself."""
     entries = await stored(machine, subjects.log_stream(team_of(machine)))

@@ -19,7 +19,7 @@ from nightcrew._service.snapshotter import code_fingerprint
 from nightcrew._store.log import Log
 from nightcrew._store.snapshots import Snapshot, Snapshots, UnusableSnapshot
 from nightcrew._store.streams import jetstream
-from tests.rigs.hub import append, call, eventually, refused, store
+from tests.rigs.hub import append, call, eventually, refused, remove_entry, store
 
 TEAMS = ("intact", "damaged", "garbled", "outdated", "foreign", "gap")
 
@@ -61,7 +61,7 @@ async def test_a_start_reads_the_tail_alone_unless_the_snapshot_is_unfit(own_hub
         await put("garbled", found["garbled"].data[:-100], found["garbled"].info.description)
         await put("outdated", found["outdated"].data, "0" + found["outdated"].info.description)
         await put("foreign", found["intact"].data, found["intact"].info.description)
-        await js.delete_msg(subjects.log_stream("gap"), 2)
+        await remove_entry(own_hub, "gap", 2)
         own_hub.kill("coordinator")
 
         for team in TEAMS[:-1]:

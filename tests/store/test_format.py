@@ -1,6 +1,7 @@
 """A log in format 1, which every later release must open."""
 
 import json
+import shutil
 from pathlib import Path
 
 from nightcrew._host.hub_settings import load_settings
@@ -36,6 +37,7 @@ async def load(machine):
         await Log(connection, "shop", uid).create()
         for line in lines("hub") + lines("team"):
             await js.publish(line["subject"], json.dumps(line["entry"]).replace(old_key, key).encode())
+    shutil.rmtree(machine.home.hub / "reach")  # It would tell of the logs that were just removed.
     machine.up()
     machine.env["NIGHTCREW_TEAM"] = "shop"
 

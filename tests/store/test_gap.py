@@ -4,7 +4,7 @@ import pytest
 
 from nightcrew._protocol import commands as c, subjects
 from nightcrew._store.streams import jetstream
-from tests.rigs.hub import call, refused, store
+from tests.rigs.hub import call, refused, remove_entry, store
 
 pytestmark = pytest.mark.slow
 
@@ -16,7 +16,7 @@ async def test_a_gap_or_an_entry_that_is_not_json_stops_its_own_team_alone(own_h
             call(own_hub, c.AddTask(str(number)), team=team)
     async with store(own_hub) as connection:
         await connection.wait_until_up(30)
-        await jetstream(connection).delete_msg(subjects.log_stream("gap"), 5)
+        await remove_entry(own_hub, "gap", 5)
         garbled = await jetstream(connection).publish(subjects.log("garbled", "tasks"), b"\xff{")
     own_hub.kill("coordinator")
     for team, why in (("gap", "Entry 5 is missing"), ("garbled", f"ntry {garbled.seq} ")):

@@ -51,6 +51,7 @@ COMMANDS: dict[str, dict[str, str]] = {
     "Operate": {
         "backup": "machines.backups:backup",
         "restore": "machines.backups:restore",
+        "repair": "machines.backups:repair",
     },
     "Try it": {
         "demo": "programs:demo",

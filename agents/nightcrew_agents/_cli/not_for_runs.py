@@ -35,6 +35,7 @@ NOT_FOR_RUNS = {
     "review": "put work up for review",  # The hub would refuse to record it, but only after the push.
     "backup": "make a backup, which holds the hub's keys",
     "restore": "restore a hub",
+    "repair": "repair a team's log",
 }
 
 

@@ -16,6 +16,7 @@ from nightcrew._core.state.team import Member, State, TeamDecision
 from nightcrew._protocol import commands as c, forges, native, plans, reviews
 from nightcrew._protocol.brokers import ShowBrokers
 from nightcrew._protocol.refusals import Refused
+from nightcrew._protocol.stopped import ListStoppedTeams
 from nightcrew._protocol.wire import Actor, Command
 from nightcrew._protocol.workers import (
     context,
@@ -77,7 +78,7 @@ _COMMANDS: dict[Audience, tuple[type[Command[Any]], ...]] = {
         c.ListTasks, c.ListLeases, c.ReadLog, c.Search, c.ListTeams, c.FindConflicts, c.ShowTime, c.ListHosts,
         c.ListAddresses, ShowBrokers, reviews.ListUnmerged, work.CheckRun, forecasts.GetForecast, run_output.ReadOutput,
         work.FindOwnFiles, c.ShowRelease, plans.ListSourced, plans.ListSchedules, context.ListLessons,
-        context.ReadConversation, forges.ShowForgeWork, planning.ReadPlanning,
+        context.ReadConversation, forges.ShowForgeWork, planning.ReadPlanning, ListStoppedTeams,
     ),
     Audience.ANYONE: (
         reviews.RecordReview, reviews.RecordMerged, reviews.AddRepair, plans.StagePlan, plans.ImportPlan,

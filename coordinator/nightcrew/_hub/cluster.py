@@ -36,7 +36,7 @@ def write_node_files(folder: Path, address_texts: list[str], person: str | None,
     if backup:
         from nightcrew._hub.backups.restore import verify
 
-        verified = verify(backup)
+        verified = verify(backup, Home.current())
         hub, seed = verified.hub, verified.header.credentials.seed
         logins = verified.state.logins(int(time.time() * 1000))
     else:

@@ -38,7 +38,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 _TAKEOVER_TRIES = 5
-_STOPPED_BY_DOWN = ("adapter", "standby", *HUB_PROCESSES, "archiver")
+_STOPPED_BY_DOWN = ("adapter", "standby", *HUB_PROCESSES, "archiver", "backup")
 
 Say = Callable[[str], None]
 
@@ -116,14 +116,20 @@ def down(home: Home) -> list[str]:
     return running
 
 
-def restore(home: Home, path: Path, options: UpOptions, say: Say) -> "Restored":
-    """Leaves a new hub stopped. A cluster that was waiting for its data starts to serve."""
-    from nightcrew._hub.backups.restore import fill_cluster, install, refuse_occupied, verify
+def restore(home: Home, path: Path | None, options: UpOptions, say: Say) -> "Restored":
+    """Leaves a new hub stopped. A cluster that was waiting for its data starts to serve.
 
-    if (node := load_settings(home)) and node.cluster and node.cluster.awaits_restore:
-        return _in_own_loop(fill_cluster(home, node, path, say))
-    refuse_occupied(home)
-    verified = verify(path)
+    With no path, the last good backup in the home is used.
+    """
+    from nightcrew._hub.backups.restore import fill_cluster, install, last_good, refuse_occupied, verify
+
+    node = load_settings(home)
+    awaits_restore = bool(node and node.cluster and node.cluster.awaits_restore)
+    if not awaits_restore:
+        refuse_occupied(home)
+    verified = verify(path, home) if path else last_good(home, say)
+    if node and awaits_restore:
+        return _in_own_loop(fill_cluster(home, node, verified, say))
     refuse_occupied(home, verified.header.credentials)
     hub = verified.hub
     if options.listen is not None:
@@ -138,7 +144,7 @@ def restore(home: Home, path: Path, options: UpOptions, say: Say) -> "Restored":
     hub.broker = str(find_broker(say))
     with exclusive_lock(home, "up"):
         refuse_occupied(home, verified.header.credentials)
-        return _in_own_loop(install(home, path, verified, say))
+        return _in_own_loop(install(home, verified, say))
 
 
 def _in_own_loop(work: Coroutine[Any, Any, T]) -> T:

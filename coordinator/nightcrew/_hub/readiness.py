@@ -8,7 +8,8 @@ from nightcrew._host.home import Home
 from nightcrew._host.hub_settings import HubSettings
 from nightcrew._hub.access import HubAccess
 from nightcrew._protocol import commands as c, names, subjects
-from nightcrew._protocol.refusals import Unreachable
+from nightcrew._protocol.refusals import Refused, Unreachable
+from nightcrew._protocol.stopped import ListStoppedTeams, StoppedTeam
 from nightcrew._transport.link import Link
 
 HUB_PROCESSES = ("supervisor", "coordinator", "broker")  # in the order in which they are stopped
@@ -22,8 +23,20 @@ def _did_not_start(home: Home, process: str) -> Unreachable:
     return Unreachable(message, "Mend that, and run `nightcrew up`.")
 
 
+async def stopped_teams(link: Link, patience_s: float) -> list[StoppedTeam]:
+    try:
+        return await link.call(names.DEFAULT_TEAM, ListStoppedTeams(), patience_s=patience_s)
+    except Refused as refusal:
+        if refusal.code == "unsupported":  # A hub of release 0.1.0 does not say.
+            return []
+        raise
+
+
 async def await_answer(home: Home) -> list[str]:
-    """Wait for the coordinator's first answer. Gives up early if one of the hub's processes keeps restarting."""
+    """Wait for the coordinator's first answer, and return a warning for each team that is stopped.
+
+    Gives up early if one of the hub's processes keeps restarting.
+    """
     link = Link(home)
     deadline = time.monotonic() + _PATIENCE_S
     pids_seen = {name: set[int]() for name in HUB_PROCESSES}
@@ -32,13 +45,14 @@ async def await_answer(home: Home) -> list[str]:
         while time.monotonic() < deadline and all(len(pids) < _CRASH_LOOP_STARTS for pids in pids_seen.values()):
             try:
                 await link.call(names.DEFAULT_TEAM, c.ListTeams(), patience_s=1)
+                stopped = await stopped_teams(link, _PATIENCE_S)
             except Unreachable:
                 for name, pids in pids_seen.items():
                     daemon = Daemon(home, name)
                     if daemon.log_size() != log_sizes[name]:  # A silent process may only be slow to start.
                         pids.add(daemon.pid() or -len(pids))  # A process that is found dead counts each time.
             else:
-                return []
+                return [f"{team.message} {team.hint}" for team in stopped]
     finally:
         await link.close()
     raise _did_not_start(home, max(pids_seen, key=lambda name: len(pids_seen[name])))

@@ -13,8 +13,9 @@ from nightcrew._host.home import Home
 from nightcrew._host.hub_settings import HubSettings, load_settings, save_settings
 from nightcrew._host.logs import TIDY_EVERY_S, tidy_logs
 from nightcrew._host.releases import record_process_release
-from nightcrew._hub import config
+from nightcrew._hub import config, seals
 from nightcrew._hub.archives import ARCHIVER, archives_file
+from nightcrew._hub.backups import shelf
 from nightcrew._hub.binary import find_broker
 from nightcrew._hub.reloader import Reloader
 from nightcrew._protocol.refusals import Refused
@@ -25,6 +26,7 @@ _STABLE_S = 10.0  # A process that has lived this long was not failing to start.
 _QUICK_RESTARTS = 10
 _SLOW_RESTART_S = 3.0
 _CERTIFICATE_EVERY_S = 3600.0
+_BACKUP_PAUSE_S = 60.0  # even if the disk is too full for a backup to record that it was tried
 _log = logging.getLogger("nightcrew")
 
 
@@ -55,6 +57,22 @@ class _Child:
             _set_after(self.process.wait, self._ended)
 
 
+class _Backups:
+    """Starts a backup whenever one is due."""
+
+    def __init__(self, home: Home) -> None:
+        self._home, self.daemon = home, Daemon(home, "backup")
+        self._since = time.monotonic()
+        self._not_before = 0.0
+
+    def start_if_due(self) -> None:
+        now = time.monotonic()
+        if now >= self._not_before and shelf.is_due(shelf.last_attempt(self._home), time.time(), now - self._since):
+            self._not_before = now + _BACKUP_PAUSE_S
+            if process := self.daemon.start(python_module("nightcrew._hub.backups.scheduled")):
+                threading.Thread(target=process.wait, daemon=True).start()
+
+
 def _set_after(wait: Callable[[], object], event: threading.Event) -> None:
     def relay() -> None:
         wait()
@@ -75,6 +93,7 @@ def _broker_command(home: Home) -> list[str]:
         hub.broker = str(find_broker(_log.info))
         save_settings(home, hub)
     config.prepare(home, hub)
+    seals.before_start(home)
     return [hub.broker, "--config", str(config.broker_file(home))]
 
 
@@ -86,6 +105,7 @@ def supervise(home: Home, stop: threading.Event) -> None:
     archiver = _Child(Daemon(home, "archiver"), lambda: python_module(ARCHIVER), wake)
     external = _settings(home).external
     reloader = Reloader(home, external) if external else None
+    seal_keeper, backups = seals.SealKeeper(home), _Backups(home)
     certificate_checked_at = time.time()
     tidied_at = 0.0
     # The marker stops a supervisor that some command was starting while `down` ran.
@@ -96,6 +116,12 @@ def supervise(home: Home, stop: threading.Event) -> None:
             else:
                 broker.keep_running()
             coordinator.keep_running()
+            if not external and broker.daemon.pid() and seal_keeper.finds_damage():
+                _log.error("A log's files are damaged. Restarting the broker without them.")
+                broker.daemon.stop()
+                continue
+            if external or broker.daemon.pid():
+                backups.start_if_due()
             if archives_file(home).exists():
                 archiver.keep_running()
             if abs(time.time() - tidied_at) > TIDY_EVERY_S:
@@ -114,11 +140,14 @@ def supervise(home: Home, stop: threading.Event) -> None:
             wake.clear()
         else:
             stop.wait(_POLL_EVERY_S)
+    if home.run.exists():
+        backups.daemon.stop()
     for child in (archiver, coordinator, broker):
         if home.run.exists():
             child.daemon.stop()
         elif child.process:  # The home was deleted, and its locks with it.
             child.process.kill()
+    seals.seal_all(home)
 
 
 def stop_on_signals() -> threading.Event:

@@ -1,6 +1,7 @@
 """Where things live on NATS. Every part that is filled in here has passed `names.name`."""
 
 HUB = "_hub"  # stands where a team's name would; no team can be called this
+HUB_UID = "hub"  # stands where a team's uid would
 # Every hub's certificate has this name, and is trusted through that hub's own CA, so any address or tunnel works.
 CERTIFICATE_NAME = "hub.nightcrew.invalid"
 TERMS_BUCKET = "nightcrew_terms"

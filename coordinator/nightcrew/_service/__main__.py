@@ -4,11 +4,12 @@ import logging
 
 import uvloop
 
+from nightcrew._core.hub.hosts import HubState
 from nightcrew._host.daemons import Daemon
 from nightcrew._host.home import Home
 from nightcrew._host.hub_settings import load_settings
 from nightcrew._host.releases import record_process_release
-from nightcrew._hub import config
+from nightcrew._hub import config, revocations
 from nightcrew._hub.access import HubAccess
 from nightcrew._hub.addresses import advertised
 from nightcrew._hub.backups.upgrade import adopt_data
@@ -33,6 +34,11 @@ async def main(home: Home) -> None:
     found_hub = c.FoundHub(hub.founder.host, hub.founder.person, hub.founder.nkey)
     if hub.cluster:  # Each node has a coordinator, so none need reach further than its own.
         access.urls = access.urls[:1]
+
+    def admit(state: HubState, logins: dict[str, str]) -> None:
+        revocations.remember(home, state)
+        config.admit(home, hub, logins)
+
     await serve(
         access,
         hub.seat,
@@ -43,7 +49,8 @@ async def main(home: Home) -> None:
         # An external broker's disk is on another machine.
         check_disk_space=(lambda: None) if hub.external else DiskSpaceGuard(home.hub / "store").check,
         found_hub=None if hub.cluster and hub.cluster.awaits_restore else found_hub,
-        admit=lambda logins: config.admit(home, hub, logins),
+        admit=admit,
+        notes_folder=home.hub,
     )
 
 

@@ -10,6 +10,7 @@ import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from nightcrew._core.engine.decision import Caller
@@ -17,10 +18,12 @@ from nightcrew._core.engine.ledger import Batch, CorruptState, Ledger, Outcome, 
 from nightcrew._protocol import names
 from nightcrew._protocol.events import Entry, UnreadableLog
 from nightcrew._protocol.refusals import Refused
+from nightcrew._protocol.stopped import REPAIR_HINT, Reach
 from nightcrew._protocol.wire import Command
 from nightcrew._service.clock import Clock
 from nightcrew._service.late_tries import LateTries
 from nightcrew._store.log import FenceLost, Log, NotStored
+from nightcrew._store.reach import ReachNotes, require_reach
 from nightcrew._store.term import Term
 
 S = TypeVar("S")
@@ -32,6 +35,7 @@ _STALE_S = 8.0  # After this long in the queue, a request's client has sent it a
 _FOLLOW_EVERY_S = 0.5
 _FAULT_PAUSE_S = 1.0
 _UNREADABLE_PAUSE_S = 30.0
+_LOOK_FOR_REPAIR_EVERY_S = 1.0
 _log = logging.getLogger(__name__)
 
 
@@ -65,14 +69,19 @@ def internal_error() -> Refused:
     )
 
 
-def unreadable(error: UnreadableLog, what: str = "The hub") -> Refused:
-    hint = "Nothing was changed. Upgrade nightcrew on the hub, or restore the hub from a backup."
-    return Refused("log_unreadable", f"{what} is stopped. {error}", hint)
+def unreadable(error: UnreadableLog, what: str = "The hub", kept: Path | None = None) -> Refused:
+    where = f" Its files are kept in {kept}." if kept and kept.exists() else ""
+    return Refused("log_unreadable", f"{what} is stopped. {error}{where}", REPAIR_HINT)
 
 
 class CommitLoop(Generic[S]):
-    def __init__(self, name: str, log: Log, term: Term, clock: Clock, new_ledger: Callable[[], Ledger[S]]) -> None:
+    def __init__(
+        self, name: str, log: Log, term: Term, clock: Clock, new_ledger: Callable[[], Ledger[S]], reach: ReachNotes
+    ) -> None:
         self.name, self.log, self.term, self.clock = name, log, term, clock
+        self.reach = reach
+        self._restoration = reach.latest.restoration  # the log's, when it was last checked
+        self._checked: int | None = None  # `log.connections` when the log was last checked against its reach
         self._new_ledger = new_ledger
         self.ledger = new_ledger()
         self.logged = 0  # the time of the newest entry that is known to be in the log
@@ -113,6 +122,13 @@ class CommitLoop(Generic[S]):
     async def on_takeover(self) -> None:
         """Called before this coordinator starts to serve. Another may have served since it last did."""
 
+    def on_restored(self) -> None:
+        """Called when the log turns out to have been restored or repaired, with the loss of some entries."""
+
+    def last_ids(self) -> tuple[int, int]:
+        """The numbers of the last task and the last lesson, which a repair must not give out again."""
+        return 0, 0
+
     async def committed(self, batch: Batch[S], entry: Entry | None) -> None:
         """Called when a batch is final, before its answers are given. With no entry, the batch only read."""
 
@@ -133,27 +149,35 @@ class CommitLoop(Generic[S]):
                 except UnreadableLog as error:
                     if not self.broken or str(error) not in self.broken.message:
                         _log.error("%s is stopped. %s", self.name, error)
-                    await self._refuse_for(_UNREADABLE_PAUSE_S, unreadable(error, self.name))
+                    await self._refuse_for(_UNREADABLE_PAUSE_S, unreadable(error, self.name, self.reach.kept))
                 except Exception:
                     _log.exception("%s: dropping the state, to follow the log again", self.name)
                     self._reset_ledger()
                     await asyncio.sleep(_FAULT_PAUSE_S)
         finally:
             self._ended = True
+            self.reach.sync()
             self._drop(len(self._queue))
 
     async def _step(self) -> None:
         if not self.term.held():
             await self._follow()
+            self.broken = None
             if not self.term.held():
                 self._drop(len(self._queue))
                 await self._await_work(_FOLLOW_EVERY_S)
         elif not self.serving:
             generation = self.term.generation
+            await self._check_reach()  # first, or a log that is lost would be made afresh
             await self.log.create()
             await self._follow()
+            self.reach.found_whole()
             await self.on_takeover()
             self._generation, self.broken = generation, None
+        elif self._checked != self.log.connections:
+            await self._check_reach()
+            if self.warm:
+                self.reach.found_whole()
         elif self._queue or self._due_follow_up():
             self.between_batches()
             await self._commit()
@@ -167,7 +191,25 @@ class CommitLoop(Generic[S]):
         await self._work.wait()
         timer.cancel()
 
+    async def _check_reach(self) -> None:
+        """Raises UnreadableLog if the broker has lost entries. Drops a ledger that may not match the log."""
+        connections = self.log.connections
+        status = await require_reach(self.log, self.reach.latest, patient=not self.broken)
+        if status and status.restoration != self._restoration:
+            self._restoration = status.restoration
+            self._reset_ledger()
+            self.on_restored()
+        elif status and status.has_gaps:
+            self._reset_ledger()
+        self._checked = connections
+
+    def _note_reach(self, writer: str) -> None:
+        self.reach.note(Reach(self.ledger.seq, writer, self._restoration, *self.last_ids()))
+
     async def _follow(self) -> None:
+        needs_check = self._checked != self.log.connections
+        if needs_check:
+            await self._check_reach()
         last = await self.log.last_seq()
         if last and not self.ledger.seq:
             self.ledger = await self.load_snapshot() or self.ledger
@@ -181,6 +223,12 @@ class CommitLoop(Generic[S]):
                 raise UnreadableLog(f"Entry {seq} does not fit those before it: {error!r}.") from error
             if seq % 200 == 0:
                 await asyncio.sleep(0)
+        noted = self.reach.latest
+        is_further = self.ledger.seq > noted.seq or self._restoration != noted.restoration
+        if self.ledger.seq and is_further and (writer := await self.log.writer_of(self.ledger.seq)):
+            self._note_reach(writer)
+        if needs_check:
+            self.reach.found_whole()
         self.logged = self.ledger.at
         await self.on_caught_up()
         self.warm = True
@@ -194,6 +242,7 @@ class CommitLoop(Generic[S]):
                 entry = batch.entry(os.urandom(8).hex())
                 await self.log.append(batch.seq, batch.topic, entry, self.term.held)
                 batch.committed()
+                self._note_reach(entry.writer)
                 self.logged = batch.at
         except (FenceLost, CorruptState, UnreadableLog) as error:
             is_a_fault = not isinstance(error, FenceLost)  # A lost fence is how a takeover looks to the loser.
@@ -282,11 +331,17 @@ class CommitLoop(Generic[S]):
 
     def _reset_ledger(self) -> None:
         self.ledger, self._generation, self.warm = self._new_ledger(), 0, False
+        self._checked = None
 
     async def _refuse_for(self, seconds: float, refusal: Refused) -> None:
-        """Refuse every request for a while. The log is read again afterwards, in case somebody has mended it."""
+        """Refuse every request for a while, or until the log changes. It is then read again, in case it is mended."""
         self.broken, until = refusal, time.monotonic() + seconds
         self._reset_ledger()
-        while (left_s := until - time.monotonic()) > 0:
+        status, looked_at = await self.log.status(), time.monotonic()
+        while time.monotonic() < until:
             self._answer([(self._queue.popleft(), refusal) for _ in range(len(self._queue))])
-            await self._await_work(left_s)
+            await self._await_work(_LOOK_FOR_REPAIR_EVERY_S)
+            if time.monotonic() - looked_at >= _LOOK_FOR_REPAIR_EVERY_S:
+                if await self.log.status() != status:
+                    return
+                looked_at = time.monotonic()

@@ -28,6 +28,7 @@ class CoordinatorContext:
     clock: Clock = field(default_factory=Clock)
     monitor: BrokerMonitor | None = None
     check_disk_space: Callable[[], Refused | None] = lambda: None
+    notes_folder: Path | None = None  # for the notes of how far each log has reached
     pace: Pace = field(default_factory=Pace)
     heard_at: float = 0.0  # when the broker last answered, by the wall clock, which goes on through a sleep
     revoked: tuple[str, ...] = ()  # the revoked hosts, whose agents must hold nothing

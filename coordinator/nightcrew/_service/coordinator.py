@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 
 
 class Coordinator:
-    """`admit` is given the names and public keys that the hub's log lets in, so that a broker can be made to match."""
+    """`admit` is given the hub's state and the logins that it allows, so that a broker can be made to match."""
 
     def __init__(
         self,
@@ -42,9 +42,10 @@ class Coordinator:
         coordinator_id: str,
         folder: Path,
         check_disk_space: Callable[[], Refused | None] = lambda: None,
+        notes_folder: Path | None = None,
         monitor: BrokerMonitor | None = None,
         found_hub: c.FoundHub | None = None,
-        admit: Admit = lambda logins: None,
+        admit: Admit = lambda state, logins: None,
         addresses: Callable[[], views.Addresses] | None = None,
     ) -> None:
         self._found_hub = found_hub
@@ -59,6 +60,7 @@ class Coordinator:
         self._context = CoordinatorContext(
             front_connection, store_connection, term, folder, self.metrics.committed, clock, monitor, check_disk_space
         )
+        self._context.notes_folder = notes_folder
         self.hub = HubLoop(self._context, self._group, admit, addresses or (lambda: views.Addresses(front.urls, False)))
         self._subscriptions: list[Subscription] = []
         self._subscribed_generation = 0  # the front connection's generation

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import copy
 import logging
+import time
 from collections.abc import Callable
 
 from nats.js import JetStreamContext
@@ -11,9 +12,11 @@ from nats.js import JetStreamContext
 from nightcrew._core.engine.ledger import Batch, Done, Ledger, Outcome, Submission
 from nightcrew._core.hub.hosts import HubState, refuse_an_agents_name
 from nightcrew._core.hub.machine import HUB
+from nightcrew._hub.revocations import ended_keys
 from nightcrew._protocol import commands as c, events as ev, subjects, views
 from nightcrew._protocol.brokers import ShowBrokers
 from nightcrew._protocol.refusals import Refused
+from nightcrew._protocol.stopped import ListStoppedTeams, StoppedTeam
 from nightcrew._protocol.times import instant
 from nightcrew._protocol.wire import Notice, encode
 from nightcrew._service.commit_loop import CommitLoop
@@ -22,14 +25,16 @@ from nightcrew._service.team import TeamLoop
 from nightcrew._store.history import delete_index
 from nightcrew._store.liveness import LivenessStore
 from nightcrew._store.log import Log
+from nightcrew._store.reach import ReachNotes, forget_log
 from nightcrew._store.snapshots import Snapshots
 from nightcrew._store.streams import delete_stream, retry_forever, stream_description
 from nightcrew._transport.cancellation import stop
 from nightcrew._transport.pace import until_next_second
 
+_LOADING_PATIENCE_S = 1.0
 _log = logging.getLogger(__name__)
 
-Admit = Callable[[dict[str, str]], None]
+Admit = Callable[[HubState, dict[str, str]], None]
 
 
 class HubLoop(CommitLoop[HubState]):
@@ -40,13 +45,14 @@ class HubLoop(CommitLoop[HubState]):
         admit: Admit,
         addresses: Callable[[], views.Addresses],
     ) -> None:
-        log = Log(context.store, subjects.HUB, "hub")
-        super().__init__("The hub", log, context.term, context.clock, lambda: Ledger(HUB, HubState()))
+        log = Log(context.store, subjects.HUB, subjects.HUB_UID)
+        reach = ReachNotes(context.notes_folder, subjects.HUB, subjects.HUB_UID)
+        super().__init__("The hub", log, context.term, context.clock, lambda: Ledger(HUB, HubState()), reach)
         self._context, self._group, self._admit, self._addresses = context, group, admit, addresses
         self.committed_state = HubState()  # The ledger's state is ahead of the log while an entry is being appended.
         self.teams: dict[str, TeamLoop] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._admitted: dict[str, str] = {}
+        self._admitted: tuple[dict[str, str], set[str]] = ({}, set())  # the logins, and the keys that have ended
         self.last_heard_at: dict[str, float] = {}  # when each host last sent anything, in seconds since 1970
 
     async def carry_out(self, submission: Submission) -> Outcome:
@@ -65,11 +71,25 @@ class HubLoop(CommitLoop[HubState]):
             return Done(self._addresses())
         elif isinstance(outcome, Done) and isinstance(command, ShowBrokers) and self._context.monitor:
             return Done(await self._context.monitor.poll())
+        elif isinstance(outcome, Done) and isinstance(command, ListStoppedTeams):
+            return Done(await self._stopped_teams(submission.caller.host))
         elif isinstance(outcome, Done) and isinstance(command, c.ListHosts):
             for host in outcome.result:
                 if host.status == "member" and host.name in self.last_heard_at:
                     host.last_seen_at = instant(int(self.last_heard_at[host.name] * 1000))
         return outcome
+
+    async def _stopped_teams(self, host: str) -> list[StoppedTeam]:
+        """Just after a start, this waits a moment for the teams whose logs are still being read."""
+        state, deadline = self.committed_state, time.monotonic() + _LOADING_PATIENCE_S
+        teams = [self.teams[name] for name in sorted(state.teams) if host in self._context.hosts_of(name)]
+        while not all(team.warm or team.broken for team in teams) and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+        return [
+            StoppedTeam(team.team, team.uid, team.broken.message, team.broken.hint, team.reach.latest)
+            for team in teams
+            if team.broken
+        ]
 
     async def _require_every_node(self) -> None:
         monitor, replicas = self._context.monitor, self._context.store.replicas
@@ -102,6 +122,7 @@ class HubLoop(CommitLoop[HubState]):
         announced = None
         while True:
             await asyncio.sleep(until_next_second())
+            self.nudge()  # so that the log is checked if the broker has restarted
             self._admit_logins()
             hosts = self.committed_state.hosts
             with contextlib.suppress(OSError, Refused):
@@ -113,13 +134,14 @@ class HubLoop(CommitLoop[HubState]):
     def _admit_logins(self) -> None:
         """Update the broker's keys. On a full disk this is retried; the coordinator still refuses revoked hosts."""
         logins = self.committed_state.logins(self.clock.now())
-        if self.committed_state.hosts and logins != self._admitted:
+        keys = (logins, ended_keys(self.committed_state))
+        if self.committed_state.hosts and keys != self._admitted:
             try:
-                self._admit(logins)
+                self._admit(self.committed_state, logins)
             except OSError as error:
                 _log.warning("The broker's list of keys cannot be written: %s", error)
             else:
-                self._admitted = logins
+                self._admitted = keys
 
     async def on_caught_up(self) -> None:
         await self._apply_committed_state()
@@ -136,6 +158,7 @@ class HubLoop(CommitLoop[HubState]):
         """
         state = self.ledger.state
         ending = []
+        newly_deleted = state.deleted.keys() - self.committed_state.deleted.keys()
         if state != self.committed_state:
             self.committed_state = copy.deepcopy(state)
             self._context.set_hosts(list(self.committed_state.hosts.values()))
@@ -147,6 +170,9 @@ class HubLoop(CommitLoop[HubState]):
             for name in state.teams.keys() - self.teams.keys():
                 self.teams[name] = TeamLoop(name, state.teams[name].uid, self._context)
         await stop(*ending)
+        if folder := self._context.notes_folder:
+            for uid in newly_deleted:
+                forget_log(folder, state.deleted[uid], uid)
         if self.term.held():
             await self._remove_deleted_teams()
         for name in self.teams.keys() - self._tasks.keys():

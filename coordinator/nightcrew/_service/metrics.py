@@ -27,6 +27,7 @@ NODES = Series("broker_nodes", "Nodes of the broker that answer this coordinator
 NODES_WANTED = Series("broker_nodes_wanted", "Nodes that the broker has.")
 COPIES = Series("stream_copies", "Up-to-date copies of a replicated stream; 0 if it has no leader.", ("stream",))
 COPIES_WANTED = Series("stream_copies_wanted", "Copies that it should have.", ("stream",))
+STOPPED = Series("team_stopped", "1 if the team is stopped because its log cannot be read.", ("team",))
 
 _LATENCIES_S = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.5, 2.5)
 _GATE_REPORTS = (work.ReportGateFailure.op, c.ReportIdleGate.op)
@@ -88,6 +89,8 @@ class Metrics(Collector):
                 yield COPIES, (stream.name,), stream.copies
                 yield COPIES_WANTED, (stream.name,), stream.wanted
         for name, team in self._teams().items():
+            if team.term.held():
+                yield STOPPED, (name,), team.broken is not None
             if team.serving:  # A standby says nothing of teams, so that no sum counts one twice.
                 found = of_team(team.ledger.state, self._counters_by_uid[team.uid], team.clock.now(), team.ledger.seq)
                 for series, labels, value in found:

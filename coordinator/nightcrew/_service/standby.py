@@ -13,6 +13,7 @@ from nightcrew._host.home import Home, read_json, write_file, write_json
 from nightcrew._host.hub_settings import Address, load_settings
 from nightcrew._hub.access import HubAccess
 from nightcrew._hub.addresses import advertised
+from nightcrew._hub.keys import fingerprint
 from nightcrew._hub.new_hub import new_coordinator_id
 from nightcrew._hub.ports import DEFAULT_METRICS, cannot_listen, choose_address
 from nightcrew._protocol import views
@@ -77,6 +78,14 @@ def stand_by(
         await access.check(say)
         info = StandbyInfo(access.urls, f"http://{address.local}/metrics", os.getpid())
         coordinator_id = id_file.read_text()
-        await serve(access, coordinator_id, folder / "history", address, lambda: addresses, started=lambda: ready(info))
+        await serve(
+            access,
+            coordinator_id,
+            folder / "history",
+            address,
+            lambda: addresses,
+            started=lambda: ready(info),
+            notes_folder=folder / fingerprint(access.ca).hex(),  # This home may have stood by for another hub.
+        )
 
     uvloop.run(run())

@@ -24,6 +24,7 @@ from nightcrew._store.history import History
 from nightcrew._store.liveness import LivenessStore
 from nightcrew._store.log import Log
 from nightcrew._store.output import Output
+from nightcrew._store.reach import ReachNotes
 from nightcrew._transport.cancellation import run_together
 from nightcrew._transport.pace import IDLE_INTERVAL_S
 
@@ -36,7 +37,10 @@ _SWEEP_S = 0.9 * IDLE_INTERVAL_S  # so that every idle tick has a sweep
 class TeamLoop(CommitLoop[State]):
     def __init__(self, name: str, uid: str, context: CoordinatorContext) -> None:
         log = Log(context.store, name, uid)
-        super().__init__(f"Team {name}", log, context.term, context.clock, lambda: Ledger(TEAM, State(name, uid)))
+        reach = ReachNotes(context.notes_folder, name, uid)
+        super().__init__(
+            f"Team {name}", log, context.term, context.clock, lambda: Ledger(TEAM, State(name, uid)), reach
+        )
         self.team, self.uid, self._context = name, uid, context
         self._liveness = LivenessStore(context.store, name)
         self._output = Output(context.store, name)
@@ -71,6 +75,13 @@ class TeamLoop(CommitLoop[State]):
 
     async def on_caught_up(self) -> None:
         self.recall.history.note(self.ledger.seq)
+
+    def on_restored(self) -> None:
+        self._enrolled = self._revoked_applied = None
+        self.recall.history.start_afresh()
+
+    def last_ids(self) -> tuple[int, int]:
+        return len(self.ledger.state.board.tasks), self.ledger.state.last_lesson
 
     async def on_takeover(self) -> None:
         await self._liveness.create()

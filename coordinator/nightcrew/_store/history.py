@@ -53,6 +53,12 @@ class History:
         if entry and len(self._recent) < _RECENT_MAX:
             self._recent[seq] = entry
 
+    def start_afresh(self) -> None:
+        """The log has been restored or repaired, so the index may hold entries that it no longer has."""
+        self._damage = sqlite3.DatabaseError("It was made from another log.")
+        self._recent.clear()
+        self._behind.set()
+
     async def ask(self, query: Callable[[Index], T]) -> T:
         """Run a query on an index that has everything logged so far. A query never gets stale results."""
         needed = self._logged

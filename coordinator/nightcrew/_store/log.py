@@ -12,6 +12,7 @@ last. This is all that keeps two coordinators from both deciding, so the rules a
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable
+from typing import NamedTuple
 
 import msgspec
 from nats.js import JetStreamContext, api
@@ -36,6 +37,7 @@ from nightcrew._transport.connection import BROKER_ERRORS, Connection, NoAnswer
 _WRONG_LAST_SEQUENCE = (10071, 10164)
 _WATCH_EVERY_S = 0.2
 _STORAGE_FULL_CODES = (10002, 10023, 10047, 10077)
+_RESTORATION, _LOADING = "nightcrew_restoration", "nightcrew_loading"  # keys of the stream's metadata
 
 
 class FenceLost(Exception):
@@ -48,6 +50,19 @@ class StreamTaken(Exception):
 
 class NotStored(Exception):
     """The broker has no space for the entry, and did not store it."""
+
+
+class LogStatus(NamedTuple):
+    last_seq: int
+    has_gaps: bool
+    restoration: str  # names the restore or repair that last cut this log's history short, if any did
+    is_loading: bool  # A repair is filling the stream.
+
+    @classmethod
+    def of(cls, info: api.StreamInfo) -> "LogStatus":
+        state, metadata = info.state, info.config.metadata or {}
+        has_gaps = state.messages != state.last_seq
+        return cls(state.last_seq, has_gaps, metadata.get(_RESTORATION, ""), _LOADING in metadata)
 
 
 class _ApiError(msgspec.Struct):
@@ -68,17 +83,53 @@ class Log:
         self._connection, self._team, self._uid = connection, team, uid
         self._stream, self._subjects = subjects.log_stream(team), subjects.log(team, ">")
 
-    async def create(self) -> None:
-        config = api.StreamConfig(
+    @property
+    def is_replicated(self) -> bool:
+        return self._connection.replicas > 1
+
+    @property
+    def connections(self) -> int:
+        """Goes up with each new connection, before which the broker may have restarted."""
+        return self._connection.generation
+
+    def _config(self, restoration: str, *, is_loading: bool) -> api.StreamConfig:
+        metadata = {_RESTORATION: restoration} if restoration else {}
+        if is_loading:
+            metadata[_LOADING] = "yes"
+        return api.StreamConfig(
             name=self._stream,
             description=self._uid,
             subjects=[self._subjects],
             storage=api.StorageType.FILE,
             discard=api.DiscardPolicy.NEW,
+            metadata=metadata or None,
         )
+
+    async def create(self, restoration: str = "", *, is_loading: bool = False) -> None:
+        config = self._config(restoration, is_loading=is_loading)
         await retry_forever(self._connection, lambda js: ensure_stream(self._connection, config))
         if await retry_forever(self._connection, lambda js: stream_description(js, self._stream)) != self._uid:
             raise StreamTaken(f"The stream {self._stream} belongs to another team of this name.")
+
+    async def end_loading(self, restoration: str) -> None:
+        config = self._config(restoration, is_loading=False)
+        await jetstream(self._connection).update_stream(config, num_replicas=self._connection.replicas)
+
+    async def status(self) -> LogStatus | None:
+        """None if the broker does not have this log."""
+
+        async def fetch(js: JetStreamContext) -> LogStatus | None:
+            try:
+                info = await js.stream_info(self._stream)
+            except NotFoundError:
+                return None
+            return LogStatus.of(info) if info.config.description == self._uid else None
+
+        return await retry_forever(self._connection, fetch)
+
+    async def writer_of(self, seq: int) -> str | None:
+        entry = await retry_forever(self._connection, lambda js: self.get(seq))
+        return entry.writer if entry else None
 
     async def append(self, seq: int, topic: str, entry: Entry, may_resend: Callable[[], bool] = lambda: True) -> None:
         """Store `entry` as number `seq`. This keeps trying until it knows what happened.
@@ -111,6 +162,14 @@ class Log:
                 unanswered = unanswered or isinstance(error, NoAnswer)
             await self._connection.wait_until_up(1)
             await asyncio.sleep(RETRY_PAUSE_S)
+            if not self.is_replicated and await self._is_gone():
+                raise FenceLost
+
+    async def _is_gone(self) -> bool:
+        """A broker that has lost the stream answers no append."""
+        with contextlib.suppress(*BROKER_ERRORS):
+            return await stream_description(jetstream(self._connection), self._stream) is None
+        return False
 
     async def _is_stored(self, seq: int, entry: Entry) -> bool:
         stored = await self.get(seq)

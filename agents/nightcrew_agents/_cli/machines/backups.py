@@ -1,4 +1,4 @@
-"""Backing the hub up, and restoring it."""
+"""Backing the hub up, restoring it, and repairing a damaged log."""
 
 from pathlib import Path
 from typing import Annotated
@@ -33,7 +33,7 @@ def backup(
 
 def restore(
     invocation: Invocation,
-    file: Annotated[Path, Argument(metavar="FILE")],
+    file: Annotated[Path | None, Argument(metavar="FILE", help="Otherwise the last good scheduled backup.")] = None,
     listen: Annotated[str | None, Option(metavar="HOST:PORT", help="Otherwise the address that the hub had.")] = None,
     advertise: Annotated[str | None, Option(metavar="ADDR", help="The address by which others reach it.")] = None,
     metrics: Annotated[str | None, Option(metavar="HOST:PORT", help="Where to serve metrics.")] = None,
@@ -45,15 +45,40 @@ def restore(
     invocation.refuse_agents("restore a hub")
     home = Home.current()
     options = control.UpOptions(listen=listen, advertise=advertise, metrics=metrics)
-    restored = control.restore(home, file.expanduser().absolute(), options, say)
+    restored = control.restore(home, file and file.expanduser().absolute(), options, say)
     running = start(home, control.UpOptions(), say)
     warnings = restored.warnings + running.warnings
     for warning in warnings:
         say(f"Warning: {warning}")
     made_at = restored.made_at.astimezone(invocation.out.tz)
-    invocation.out.answer(
-        msgspec.to_builtins(running) | msgspec.structs.asdict(restored) | {"warnings": warnings},
-        f"Restored {_describe_contents(restored.teams)}, as of {made_at:%Y-%m-%d %H:%M}. "
-        f"The hub is up at {running.url}.\nIts hosts are {', '.join(restored.hosts)}. "
-        "Revoke again any that was revoked after the backup.",
-    )
+    lines = [
+        f"Restored {_describe_contents(restored.teams)}, as of {made_at:%Y-%m-%d %H:%M}, from {restored.file}. "
+        f"The hub is up at {running.url}."
+    ]
+    if restored.kept_out:
+        lines.append(f"Revoked since the backup, and kept out: {', '.join(restored.kept_out)}.")
+    admitted = [*restored.hosts, *(f"{host} (invited)" for host in restored.invited)]
+    lines.append(f"It admits {', '.join(admitted)}. To shut one out, run `nightcrew revoke HOST`.")
+    answer = msgspec.to_builtins(running) | msgspec.structs.asdict(restored) | {"warnings": warnings}
+    invocation.out.answer(answer, "\n".join(lines))
+
+
+def repair(
+    invocation: Invocation,
+    file: Annotated[Path | None, Argument(metavar="FILE", help="A backup. Otherwise the last good one.")] = None,
+    accept_loss: Annotated[
+        bool, Option("--accept-loss", help="If entries are gone for good, go on with what is readable.")
+    ] = False,
+) -> None:
+    """Start the teams that a damaged log has stopped, from a backup and the entries that are intact."""
+    import asyncio
+
+    from nightcrew._hub.backups import repair as repairing
+
+    invocation.refuse_agents("repair a team's log")
+    backup = file and file.expanduser().absolute()
+    repaired = asyncio.run(repairing.repair(Home.current(), backup, say, accept_loss=accept_loss))
+    lines = [
+        f"The log of {log.team} is in use again. What was left of the old one is in {log.kept}." for log in repaired
+    ]
+    invocation.out.answer(repaired, "\n".join(lines) or "No team is stopped, so nothing was changed.")

@@ -1,5 +1,6 @@
 """Starting and stopping the hub on this machine."""
 
+import contextlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -68,12 +69,16 @@ def up(
 def _up_on_a_member(invocation: Invocation, home: Home, *, service: bool) -> None:
     from nightcrew._host.hub_availability import require_hub
     from nightcrew._protocol import commands as c
+    from nightcrew._protocol.stopped import ListStoppedTeams
     from nightcrew._version import VERSION
     from nightcrew_agents._setup import startup
 
     startup.refresh(home)
     credentials = require_hub(home)
     release = invocation.client.call(c.ShowRelease())
+    with contextlib.suppress(Refused):  # A hub of release 0.1.0 does not say.
+        for team in invocation.client.call(ListStoppedTeams()):
+            say(f"Warning: {team.message} {team.hint}")
     url = credentials.urls[0]
     text = f"This machine is the host {credentials.host} of the hub at {url}, which is up on nightcrew {release}."
     if service:

@@ -15,6 +15,7 @@ from nightcrew_agents._setup.doctor.finding import Check, CheckContext, Finding
 CHECKS: list[tuple[str, Check]] = [
     ("credentials", hub.credentials),
     ("hub", hub.hub),
+    ("logs", hub.logs),
     ("node", hub.node_or_standby),
     ("replicas", hub.broker),
     ("adapter", hub.adapter),
@@ -22,6 +23,7 @@ CHECKS: list[tuple[str, Check]] = [
     ("release", operations.release),
     ("service", operations.service),
     ("disk", operations.disk),
+    ("backups", operations.backups),
     ("launcher", clis.launcher),
     *((name, partial(clis.installed, installer)) for name, installer in installers().items()),
     *((f"{name}_version", partial(clis.version, installer)) for name, installer in installers().items()),

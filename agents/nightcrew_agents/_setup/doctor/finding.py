@@ -1,6 +1,6 @@
 """What a check is given, and what it gives back."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from nightcrew._host.home import Home
 from nightcrew._protocol.brokers import Brokers
+from nightcrew._protocol.stopped import StoppedTeam
 
 
 class Finding(Struct):
@@ -22,6 +23,7 @@ class HubAnswer(NamedTuple):
     url: str
     brokers: Brokers
     teams: list[str]
+    stopped: Sequence[StoppedTeam] = ()
 
 
 class CheckContext(NamedTuple):

@@ -14,6 +14,7 @@ from nightcrew._host.hub_availability import is_standby, require_hub
 from nightcrew._host.hub_settings import is_node, load_settings
 from nightcrew._hub import keys
 from nightcrew._hub.access import HubAccess
+from nightcrew._hub.readiness import stopped_teams
 from nightcrew._protocol import commands as c, names
 from nightcrew._protocol.brokers import ShowBrokers, old_version
 from nightcrew._protocol.refusals import Unreachable
@@ -36,7 +37,8 @@ async def ask_hub(home: Home) -> HubAnswer:
     try:
         teams = await link.call(names.DEFAULT_TEAM, c.ListTeams(), patience_s=_TIMEOUT_S)
         brokers = await link.call(names.DEFAULT_TEAM, ShowBrokers(), patience_s=_TIMEOUT_S)
-        return HubAnswer(link.connection.url, brokers, [team.name for team in teams])
+        stopped = await stopped_teams(link, _TIMEOUT_S)
+        return HubAnswer(link.connection.url, brokers, [team.name for team in teams], stopped)
     finally:
         await link.close()
 
@@ -70,6 +72,16 @@ def credentials(context: CheckContext) -> Iterator[Finding]:
 def hub(context: CheckContext) -> Iterator[Finding]:
     if context.home.credentials() or not (is_node(context.home) or is_standby(context.home)):
         yield Finding("hub", "ok", f"It answers at {context.hub.result().url}.")
+
+
+def logs(context: CheckContext) -> Iterator[Finding]:
+    if context.hub_answers and (stopped := context.hub.result().stopped):
+        yield Finding("logs", "fail", " ".join(team.message for team in stopped), stopped[0].hint)
+    elif is_node(context.home) and (damaged := sorted(context.home.hub.glob("kept/*/damaged-*"))):
+        message = f"This node found its copy of a log damaged, and asked the others for it. The files are {damaged[0]}."
+        yield Finding("logs", "warn", message, "Check this machine's disk, and then remove that folder.")
+    elif context.hub_answers:
+        yield Finding("logs", "ok", "The hub reports no stopped team.")
 
 
 def node_or_standby(context: CheckContext) -> Iterator[Finding]:

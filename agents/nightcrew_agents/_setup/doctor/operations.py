@@ -1,12 +1,17 @@
-"""Checks of how the hub is operated: releases that differ, its service, and its disk."""
+"""Checks of how the hub is operated: releases that differ, its service, its disk and its backups."""
 
 import asyncio
 import shutil
+import time
 from collections.abc import Iterator
 
+from nightcrew._host.daemons import Daemon
 from nightcrew._host.home import Home
+from nightcrew._host.hub_settings import load_settings
 from nightcrew._host.releases import is_newer, processes_of_other_releases, refuse_newer_data
+from nightcrew._hub.backups import shelf
 from nightcrew._protocol import commands as c, limits, names
+from nightcrew._protocol.times import roughly
 from nightcrew._transport.link import Link
 from nightcrew._version import VERSION
 from nightcrew_agents._setup.doctor.finding import CheckContext, Finding
@@ -16,6 +21,7 @@ from nightcrew_agents._setup.startup import HUB_SERVICE, service_is_supervising
 _TIMEOUT_S = 3.0
 _MB = 1024 * limits.KB
 _WARN_BELOW_BYTES = 256 * _MB
+_BACKUP_OLD_S = 2 * 24 * 3600
 
 
 async def _hub_release(home: Home) -> str:
@@ -50,6 +56,25 @@ def service(context: CheckContext) -> Iterator[Finding]:
     elif context.home.hub.exists():
         message = "There is none, so after a reboot the hub waits for a command here. `up --service` installs one."
         yield Finding("service", "ok", message)
+
+
+def backups(context: CheckContext) -> Iterator[Finding]:
+    home = context.home
+    if (hub := load_settings(home)) is None:
+        return
+    made, attempt = shelf.scheduled(home, hub.ca), shelf.last_attempt(home)
+    age_s = time.time() - made[0].stat().st_mtime if made else 0
+    last = f"The last good backup is {roughly(age_s * 1000)} old: {made[0]}." if made else "There is no backup yet."
+    if attempt and attempt.error and not Daemon(home, "backup").running():
+        fix = f"Mend that; the hub tries again by itself. {home.log_file('backup')} has each try."
+        yield Finding("backups", "warn", f"{last} The latest try failed. {attempt.error}", fix)
+    elif age_s > _BACKUP_OLD_S:
+        yield Finding("backups", "warn", last, "Run `nightcrew up`. A hub that is running makes them by itself.")
+    elif made:
+        yield Finding("backups", "ok", last)
+    else:
+        first = f"The hub makes its first after running for {roughly(shelf.FIRST_AFTER_S * 1000)}."
+        yield Finding("backups", "ok", f"{last} {first}")
 
 
 def disk(context: CheckContext) -> Iterator[Finding]:

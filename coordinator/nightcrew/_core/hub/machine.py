@@ -10,6 +10,7 @@ from nightcrew._core.hub.hosts import HubDecision, HubState, fold, rule
 from nightcrew._protocol import commands as c, events as ev, limits, names, views
 from nightcrew._protocol.brokers import ShowBrokers
 from nightcrew._protocol.refusals import Refused
+from nightcrew._protocol.stopped import ListStoppedTeams
 from nightcrew._protocol.times import instant
 from nightcrew._protocol.wire import Command
 from nightcrew._version import VERSION
@@ -61,6 +62,7 @@ def list_teams(decision: HubDecision, command: c.ListTeams) -> Answer[list[views
 
 @rule(c.ListAddresses)
 @rule(ShowBrokers)
+@rule(ListStoppedTeams)
 def _left_to_the_service(decision: HubDecision, command: object) -> Answer[None]:
     """The core only checks who is asking. The answer needs I/O, so the service makes it."""
     return lambda: None

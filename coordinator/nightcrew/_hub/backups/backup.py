@@ -4,6 +4,7 @@ A log only grows, so any prefix of it is a state that its team was really in, an
 copied without being decoded: a log that this release cannot fold is saved all the same.
 """
 
+import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Callable
@@ -23,8 +24,12 @@ from nightcrew._hub.backups.store_access import open_store
 from nightcrew._hub.binary import find_broker
 from nightcrew._hub.new_hub import first_host_credentials
 from nightcrew._protocol import subjects
+from nightcrew._protocol.events import UnreadableLog
 from nightcrew._protocol.refusals import Refused, Unreachable
+from nightcrew._protocol.stopped import REPAIR_HINT
 from nightcrew._protocol.times import instant
+from nightcrew._store.log import Log, LogStatus
+from nightcrew._store.reach import noted_reaches, reach_file, require_reach
 from nightcrew._store.streams import jetstream, scan, stream_description
 from nightcrew._transport.connection import BROKER_ERRORS, Connection
 from nightcrew._version import VERSION
@@ -62,9 +67,24 @@ async def back_up(home: Home, path: Path, say: Callable[[str], None]) -> BackedU
             at = int(time.time() * 1000)
             header = Header(backup_file.FORMAT_VERSION, data_release(home) or VERSION, at, settings, credentials)
             with contextlib.suppress(_TeamDeleted):
+                await _refuse_short_logs(home, connection)
                 logs = await _copy(connection, header, path)
                 teams = {log.team: log.entries for log in logs if log.team != subjects.HUB}
                 return BackedUp(str(path), path.stat().st_size, instant(at), teams)
+
+
+async def _refuse_short_logs(home: Home, connection: Connection) -> None:
+    """What is left of a log that has lost its end would pass for a good backup."""
+    for (team, uid), reach in noted_reaches(home.hub).items():
+        try:
+            async with asyncio.timeout(_PATIENCE_S):
+                await require_reach(Log(connection, team, uid), reach)
+        except TimeoutError:
+            raise Unreachable("The broker does not answer.", "No backup was written. Try again.") from None
+        except UnreadableLog as error:
+            if reach_file(home.hub, team, uid).exists():  # Otherwise the team has just been deleted.
+                message = f"No backup was written, since {team} is not whole. {error}"
+                raise Refused("log_unreadable", message, REPAIR_HINT) from None
 
 
 def _check_destination(path: Path) -> None:
@@ -77,7 +97,7 @@ def _check_destination(path: Path) -> None:
 
 async def _copy(connection: Connection, header: Header, path: Path) -> list[LogStart]:
     try:
-        logs = await _logs(connection)
+        logs = await list_logs(connection)
         with backup_file.writing(path) as write:
             write(header)
             for log in logs:
@@ -95,7 +115,7 @@ async def _copy(connection: Connection, header: Header, path: Path) -> list[LogS
     return logs
 
 
-async def _logs(connection: Connection) -> list[LogStart]:
+async def list_logs(connection: Connection) -> list[LogStart]:
     """The hub's log is listed first. It is measured last, so that it knows of every team and host in the others."""
     query = msgspec.json.encode({"subject": subjects.log("*", ">")})
     found = msgspec.json.decode(await connection.request("$JS.API.STREAM.NAMES", query, _PATIENCE_S), type=_StreamNames)
@@ -103,7 +123,7 @@ async def _logs(connection: Connection) -> list[LogStart]:
     logs = []
     for team in sorted(teams, key=lambda team: team == subjects.HUB):
         info = await jetstream(connection).stream_info(subjects.log_stream(team))
-        logs.append(LogStart(team, info.config.description or "", info.state.last_seq))
+        logs.append(LogStart(team, info.config.description or "", info.state.last_seq, LogStatus.of(info).restoration))
     return sorted(logs, key=lambda log: log.team != subjects.HUB)
 
 
@@ -136,7 +156,9 @@ async def _entries(connection: Connection, log: LogStart) -> AsyncIterator[Store
             if isinstance(error, NotFoundError):
                 await _check_still_there(connection, log)
                 why = f"Entry {copied + 1} is missing from the stream {stream}, so no backup was written."
-                raise Refused("log_unreadable", why, "Keep your earlier backups, and restore one.") from None
+                raise Refused(
+                    "log_unreadable", why, "Keep your earlier backups, and restore one.", gap_in=log.team
+                ) from None
             if copied > copied_before:
                 progress_at = time.monotonic()
             if time.monotonic() - progress_at > _PATIENCE_S:

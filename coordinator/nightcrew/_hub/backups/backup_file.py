@@ -39,6 +39,7 @@ class LogStart(_Line, tag="log"):
     team: Annotated[str, Meta(pattern=r"\A(_hub|[a-z0-9][a-z0-9_-]*)\Z")]
     uid: str
     entries: int
+    restoration: str = ""  # names the restore or repair that last cut this log's history short
 
 
 class StoredEntry(_Line, tag="entry"):

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import os
 import shutil
-import sys
 import time
 from collections.abc import Callable
 from datetime import datetime
@@ -14,20 +13,20 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Struct
 
-from nightcrew._core.engine.decision import Caller
-from nightcrew._core.engine.ledger import Batch, Done, Ledger, Submission
+from nightcrew._core.engine.ledger import Ledger
 from nightcrew._core.hub.hosts import HubState
 from nightcrew._core.hub.machine import HUB
 from nightcrew._core.state.team import State
 from nightcrew._core.team import TEAM
 from nightcrew._host.home import Credentials, Home, private_folder, write_json
 from nightcrew._host.hub_settings import HubSettings, save_settings
-from nightcrew._host.releases import record_data_release
-from nightcrew._hub import config
-from nightcrew._hub.backups import backup_file
+from nightcrew._host.releases import backups_folder, record_data_release
+from nightcrew._hub import config, revocations, seals
+from nightcrew._hub.backups import backup_file, closing, shelf
 from nightcrew._hub.backups.backup_file import Header, LogStart, StoredEntry
+from nightcrew._hub.backups.hindsight import keys_ended_since
 from nightcrew._hub.backups.store_access import open_store
-from nightcrew._protocol import commands as c, events as ev, names, subjects
+from nightcrew._protocol import events as ev, subjects
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.times import instant
 from nightcrew._store.log import Log, NotStored
@@ -39,12 +38,14 @@ _STORE_PATIENCE_S = 60.0
 
 
 class Verified(NamedTuple):
+    path: Path
     header: Header
     hub: HubSettings
     state: HubState
     logs: list[LogStart]
     closing_entries: dict[str, list[StoredEntry]]  # by team: the entries that the restore adds to its log
-    warnings: list[str]
+    unreadable: dict[str, str]  # by team: why its log cannot be folded
+    kept_out: list[str]  # the backup's hosts that are known to have been revoked since
 
 
 class Restored(Struct):
@@ -52,10 +53,28 @@ class Restored(Struct):
     teams: dict[str, int]  # each with the number of entries that the backup had
     hosts: list[str]
     warnings: list[str]
+    file: str
+    kept_out: list[str]
+    invited: list[str]  # the hosts whose invitations are open
 
 
-def verify(path: Path) -> Verified:
-    """Read the whole backup and fold every log, writing nothing."""
+def last_good(home: Home, say: Callable[[str], None]) -> Verified:
+    """The newest sound backup in the home. If this machine still has credentials, it is of the same hub."""
+    credentials = home.credentials()
+    for path in shelf.newest_first(home, credentials.ca if credentials else None):
+        try:
+            verified = verify(path, home)
+        except Refused as refusal:
+            say(f"Passing over a backup. {refusal.message}")
+            continue
+        if credentials is None or credentials.ca == verified.hub.ca:
+            return verified
+    hint = "Name a backup: nightcrew restore FILE"
+    raise Refused("bad_backup", f"There is no good backup of this hub in {backups_folder(home)}.", hint)
+
+
+def verify(path: Path, home: Home | None = None) -> Verified:
+    """Read the whole backup and fold every log, writing nothing. Keys that `home` knows to have ended stay out."""
     if path.exists() and not path.is_file():
         raise backup_file.damaged(path, "it is not a plain file")
     lines = backup_file.reading(path)
@@ -83,24 +102,13 @@ def verify(path: Path) -> Verified:
         raise backup_file.damaged(path, f"the hub's settings cannot be read ({error})") from None
     hub.cluster = hub.external = None  # These say where the data was, and not where it is going.
     closing_entries = {
-        team: _end_sessions(ledger, header.at) for team, ledger in teams.items() if team not in unreadable
+        team: closing.end_sessions(ledger, header.at) for team, ledger in teams.items() if team not in unreadable
     }
-    warnings = [f"The team {team} is restored as it was, and is stopped: {why}." for team, why in unreadable.items()]
-    return Verified(header, hub, hub_ledger.state, logs, closing_entries, warnings)
-
-
-def _end_sessions(ledger: Ledger[State], backup_at: int) -> list[StoredEntry]:
-    """The entries that end the sessions which were open when the backup was made."""
-    caller = Caller("", names.SYSTEM, is_coordinator=True)
-    added, more = [], True
-    while more:
-        batch, token = Batch(ledger, int(time.time() * 1000)), os.urandom(8).hex()
-        outcome = batch.offer(Submission(token, sys.maxsize, caller, c.EndSessions(backup_at), os.urandom(16).hex()))
-        assert isinstance(outcome, Done) and batch.topic, outcome
-        added.append(StoredEntry.of(batch.seq, batch.topic, msgspec.json.encode(batch.entry(token))))
-        batch.committed()
-        more = outcome.result
-    return added
+    ended = keys_ended_since(home, path, header, hub_ledger.state) if home else set()
+    events = revocations.shutting_out(hub_ledger.state, ended)
+    closing_entries[subjects.HUB] = closing.of_events(hub_ledger, events)
+    kept_out = sorted(event.name for event in events if isinstance(event, ev.HostRevoked))
+    return Verified(path, header, hub, hub_ledger.state, logs, closing_entries, unreadable, kept_out)
 
 
 def refuse_occupied(home: Home, credentials: Credentials | None = None) -> None:
@@ -114,7 +122,7 @@ def refuse_occupied(home: Home, credentials: Credentials | None = None) -> None:
         raise Refused("hub_exists", message, f"Run `nightcrew down` and move {home.root} aside. {elsewhere}")
 
 
-async def install(home: Home, path: Path, verified: Verified, say: Callable[[str], None]) -> Restored:
+async def install(home: Home, verified: Verified, say: Callable[[str], None]) -> Restored:
     """The home has no hub until the final rename, and a whole one after it. The caller must hold the `up` lock."""
     staging = Home(home.root / "restoring")
     hub = verified.hub
@@ -123,7 +131,8 @@ async def install(home: Home, path: Path, verified: Verified, say: Callable[[str
     try:
         private_folder(staging.hub)
         async with open_store(staging, hub) as connection:
-            await _load(connection, path, verified)
+            await _load(connection, verified)
+        seals.seal_all(staging)
         save_settings(staging, hub)
         write_json(staging.restored_credentials, verified.header.credentials)
         # So that no member is turned away while the coordinator starts.
@@ -138,12 +147,11 @@ async def install(home: Home, path: Path, verified: Verified, say: Callable[[str
     return _restored(verified)
 
 
-async def fill_cluster(home: Home, hub: HubSettings, path: Path, say: Callable[[str], None]) -> Restored:
+async def fill_cluster(home: Home, hub: HubSettings, verified: Verified, say: Callable[[str], None]) -> Restored:
     """Load a backup into a new cluster. Its coordinators wait for the terms bucket, which is therefore made last."""
-    verified = verify(path)
     if verified.hub.ca != hub.ca:
         hint = "Give the backup that `nightcrew cluster init --backup` was given, or a later one of the same hub."
-        raise Refused("wrong_hub", f"{path} is a backup of another hub than this cluster was made for.", hint)
+        raise Refused("wrong_hub", f"{verified.path} is a backup of another hub than this cluster was made for.", hint)
     async with open_store(home, hub) as connection:
         try:
             async with asyncio.timeout(_STORE_PATIENCE_S):
@@ -153,7 +161,7 @@ async def fill_cluster(home: Home, hub: HubSettings, path: Path, say: Callable[[
                 for stream in await retry_forever(connection, lambda js: js.streams_info()):  # from a restore cut short
                     await delete_stream(jetstream(connection), stream.config.name or "")
             say(f"The backup is sound. Loading {sum(log.entries for log in verified.logs):,} entries.")
-            await _load(connection, path, verified)
+            await _load(connection, verified)
             await ensure_bucket(connection, subjects.TERMS_BUCKET)
         except BROKER_ERRORS:
             hint = "Start all three nodes, and run this again."
@@ -163,34 +171,43 @@ async def fill_cluster(home: Home, hub: HubSettings, path: Path, say: Callable[[
 
 def _restored(verified: Verified) -> Restored:
     teams = {log.team: log.entries for log in verified.logs if log.team in verified.state.teams}
-    return Restored(instant(verified.header.at), teams, sorted(verified.state.hosts), verified.warnings)
+    warnings = [
+        f"The team {team} is restored as it was, and is stopped: {why}." for team, why in verified.unreadable.items()
+    ]
+    made_at, hosts = instant(verified.header.at), sorted(verified.state.hosts)
+    invited = sorted(each.host.name for each in verified.state.open_invitations(int(time.time() * 1000)))
+    return Restored(made_at, teams, hosts, warnings, str(verified.path), verified.kept_out, invited)
 
 
-async def _load(connection: Connection, path: Path, verified: Verified) -> None:
-    """The file is checked again as it is read, and must be the one that was verified."""
+async def store_entry(connection: Connection, team: str, stored: StoredEntry) -> None:
+    try:
+        ack = await jetstream(connection).publish(subjects.log(team, stored.topic), stored.data, _STORE_PATIENCE_S)
+    except BROKER_ERRORS as error:
+        raise NotStored(str(error)) from None
+    if ack.seq != stored.seq:
+        raise NotStored(f"entry {stored.seq} of {team} was stored as {ack.seq}")
 
-    async def store(team: str, stored: StoredEntry) -> None:
-        try:
-            ack = await jetstream(connection).publish(subjects.log(team, stored.topic), stored.data, _STORE_PATIENCE_S)
-        except BROKER_ERRORS as error:
-            raise NotStored(str(error)) from None
-        if ack.seq != stored.seq:
-            raise NotStored(f"entry {stored.seq} of {team} was stored as {ack.seq}")
 
+async def _load(connection: Connection, verified: Verified) -> None:
+    """The file is checked again as it is read, and must be the one that was verified.
+
+    Each log is marked as restored, so that a standby which has seen more of it does not take that for a loss.
+    """
+    path, restoration = verified.path, os.urandom(8).hex()
     team = ""
     try:
         with contextlib.closing(backup_file.reading(path)) as lines:
             for line in lines:
                 if isinstance(line, StoredEntry):
-                    await store(team, line)
+                    await store_entry(connection, team, line)
                 elif isinstance(line, LogStart):
                     team = line.team
-                    await asyncio.wait_for(Log(connection, team, line.uid).create(), _STORE_PATIENCE_S)
+                    await asyncio.wait_for(Log(connection, team, line.uid).create(restoration), _STORE_PATIENCE_S)
                 elif line != verified.header:
                     raise backup_file.damaged(path, "it was replaced during the restore")
         for team, entries in verified.closing_entries.items():
             for stored in entries:
-                await store(team, stored)
+                await store_entry(connection, team, stored)
     except (NotStored, TimeoutError) as error:
         message = f"The backup could not be loaded: {str(error) or 'the broker cannot make a stream'}."
         raise Refused("restore_failed", message, "No team was restored. Check for free space, and try again.") from None

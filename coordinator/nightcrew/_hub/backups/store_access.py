@@ -13,7 +13,7 @@ from pathlib import Path
 from nightcrew._host.daemons import Daemon
 from nightcrew._host.home import Home, write_file
 from nightcrew._host.hub_settings import HubSettings
-from nightcrew._hub import config, keys
+from nightcrew._hub import config, keys, seals
 from nightcrew._hub.access import HubAccess
 from nightcrew._protocol.refusals import Unreachable
 from nightcrew._transport.connection import Connection
@@ -24,7 +24,7 @@ _KILL_ON_EOF = '"$@" & read -r _; kill $!; wait'
 
 
 @contextlib.asynccontextmanager
-async def open_store(home: Home, hub: HubSettings) -> AsyncIterator[Connection]:
+async def open_store(home: Home, hub: HubSettings, *, check_files: bool = True) -> AsyncIterator[Connection]:
     """If a hub's only broker is not running, this starts one that no member can use."""
     with contextlib.ExitStack() as stack:
         login, broker = HubAccess.of(hub).store, Daemon(home, "broker")
@@ -37,6 +37,8 @@ async def open_store(home: Home, hub: HubSettings) -> AsyncIterator[Connection]:
 
         if hub.has_single_broker and (lock := broker.acquire_lock()) is not None:
             stack.callback(os.close, lock)
+            if check_files:
+                seals.before_start(home)
             url, private_log = stack.enter_context(_private_broker(home, hub, lock))
             login = login._replace(urls=[url])
         connection = Connection(lambda: login)
