@@ -56,7 +56,12 @@ class Agent:
                     )
                     await asyncio.sleep(0.2)
                 except Refused as refusal:
-                    call.outcome = refusal.code
+                    if refusal.code != "log_unreadable":
+                        call.outcome = refusal.code
+                        continue
+                    # A stopped team cannot say what became of an earlier try.
+                    call.errors.append((time.monotonic(), refusal.code))
+                    await asyncio.sleep(0.2)
                 else:
                     call.effect, call.granted = promise(answer)
                     call.outcome = "ok"
@@ -75,6 +80,10 @@ class Agent:
         try:
             unread = tuple(message.id for message in (await self._ask(c.PeekInbox(limit=100), None)).items)
         except Unreachable:
+            return
+        except Refused as refusal:
+            if refusal.code != "log_unreadable":
+                raise
             return
         if unread:
             await self._write(id, c.MarkRead(unread), lambda _: ({"type": "mail_read", "ids": list(unread)}, None))

@@ -30,6 +30,7 @@ class Fault(Struct):
     recovered: float = 0.0
     takeover_s: float | None = None  # until another coordinator was ready
     unserved: bool = False  # other hosts could have been served during the fault, and were not
+    unnoticed: bool = False  # a damaged file was not kept, or its lone broker's team did not stop and get repaired
     stall: str | None = None  # what did not come back
 
     @property

@@ -3,11 +3,13 @@
 import asyncio
 import itertools
 import json
+import shutil
 import subprocess
 import sys
 
 from nightcrew._host.hub_settings import load_settings
 from nightcrew._hub.access import HubAccess
+from nightcrew._hub.backups import shelf
 from nightcrew._protocol import subjects
 from nightcrew._store.streams import retry_forever, scan
 from nightcrew._transport.connection import Connection
@@ -106,6 +108,24 @@ class Hub:
             if await _status(host, "/healthz") != 200:
                 return f"no coordinator runs on {host.name}"
         return " ".join((await self.monitor.poll()).troubles())
+
+    async def back_up_if_alone(self):
+        """Makes a scheduled backup now, unless there are three copies."""
+        if len(self.nodes) == 1:
+            argv = [*self.founder.enter, sys.executable, "-m", "nightcrew._hub.backups.scheduled"]
+            await asyncio.to_thread(subprocess.run, argv, env=self.founder.env, capture_output=True)
+            assert not (error := shelf.last_attempt(self.founder.home).error), error
+
+    async def mend_log(self, node, harmed):
+        """Whether the harmed file was kept and, on a lone broker, the team stopped and `repair` lost nothing."""
+        if len(self.nodes) == 1:
+            done = await asyncio.to_thread(node.run, "repair", "--json", timeout=600)
+            if done.returncode or not json.loads(done.stdout):
+                return False
+        kept = [path for path in node.home.hub.glob("kept/*/damaged-*/msgs/*.blk") if path.read_bytes() == harmed]
+        for path in kept:
+            shutil.rmtree(path.parents[1])
+        return bool(kept)
 
     async def final_log(self):
         connection = Connection(lambda: self._access.store)

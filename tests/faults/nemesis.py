@@ -8,15 +8,18 @@ import time
 
 from tests.faults.history import Fault
 from tests.faults.hub import is_active
+from tests.rigs.damage import blocks, cut, flip
 
 _RIDE_OUT_S, _RECOVER_S = 30, 90
 _CATCH_UP_S = 600  # A deposed leader can take minutes to undo what it alone had stored.
+_SEALED_AFTER_S = 5
 _TAKEOVERS = ("kill coordinator", "stop coordinator")
 
 _FOR_ANY_HUB = [
     *("kill broker", "stop broker", "cut broker"),
     *("kill coordinator", "stop coordinator", "cut coordinator", "rival coordinator"),
     *("kill adapter", "stop adapter", "cut adapter", "deafen adapter"),
+    *("damage log", "truncate log"),
 ]
 # By the number of replicas. A kind's first word names its method in Nemesis, and the second its target.
 KINDS = {
@@ -39,6 +42,7 @@ class Nemesis:
         self._hub = hub
         self._load = load
         self._random = random
+        self._harmed = b""  # the contents of the file that was last damaged
 
     async def apply(self, kind):
         verb, what = kind.split()
@@ -54,6 +58,8 @@ class Nemesis:
                 fault.unserved = not await within(_RIDE_OUT_S, lambda: self._served(fault.applied, other_than=hosts))
             await asyncio.sleep(fault.applied + lasts_s - time.monotonic())
             fault.lifted = time.monotonic()
+        if what == "log":
+            fault.unnoticed = not await within(_RECOVER_S, lambda: self._hub.mend_log(hosts[0], self._harmed))
         fault.stall = await self.await_recovery()
         fault.recovered = time.monotonic()
         return fault
@@ -79,7 +85,7 @@ class Nemesis:
 
     def _can_be_ridden_out(self, fault, hosts):
         verb, what = fault.kind.split()
-        only_broker_gone = self._hub.nodes == hosts and (what == "broker" or verb == "cut")
+        only_broker_gone = self._hub.nodes == hosts and (what in ("broker", "log") or verb == "cut")
         return not (fault.breaks_quorum or only_broker_gone)
 
     async def _targets(self, verb, what):
@@ -117,6 +123,35 @@ class Nemesis:
                 _freeze(host.pid("supervisor"), undo)
             for pid in self._pids(what, host):
                 os.kill(pid, signal.SIGKILL)
+
+    async def _damage(self, what, hosts, undo):
+        """Changes one byte of the team's log. On a lone broker it is in a backup, and later entries are in none."""
+        (host,) = hosts
+        path, size = await self._settled_file(host)
+        await self._hub.back_up_if_alone()
+        await self._kill_broker(host, undo)
+        flip(path, self._random.randrange(size))
+        self._harmed = path.read_bytes()
+
+    async def _truncate(self, what, hosts, undo):
+        """Cuts a file of the team's log short. A lone broker is backed up first, or the end would be gone for good."""
+        (host,) = hosts
+        path, size = await self._settled_file(host)
+        await self._kill_broker(host, undo)
+        await self._hub.back_up_if_alone()
+        cut(path, self._random.randrange(size))
+        self._harmed = path.read_bytes()
+
+    async def _settled_file(self, host):
+        """A file of the log, and the size that it had long enough ago for those bytes to have been sealed."""
+        path = self._random.choice([path for path in blocks(host, "default") if path.stat().st_size])
+        size = path.stat().st_size
+        await asyncio.sleep(_SEALED_AFTER_S)
+        return path, size
+
+    async def _kill_broker(self, host, undo):
+        _freeze(host.pid("supervisor"), undo)
+        await asyncio.to_thread(host.kill, "broker")
 
     async def _stop(self, what, hosts, undo):
         for host in hosts:

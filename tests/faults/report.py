@@ -43,6 +43,7 @@ def summarize(calls, log, faults):
         "findings": {name: found[:20] for name, found in verdict.items() if found},
         "stalls": [f"after {fault.kind} on {' '.join(fault.hosts)}, {fault.stall}" for fault in faults if fault.stall],
         "unserved": [f"{fault.kind} on {' '.join(fault.hosts)}" for fault in faults if fault.unserved],
+        "unnoticed": [f"{fault.kind} on {' '.join(fault.hosts)}" for fault in faults if fault.unnoticed],
         "takeovers_s": sorted(round(fault.takeover_s, 2) for fault in faults if fault.takeover_s is not None),
         "slowest_recovery_s": round(max(fault.recovered - fault.lifted for fault in faults), 1),
         "kinds": kinds,
@@ -58,6 +59,7 @@ def clock_error_s(calls, log, wall_at_zero_s):
 
 def passed(result):
     safe = not any(result["counts"].values()) and result.get("clock_error_s", 0) < _CLOCK_ERROR_S_MAX
+    safe = safe and not result["unnoticed"]
     # Two brokers that cannot hear each other keep deposing one another, by way of the third.
     return safe and not result["stalls"] and all(fault.startswith("split link") for fault in result["unserved"])
 
@@ -68,6 +70,8 @@ def line(fault):
     text = f"{fault.kind} on {' '.join(fault.hosts)} {spans}"
     if fault.unserved:
         text += ", NOT RIDDEN OUT"
+    if fault.unnoticed:
+        text += ", NOT KEPT OR NOT REPAIRED"
     if fault.stall:
         text += f", STALLED: {fault.stall}"
     return text
@@ -114,6 +118,7 @@ def markdown(results):
         "Refused, yet stored": lambda r: r["counts"]["refused_but_stored"],
         "Stalls": lambda r: len(r["stalls"]),
         "Faults not ridden out": lambda r: len(r["unserved"]),
+        "Damaged files not kept, or not repaired": lambda r: len(r["unnoticed"]),
         "Slowest takeover": lambda r: f"{max(t)} s of {len(t)}" if (t := r["takeovers_s"]) else "",
         "Slowest return to full health": lambda r: f"{r['slowest_recovery_s']} s",
         "Worst error in a logged time": lambda r: f"{r.get('clock_error_s', 0)} s",
