@@ -91,6 +91,7 @@ def test_each_kind_of_damage_stops_its_own_team_until_it_is_repaired(own_hub, ad
     assert "nightcrew repair" in hub.up().warnings[0]
     assert are_kept()
     assert laptop.refused("status", "--team", "last")["code"] == "log_unreadable"
+    assert "Team cut is stopped" in laptop.run("up").stderr
     assert doctor_finding(laptop, "logs").startswith("fail: Team cut is stopped.")
     metrics = monitoring_page(hub, "/metrics")[1]
     assert 'team_stopped{team="cut"} 1.0' in metrics

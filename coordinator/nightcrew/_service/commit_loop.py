@@ -20,11 +20,11 @@ from nightcrew._protocol.events import Entry, UnreadableLog
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.stopped import REPAIR_HINT, Reach
 from nightcrew._protocol.wire import Command
-from nightcrew._service.clock import Clock
-from nightcrew._service.late_tries import LateTries
+from nightcrew._service.clock import LogClock
+from nightcrew._service.context import CoordinatorContext
+from nightcrew._service.late_tries import is_refused_write
 from nightcrew._store.log import FenceLost, Log, NotStored
 from nightcrew._store.reach import ReachNotes, require_reach
-from nightcrew._store.term import Term
 
 S = TypeVar("S")
 
@@ -55,6 +55,15 @@ def _abandon(jobs: Iterable[_Job]) -> None:
             job.outcome.set_exception(Unanswerable())
 
 
+def _topic_of_a_refused_write(decided: list[tuple[_Job, Outcome]]) -> str | None:
+    """A predecessor's last append may still be on its way, with an earlier try of the write that is now refused.
+
+    So a coordinator that has appended nothing yet takes that place in the log first, with an entry of no commands.
+    """
+    refused = (job for job, outcome in decided if is_refused_write(job.submission, outcome))
+    return next((job.submission.command.topic for job in refused), None)
+
+
 def own_submission(command: Command[Any]) -> Submission:
     """The coordinator never retries its own commands, so none of them can be too old."""
     caller = Caller("", names.SYSTEM, is_coordinator=True)
@@ -75,12 +84,10 @@ def unreadable(error: UnreadableLog, what: str = "The hub", kept: Path | None = 
 
 
 class CommitLoop(Generic[S]):
-    def __init__(
-        self, name: str, log: Log, term: Term, clock: Clock, new_ledger: Callable[[], Ledger[S]], reach: ReachNotes
-    ) -> None:
-        self.name, self.log, self.term, self.clock = name, log, term, clock
-        self.reach = reach
-        self._restoration = reach.latest.restoration  # the log's, when it was last checked
+    def __init__(self, name: str, log: Log, context: CoordinatorContext, new_ledger: Callable[[], Ledger[S]]) -> None:
+        self.name, self.log, self.term, self.clock = name, log, context.term, LogClock(context.clock)
+        self.reach = ReachNotes(context.notes_folder, log.team, log.uid)
+        self._restoration = self.reach.latest.restoration  # the log's, when it was last checked
         self._checked: int | None = None  # `log.connections` when the log was last checked against its reach
         self._new_ledger = new_ledger
         self.ledger = new_ledger()
@@ -89,7 +96,8 @@ class CommitLoop(Generic[S]):
         self.warm = False  # The ledger has been brought up to date, and has only a tail to read.
         self._generation = 0  # the term's generation when the ledger was last brought up to date
         self._queue: deque[_Job] = deque()
-        self._late_tries = LateTries()
+        self._late_tries = context.late_tries
+        self._has_appended = False  # since then, so that no predecessor's append can still be stored
         self._work = asyncio.Event()
         self._ended = False
         self._follow_up_at = 0.0
@@ -172,6 +180,9 @@ class CommitLoop(Generic[S]):
             await self.log.create()
             await self._follow()
             self.reach.found_whole()
+            await self._late_tries.inherit(generation)
+            self._has_appended = False
+            self.clock.restart(self.ledger.at)
             await self.on_takeover()
             self._generation, self.broken = generation, None
         elif self._checked != self.log.connections:
@@ -234,16 +245,21 @@ class CommitLoop(Generic[S]):
         self.warm = True
 
     async def _commit(self) -> None:
-        batch, decided = Batch(self.ledger, self.clock.now(self.ledger.at)), list[tuple[_Job, Outcome]]()
+        now = self.clock.now(self.ledger.at)
+        batch, decided = Batch(self.ledger, now), list[tuple[_Job, Outcome]]()
         entry, batch.no_writes = None, self.why_no_writes()
         try:
             self._fill(batch, decided)
+            if batch.at < now:  # It has set the clock back.
+                self.clock.restart(batch.at)
+            if not (batch.topic or self._has_appended):
+                batch.topic = _topic_of_a_refused_write(decided)
             if batch.topic:
                 entry = batch.entry(os.urandom(8).hex())
                 await self.log.append(batch.seq, batch.topic, entry, self.term.held)
                 batch.committed()
                 self._note_reach(entry.writer)
-                self.logged = batch.at
+                self.logged, self._has_appended = batch.at, True
         except (FenceLost, CorruptState, UnreadableLog) as error:
             is_a_fault = not isinstance(error, FenceLost)  # A lost fence is how a takeover looks to the loser.
             _log.warning("%s: dropping the state, to follow the log again", self.name, exc_info=is_a_fault)
@@ -291,7 +307,7 @@ class CommitLoop(Generic[S]):
                 outcome = internal_error()
             if outcome is None:
                 return
-            if isinstance(outcome, Refused):
+            if is_refused_write(job.submission, outcome):
                 self._late_tries.note_refusal(job.submission)
             decided.append((self._queue.popleft(), outcome))
 
@@ -317,11 +333,12 @@ class CommitLoop(Generic[S]):
         return outcome is not None
 
     def _answer(self, decided: list[tuple[_Job, Outcome]]) -> None:
-        held = self.term.held()
+        """If the term has lapsed since a write was refused, another coordinator may have run a later try of it."""
+        held, never_lapsed = self.term.held(), self.serving or self.broken is not None
         for job, outcome in decided:
             if job.outcome.done():
                 continue
-            if held:
+            if held and (never_lapsed or not is_refused_write(job.submission, outcome)):
                 job.outcome.set_result(outcome)
             else:
                 job.outcome.set_exception(Unanswerable())

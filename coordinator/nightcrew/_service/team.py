@@ -4,15 +4,17 @@ import asyncio
 import contextlib
 import time
 
+from nightcrew._core.engine.decision import Unfinished
 from nightcrew._core.engine.ledger import Batch, Done, Ledger, Outcome, Submission
 from nightcrew._core.reports.forecast import sleep_warning
 from nightcrew._core.state.apply import apply_sign_of_life
 from nightcrew._core.state.authors import is_person
-from nightcrew._core.state.presence import beat_interval_ms, listen_afresh
+from nightcrew._core.state.presence import beat_interval_ms, drop_future_signs_of_life, listen_afresh
 from nightcrew._core.state.team import State
 from nightcrew._core.team import TEAM
 from nightcrew._host.sleep import why_it_may_sleep
-from nightcrew._protocol import commands as c, events as ev
+from nightcrew._protocol import commands as c, events as ev, limits
+from nightcrew._protocol.clocks import HubTime
 from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.workers import forecasts, run_output
 from nightcrew._service.commit_loop import CommitLoop, Unanswerable, own_submission
@@ -24,7 +26,6 @@ from nightcrew._store.history import History
 from nightcrew._store.liveness import LivenessStore
 from nightcrew._store.log import Log
 from nightcrew._store.output import Output
-from nightcrew._store.reach import ReachNotes
 from nightcrew._transport.cancellation import run_together
 from nightcrew._transport.pace import IDLE_INTERVAL_S
 
@@ -32,15 +33,13 @@ from nightcrew._transport.pace import IDLE_INTERVAL_S
 # lease gets its full time again.
 _GAP_MS_MIN, _GAP_MS_MAX = 750, 5000
 _SWEEP_S = 0.9 * IDLE_INTERVAL_S  # so that every idle tick has a sweep
+_SEARCH_PAUSE_S = 0.02  # between the steps of a long search, for other commands, heartbeats and the term
 
 
 class TeamLoop(CommitLoop[State]):
     def __init__(self, name: str, uid: str, context: CoordinatorContext) -> None:
         log = Log(context.store, name, uid)
-        reach = ReachNotes(context.notes_folder, name, uid)
-        super().__init__(
-            f"Team {name}", log, context.term, context.clock, lambda: Ledger(TEAM, State(name, uid)), reach
-        )
+        super().__init__(f"Team {name}", log, context, lambda: Ledger(TEAM, State(name, uid)))
         self.team, self.uid, self._context = name, uid, context
         self._liveness = LivenessStore(context.store, name)
         self._output = Output(context.store, name)
@@ -54,6 +53,7 @@ class TeamLoop(CommitLoop[State]):
         self._revoked_applied: object = None
         self._ticked = asyncio.Event()
         self._swept_at = 0.0
+        self._searching = asyncio.Lock()
 
     async def serve(self) -> None:
         await run_together(self.run(), self.recall.history.run(), self._snapshotter.run(), self._run_housekeeping())
@@ -89,8 +89,15 @@ class TeamLoop(CommitLoop[State]):
         state = self.ledger.state
         for record in await self._liveness.load(state.leases):
             apply_sign_of_life(state, record)
+        drop_future_signs_of_life(state, self.clock.now(self.ledger.at))
+        self._compare_with_the_clock()
         self._extend_deadlines()
         self._notices.after_a_gap()
+
+    def _compare_with_the_clock(self) -> None:
+        wall = self._context.clock.now()
+        ahead_ms = self.clock.now(self.ledger.at) - wall
+        self.ledger.state.ahead_of_the_clock = HubTime(wall, ahead_ms) if ahead_ms > limits.CLOCK_AHEAD_MS_MAX else None
 
     def _extend_deadlines(self) -> None:
         state = self.ledger.state
@@ -102,6 +109,7 @@ class TeamLoop(CommitLoop[State]):
         """The coordinator has just heard from the broker, after `gap_ms` in which it may have missed heartbeats."""
         if gap_ms > min(max(2 * beat_interval_ms(self.ledger.state), _GAP_MS_MIN), _GAP_MS_MAX):
             self._extend_deadlines()
+        self._compare_with_the_clock()
         if self._needs_quick_ticks():
             self._context.pace.note_activity()
         self._ticked.set()
@@ -153,6 +161,8 @@ class TeamLoop(CommitLoop[State]):
             await self.submit(own_submission(c.EnrollPeople(people)))
             self._enrolled = people if all(name in self.ledger.state.members for name in people) else None
         outcome = await self.submit(submission._replace(referred=await self.recall.referred(command)))
+        if isinstance(outcome, Unfinished):
+            outcome = await self._finish_search(submission)
         if isinstance(outcome, Done):
             if isinstance(command, c.Watch):
                 self._notices.watch(caller.host)
@@ -167,6 +177,16 @@ class TeamLoop(CommitLoop[State]):
             elif isinstance(command, forecasts.GetForecast) and (why := await asyncio.to_thread(why_it_may_sleep)):
                 outcome.result.warnings.insert(0, sleep_warning("The hub", why))
         return outcome
+
+    async def _finish_search(self, submission: Submission) -> Outcome:
+        """Run a command again until its search ends. Searches go one at a time, since each gains from the last."""
+        give_up_at = time.monotonic() + limits.RETRY_PATIENCE_S
+        async with self._searching:
+            while time.monotonic() < give_up_at:
+                await asyncio.sleep(_SEARCH_PAUSE_S)
+                if not isinstance(outcome := await self.submit(submission), Unfinished):
+                    return outcome
+        raise Unanswerable
 
     async def _save_output(self, worker: str, batch: run_output.WriteOutput, uid: str) -> Refused | None:
         if not (refusal := self.why_no_writes()):

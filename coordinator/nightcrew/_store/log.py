@@ -80,7 +80,7 @@ _acks = msgspec.json.Decoder(_Ack)
 
 class Log:
     def __init__(self, connection: Connection, team: str, uid: str) -> None:
-        self._connection, self._team, self._uid = connection, team, uid
+        self._connection, self.team, self.uid = connection, team, uid
         self._stream, self._subjects = subjects.log_stream(team), subjects.log(team, ">")
 
     @property
@@ -98,7 +98,7 @@ class Log:
             metadata[_LOADING] = "yes"
         return api.StreamConfig(
             name=self._stream,
-            description=self._uid,
+            description=self.uid,
             subjects=[self._subjects],
             storage=api.StorageType.FILE,
             discard=api.DiscardPolicy.NEW,
@@ -108,7 +108,7 @@ class Log:
     async def create(self, restoration: str = "", *, is_loading: bool = False) -> None:
         config = self._config(restoration, is_loading=is_loading)
         await retry_forever(self._connection, lambda js: ensure_stream(self._connection, config))
-        if await retry_forever(self._connection, lambda js: stream_description(js, self._stream)) != self._uid:
+        if await retry_forever(self._connection, lambda js: stream_description(js, self._stream)) != self.uid:
             raise StreamTaken(f"The stream {self._stream} belongs to another team of this name.")
 
     async def end_loading(self, restoration: str) -> None:
@@ -123,7 +123,7 @@ class Log:
                 info = await js.stream_info(self._stream)
             except NotFoundError:
                 return None
-            return LogStatus.of(info) if info.config.description == self._uid else None
+            return LogStatus.of(info) if info.config.description == self.uid else None
 
         return await retry_forever(self._connection, fetch)
 
@@ -137,7 +137,7 @@ class Log:
         While `may_resend` is false, it only polls that position in the log. To win the position then would make a
         successor drop its whole state.
         """
-        subject, data = subjects.log(self._team, topic), msgspec.json.encode(entry)
+        subject, data = subjects.log(self.team, topic), msgspec.json.encode(entry)
         fence, tried, unanswered = {"Nats-Expected-Last-Sequence": str(seq - 1)}, False, False
         while True:
             try:
