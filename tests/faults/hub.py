@@ -14,6 +14,7 @@ from nightcrew._protocol import subjects
 from nightcrew._store.streams import retry_forever, scan
 from nightcrew._transport.connection import Connection
 from tests.rigs.cluster import WITH_A_WRONG_CLOCK, http_get
+from tests.support import NIGHTCREW
 
 LOG = subjects.log_stream("default")
 _PORT, _METRICS_PORT = 4747, 9747
@@ -119,7 +120,8 @@ class Hub:
     async def mend_log(self, node, harmed):
         """Whether the harmed file was kept and, on a lone broker, the team stopped and `repair` lost nothing."""
         if len(self.nodes) == 1:
-            done = await asyncio.to_thread(node.run, "repair", "--json", timeout=600)
+            argv = [*node.enter, NIGHTCREW, "repair", "--json"]
+            done = await asyncio.to_thread(subprocess.run, argv, env=node.env, cwd=node.folder, capture_output=True)
             if done.returncode or not json.loads(done.stdout):
                 return False
         kept = [path for path in node.home.hub.glob("kept/*/damaged-*/msgs/*.blk") if path.read_bytes() == harmed]

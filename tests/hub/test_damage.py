@@ -101,7 +101,7 @@ def test_each_kind_of_damage_stops_its_own_team_until_it_is_repaired(own_hub, ad
     assert "is not whole" in scheduled.run(hub.home).error
     assert len(list(backups_folder(hub.home).iterdir())) == 1
 
-    error = hub.refused("repair", timeout=120)
+    error = hub.refused("repair", timeout=90)
     assert error["code"] == "entries_lost"
     assert "from T5 to T6" in error["message"]
     assert stopped(hub) == after_it

@@ -26,7 +26,7 @@ _STABLE_S = 10.0  # A process that has lived this long was not failing to start.
 _QUICK_RESTARTS = 10
 _SLOW_RESTART_S = 3.0
 _CERTIFICATE_EVERY_S = 3600.0
-_BACKUP_PAUSE_S = 60.0  # even if the disk is too full for a backup to record that it was tried
+_BACKUP_PAUSE_S = 30.0  # even if the disk is too full for a backup to record that it was tried
 _log = logging.getLogger("nightcrew")
 
 

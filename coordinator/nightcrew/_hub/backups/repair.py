@@ -64,11 +64,12 @@ async def repair(home: Home, backup: Path | None, say: Callable[[str], None], *,
                 outcome.kept = str(await _replace(home, hub, connection, salvage))
             repaired.append(outcome)
             say(describe(outcome))
-            still_stopped = await _await_start(home, salvage.team)
             if salvage.team == subjects.HUB:  # Only now can the hub tell of its teams.
-                stopped = still_stopped
-    if repaired:  # The earlier backups may be of another history, so one is due at once.
-        write_file(shelf.attempt_file(home), checked_json.encode(shelf.Attempt(0)))
+                stopped = await _await_start(home, {subjects.HUB})
+        if repaired:
+            await _await_start(home, {each.team for each in repaired})
+        if repaired and not losses:  # The earlier backups may be of another history, so one is due at once.
+            write_file(shelf.attempt_file(home), checked_json.encode(shelf.Attempt(0)))
     if losses:
         hint = (
             "If you have a later backup, run `nightcrew repair FILE`. To go on with what is readable, run "
@@ -115,15 +116,16 @@ async def _stopped_logs(home: Home) -> list[Salvage]:
     return logs
 
 
-async def _await_start(home: Home, team: str) -> list[Salvage]:
-    """Wait until the coordinator has read the repaired log. Returns the logs that are still stopped."""
+async def _await_start(home: Home, teams: set[str]) -> list[Salvage]:
+    """Wait until the coordinator has read the repaired logs. Returns the logs that are still stopped."""
     deadline = time.monotonic() + _PATIENCE_S
     while True:
         stopped = await _stopped_logs(home)
-        if all(each.team != team for each in stopped):
+        waiting = [each.team for each in stopped if each.team in teams]
+        if not waiting:
             return stopped
         if time.monotonic() > deadline:
-            message = f"The log of {team} was put back, but the coordinator has not taken it up."
+            message = f"The log of {waiting[0]} was put back, but the coordinator has not taken it up."
             raise Refused("restore_failed", message, "`nightcrew doctor` says why.")
         await asyncio.sleep(0.1)
 

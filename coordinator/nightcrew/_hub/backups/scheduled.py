@@ -7,6 +7,7 @@ import shutil
 import time
 from pathlib import Path
 
+from nightcrew._host.daemons import exclusive_lock
 from nightcrew._host.home import Home, private_folder, write_file
 from nightcrew._host.hub_settings import HubSettings, load_settings
 from nightcrew._host.releases import backups_folder
@@ -79,4 +80,5 @@ def _require_room(home: Home, hub: HubSettings) -> None:
 if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     os.nice(10)
-    raise SystemExit(bool(run(Home.current()).error))
+    with exclusive_lock(Home.current(), "repair"):  # A log that is being put back would look damaged.
+        raise SystemExit(bool(run(Home.current()).error))
