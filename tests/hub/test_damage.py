@@ -8,16 +8,15 @@ from pathlib import Path
 import pytest
 
 from nightcrew import Refused
-from nightcrew._host.hub_settings import load_settings
 from nightcrew._host.releases import backups_folder
 from nightcrew._hub import seals
-from nightcrew._hub.backups import scheduled, shelf
+from nightcrew._hub.backups import scheduled
 from nightcrew._protocol import commands as c, subjects
 from nightcrew._protocol.stopped import ListStoppedTeams
 from tests.rigs.cluster import Cluster
 from tests.rigs.damage import blocks, cut, flip, flip_text
 from tests.rigs.doctor import doctor_finding
-from tests.rigs.hub import append, call, link, monitoring_page
+from tests.rigs.hub import append, call, link, monitoring_page, remove_entry
 from tests.support import PROCESSES, Machine, until
 
 pytestmark = pytest.mark.slow
@@ -115,7 +114,6 @@ def test_each_kind_of_damage_stops_its_own_team_until_it_is_repaired(own_hub, ad
     assert call(hub, c.ShowTask("T6"), team="cut").status == "cancelled"
     assert lost_message not in [call(hub, c.Send(("pat",), "New"), team="cut").id for _ in range(5)]
     assert are_kept()
-    until(lambda: len(shelf.scheduled(hub.home, load_settings(hub.home).ca)) == 2, what="the supervisor backs up")
 
 
 def test_damage_while_running_and_to_the_hubs_own_log(own_hub):
@@ -129,6 +127,12 @@ def test_damage_while_running_and_to_the_hubs_own_log(own_hub):
     until(lambda: hub.run("status", "--team", "shop").returncode == 1, what="the running team stops")
     assert hub.json("repair")[0]["lost"] is None
     assert titles(hub, "shop") == jobs(2)
+    until(lambda: len(list(backups_folder(hub.home).glob("auto-*"))) == 2 and not hub.pid("backup"), what="a backup")
+
+    asyncio.run(remove_entry(hub, "default", 2))  # No seal shows this, and the running team never reads it.
+    assert "Entry 2 is missing" in scheduled.run(hub.home).error
+    until(lambda: stopped(hub) == {"default"}, what="what a backup finds stops the team")
+    assert hub.json("repair")[0]["lost"] is None
 
     call(hub, c.RevokeHost("laptop"))
     add_tasks(hub, ["later"], [1])
