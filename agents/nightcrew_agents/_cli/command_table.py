@@ -54,6 +54,7 @@ COMMANDS: dict[str, dict[str, str]] = {
     "Operate": {
         "backup": "machines.backups:backup",
         "restore": "machines.backups:restore",
+        "repair": "machines.backups:repair",
         "bench": "programs:bench",
     },
 }

@@ -29,6 +29,7 @@ class CoordinatorContext:
     clock: Clock = field(default_factory=Clock)
     monitor: BrokerMonitor | None = None
     check_disk_space: Callable[[], Refused | None] = lambda: None
+    notes_folder: Path | None = None  # for the notes of how far each log has reached
     pace: Pace = field(default_factory=Pace)
     heard_at: int = 0  # when the broker last answered, by `clock`, so that a sleep or a jump in it counts as a gap
     revoked: tuple[str, ...] = ()  # the revoked hosts, whose agents must hold nothing

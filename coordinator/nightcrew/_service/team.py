@@ -76,6 +76,13 @@ class TeamLoop(CommitLoop[State]):
     async def on_caught_up(self) -> None:
         self.recall.history.note(self.ledger.seq)
 
+    def on_restored(self) -> None:
+        self._enrolled = self._revoked_applied = None
+        self.recall.history.start_afresh()
+
+    def last_ids(self) -> tuple[int, int]:
+        return len(self.ledger.state.board.tasks), self.ledger.state.last_lesson
+
     async def on_takeover(self) -> None:
         await self._liveness.create()
         await self._output.create()  # Now, since a cluster can make no stream while one of its nodes is away.
