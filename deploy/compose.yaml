@@ -1,4 +1,4 @@
-# A hub with Prometheus and Grafana. docs/monitoring.md lists the variables, which can go in deploy/.env.
+# A hub with Prometheus and Grafana. docs/reference/monitoring.md lists the variables, which can go in deploy/.env.
 name: nightcrew
 
 services:

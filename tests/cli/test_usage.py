@@ -26,7 +26,7 @@ def commands(group=None, path=()):
 
 
 def test_every_command_has_the_common_options_and_is_documented():
-    page = (CHECKOUT / "docs/cli.md").read_text()
+    page = (CHECKOUT / "docs/reference/cli.md").read_text()
     found = dict(commands())
     assert {"send", "task add", "lease break", "agent mark-dead"} <= found.keys()
     for name, flags in found.items():

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from tests.rigs.programs import program
 from tests.support import until
 
-# The recipes of docs/remote.md: what goes in a site's block.
+# The recipes of docs/reference/remote.md: what goes in a site's block.
 AT_THE_ROOT = "reverse_proxy 127.0.0.1:{port}"
 UNDER_A_PATH = "redir /crew /crew/\nreverse_proxy /crew/* 127.0.0.1:{port}"
 # A proxy that leaves no trace of itself or of the public address.

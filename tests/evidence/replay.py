@@ -1,4 +1,6 @@
-"""Replays a clone's latest commits as tasks, and prints each flag and its rate. docs/evidence.md has the method.
+"""Replays a clone's latest commits as tasks, and prints each flag and its rate.
+
+docs/reference/evidence.md has the method.
 
     python -m tests.evidence.replay CLONE --gate 'pytest -qx' --folder /tmp/replay
 

@@ -52,6 +52,6 @@ async def test_honest_work_gets_no_flag(tmp_path, change):
 
 
 def test_the_manual_gives_the_count_and_names_the_unflagged():
-    page = " ".join((CHECKOUT / "docs/evidence.md").read_text().split())
+    page = " ".join((CHECKOUT / "docs/reference/evidence.md").read_text().split())
     assert f"{len(CHEATS) - len(UNFLAGGED)} of {len(CHEATS)}" in page
     assert [name for name in UNFLAGGED if name not in page] == []

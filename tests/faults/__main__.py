@@ -1,4 +1,7 @@
-"""Kills, freezes and partitions a hub under load, and prints what became of the writes. See docs/faults.md."""
+"""Kills, freezes and partitions a hub under load, and prints what became of the writes.
+
+See docs/internals/faults.md.
+"""
 
 import argparse
 import json

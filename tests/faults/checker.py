@@ -1,6 +1,7 @@
 """What clients were told, read against the final log. It is pure, and uses none of the product's code.
 
-A log is its entries in order, as plain JSON (docs/format.md). Each check gives a line for each thing that it finds.
+A log is its entries in order, as plain JSON (docs/internals/format.md).
+Each check gives a line for each thing that it finds.
 """
 
 from collections import Counter, defaultdict

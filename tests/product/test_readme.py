@@ -132,7 +132,7 @@ def test_every_link_in_the_manual_leads_somewhere():
         headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
         return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
-    pages, broken = [CHECKOUT / "README.md", *(CHECKOUT / "docs").glob("*.md")], []
+    pages, broken = [CHECKOUT / "README.md", *(CHECKOUT / "docs").rglob("*.md")], []
     for page in pages:
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / path if path else page

@@ -1,4 +1,4 @@
-"""The release is installed and put to work, and then upgraded as docs/operations.md says. All must go on."""
+"""The release is installed and put to work, and then upgraded as docs/reference/operations.md says. All must go on."""
 
 import gzip
 import json

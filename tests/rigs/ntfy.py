@@ -14,7 +14,7 @@ _NO_PASSWORD = "$2a$10$" + "a" * 53  # It has the shape of a hash. Only tokens l
 
 
 def access_rules(topic=TOPIC):
-    """The rules that docs/phone.md gives."""
+    """The rules that docs/reference/phone.md gives."""
     return {
         "auth-default-access": "deny-all",
         "auth-users": [f"nightcrew:{_NO_PASSWORD}:user", f"phone:{_NO_PASSWORD}:user"],

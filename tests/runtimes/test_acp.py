@@ -429,7 +429,7 @@ def test_opencodes_refreshed_login_comes_back_whole(tmp_path):
 
 
 def test_the_manual_has_every_key_of_a_profile():
-    manual = (Path(__file__).parents[2] / "docs/agents.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/agents.md").read_text()
     assert [key for key in Profile.__struct_fields__ if f"`{key}`" not in manual] == []
     assert all(read_profile(file).tested_version in manual for file in SHIPPED_AGENTS_FOLDER.iterdir())
 

@@ -118,7 +118,7 @@ def test_a_teams_figures_start_at_zero_follow_its_work_and_go_with_it(box):
     assert {name: found.get(name) for name in expected} == expected
     assert found["mail_oldest_unread_age_seconds agent"] > 0 == found["mail_oldest_unread_age_seconds absent"]
     assert not re.search(r'hushed|"T[0-9]', monitoring_page(box, "/metrics")[1])
-    documented = (CHECKOUT / "docs/monitoring.md").read_text()
+    documented = (CHECKOUT / "docs/reference/monitoring.md").read_text()
     served = re.findall(r"^# TYPE nightcrew_(?!process_)(\w+)", monitoring_page(box, "/metrics")[1], re.MULTILINE)
     assert [name for name in served if f"`{name}`" not in documented] == []
 

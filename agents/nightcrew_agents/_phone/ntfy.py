@@ -22,7 +22,7 @@ _TOO_LARGE = (400, 413)
 _DENIED = (401, 403)
 _HINTS = {
     401: "Give a valid token: `nightcrew notify set --token-file FILE`.",
-    403: "Check the token and the server's access rules, which docs/phone.md lists.",
+    403: "Check the token and the server's access rules, which docs/reference/phone.md lists.",
     429: "The server limits requests. Wait a few minutes.",
 }
 

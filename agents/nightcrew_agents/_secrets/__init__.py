@@ -1,1 +1,4 @@
-"""Keeping secrets out of what is pushed and what is logged. docs/secrets.md says what is caught, and what is not."""
+"""Keeping secrets out of what is pushed and what is logged.
+
+docs/reference/secrets.md says what is caught, and what is not.
+"""

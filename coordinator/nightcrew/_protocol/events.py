@@ -2,7 +2,7 @@
 
 An event records an outcome, never a request, so folding a log consults no default, limit or pattern rule. A field
 that is left out has the default written here, which therefore can never change. Tags are spelt out so that renaming
-a class cannot alter them. docs/format.md describes all this for readers of the log.
+a class cannot alter them. docs/internals/format.md describes all this for readers of the log.
 """
 
 from collections.abc import Callable

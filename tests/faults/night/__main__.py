@@ -1,6 +1,6 @@
 """Harms workers, gates, the hub and the remote through a night, and prints what became of the tasks.
 
-See docs/faults.md.
+See docs/internals/faults.md.
 """
 
 import argparse

@@ -1,4 +1,6 @@
-"""What is known of one agent, from a TOML file that is shipped or is in nightcrew's home. docs/agents.md has the keys.
+"""What is known of one agent, from a TOML file that is shipped or is in nightcrew's home.
+
+docs/reference/agents.md has the keys.
 
 A repository is never looked in, since a run could edit the file.
 """

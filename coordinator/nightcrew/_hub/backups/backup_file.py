@@ -1,4 +1,7 @@
-"""A backup's format: gzipped JSON lines, the last of which has the checksum of the rest. See docs/operations.md."""
+"""A backup's format: gzipped JSON lines, the last of which has the checksum of the rest.
+
+See docs/reference/operations.md.
+"""
 
 import contextlib
 import gzip
