@@ -152,7 +152,7 @@ class AcpOutput(EventReader):
         self.forget_words()
         if call.team_tool:
             return [*shown, call_line(call.team_tool, call.arguments)]
-        if call.paths and call.kind != "execute":
+        if call.paths and call.kind != "execute" and "pattern" not in call.arguments:
             return [*shown, f"{call.name} {' '.join(call.paths)}"]
         return [*shown, call_line(call.name, call.arguments)]
 
@@ -186,6 +186,11 @@ class AcpOutput(EventReader):
     def end_if_rate_limited(self, patience_s: float = _RATE_LIMIT_PATIENCE_S) -> None:
         if self._limited_since and time.monotonic() - self._limited_since >= patience_s:
             self.end(Outcome("limited", self.retrying))
+
+    def end_if_garbled(self) -> None:
+        """For a run that is out of time. A broken answer is then the likely cause, and should be named."""
+        if self._garbage and not self.retrying:
+            self.fail(f"{self._name} did not end its turn in time.")
 
     def _is_a_usage_limit(self, error: str) -> bool:
         return bool(self._profile.limit and re.search(self._profile.limit, error, re.IGNORECASE))

@@ -43,6 +43,7 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     limit: str = ""
     unsafe_files: dict[_Word, str] = {}  # for the content of the files that each glob finds in a worktree
     # For a box.
+    needs_programs: tuple[_Word, ...] = ()
     hosts: tuple[str, ...] = ()
     variables: tuple[str, ...] = ()
     login_files: tuple[_Word, ...] = ()
@@ -57,7 +58,7 @@ def users_folder() -> Path:
 def profile_files() -> dict[str, Path]:
     """By the agent's name. The person's file takes the place of a shipped one."""
     folders = (SHIPPED_AGENTS_FOLDER, users_folder())
-    return {file.stem: file for folder in folders for file in sorted(folder.glob("[!.]*.toml"))}
+    return {file.stem.lower(): file for folder in folders for file in sorted(folder.glob("[!.]*.toml"))}
 
 
 def profile_named(name: str) -> Profile | None:
@@ -86,7 +87,7 @@ def read_profile(file: Path) -> Profile:
 def _faults(name: str, profile: Profile) -> Iterator[str]:
     try:
         if names.name(name, "name for a runtime") != name or name in (*RUNTIMES, names.PERSON):
-            yield "its name must be in lower case, and not that of a built-in runtime"
+            yield "the file's name must be in lower case, and not that of a built-in runtime"
     except Refused as refusal:
         yield refusal.message
     if not (profile.command and profile.command[0]):
@@ -120,7 +121,7 @@ def unsafe_files_in(worktree: Path, profile: Profile) -> list[Path]:
         file
         for glob, pattern in profile.unsafe_files.items()
         for file in sorted(worktree.glob(glob))
-        if file.is_file() and os.access(file, os.R_OK) and re.search(pattern, file.read_text(errors="replace"))
+        if file.is_file() and os.access(file, os.R_OK) and re.search(pattern, file.read_text("utf-8", "replace"))
     ]
 
 
