@@ -89,7 +89,7 @@ class Metrics(Collector):
                 yield COPIES, (stream.name,), stream.copies
                 yield COPIES_WANTED, (stream.name,), stream.wanted
         for name, team in self._teams().items():
-            if team.term.held():
+            if team.serving or (team.broken and team.term.held()):
                 yield STOPPED, (name,), team.broken is not None
             if team.serving:  # A standby says nothing of teams, so that no sum counts one twice.
                 found = of_team(team.ledger.state, self._counters_by_uid[team.uid], team.clock.now(), team.ledger.seq)
