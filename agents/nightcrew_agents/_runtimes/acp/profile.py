@@ -78,7 +78,7 @@ def read_profile(file: Path) -> Profile:
     try:
         profile = msgspec.toml.decode(file.read_text(encoding="utf-8-sig"), type=Profile)
         fault = next(_faults(file.stem, profile), "")
-    except (OSError, ValueError, msgspec.DecodeError) as error:
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
         fault = str(error).replace("`$.", "`")
     if fault:
         hint = "Mend it or remove it. The manual's page on other agents lists the keys."
