@@ -1,7 +1,10 @@
 """What the supervisor makes of a log's files, with no broker. test_damage.py has the real one."""
 
+import errno
 import json
+import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -73,4 +76,32 @@ def test_a_damaged_seal_or_a_deleted_team_condemns_nothing(home, msgs):
     flip(home.hub / "seals/shop.seals", -30)
     assert not seals.seal_all(home, read_all=True)
     shutil.rmtree(msgs.parent)
+    assert not seals.seal_all(home)
+
+
+def test_the_broker_may_remove_a_file_that_it_left_empty(home, msgs):
+    (msgs / "3.blk").touch()
+    assert not seals.seal_all(home)
+    (msgs / "3.blk").unlink()
+    assert not seals.seal_all(home)
+
+
+@pytest.mark.parametrize("code", [errno.EACCES, errno.EMFILE, errno.ENOMEM, errno.EIO])
+def test_of_the_reads_that_fail_only_those_that_the_disk_fails_are_damage(home, msgs, monkeypatch, code):
+    really_open = Path.open
+
+    def open_all_but_blocks(path, *args, **options):
+        if path.suffix == ".blk":
+            raise OSError(code, os.strerror(code))
+        return really_open(path, *args, **options)
+
+    monkeypatch.setattr(Path, "open", open_all_but_blocks)
+    seals.before_start(home)
+    assert msgs.exists() == (code != errno.EIO)
+
+
+def test_a_condemned_log_does_not_condemn_the_next_of_its_name(home, msgs):
+    seals.LogFiles(home, "shop").condemn()
+    assert seals.seal_all(home) == {"shop"}
+    (msgs.parent / "meta.inf").write_text(json.dumps({"Created": "now", "description": "another"}))
     assert not seals.seal_all(home)

@@ -9,6 +9,7 @@ the log whole.
 """
 
 import contextlib
+import errno
 import logging
 import os
 import shutil
@@ -26,6 +27,8 @@ from nightcrew._store.reach import BEFORE_START, kept_folder, reach_file
 
 RECORD_BYTES_MIN = 30  # A record starts with its length in 4 bytes, whose top bit is a flag.
 _LENGTH_MASK = 0x7FFFFFFF
+# The disk's and the file system's words for damage. A lack of rights, room or memory says nothing about a file.
+_DAMAGE_ERRNOS = (errno.EIO, errno.EBADMSG, getattr(errno, "EUCLEAN", errno.EIO))
 _LOOK_EVERY_S, _READ_ALL_EVERY_S = 1.5, 3600.0
 _log = logging.getLogger("nightcrew")
 
@@ -83,19 +86,25 @@ class LogFiles:
 
     def _check(self, seals: _Seals, *, read_all: bool, extend: bool = False) -> dict[str, _Seal]:
         """Raises _Damaged, or gives the seals as they should be now."""
-        if self._condemned_marker.exists():
+        if checked_json.read(self._condemned_marker, _Stream) == seals.stream:
             raise _Damaged("the broker cannot read one of its entries")
-        paths = {path.name: path for path in blocks_in(self.folder)}
-        if missing := seals.blocks.keys() - paths.keys():
-            raise _Damaged(f"{min(missing)} is missing")
+        names = set(seals.blocks)
+        if extend:
+            names.update(path.name for path in blocks_in(self.folder))
         found = dict(seals.blocks)
-        for name in paths if extend else seals.blocks:
-            seal = seals.blocks.get(name, _Seal())
+        for name in sorted(names):
+            path, seal = self.folder / "msgs" / name, seals.blocks.get(name, _Seal())
             try:
-                status = paths[name].stat()
+                status = path.stat()
                 if read_all or (status.st_size, status.st_mtime_ns) != (seal.size, seal.mtime_ns):
-                    found[name] = _renewed(paths[name], seal, extend=extend)
+                    found[name] = _renewed(path, seal, extend=extend)
+            except FileNotFoundError:
+                if seal.size:  # The broker removes a file that it had begun and left empty.
+                    raise _Damaged(f"{name} is missing") from None
+                found.pop(name, None)
             except OSError as error:
+                if error.errno not in _DAMAGE_ERRNOS:
+                    raise
                 raise _Damaged(f"{name} cannot be read ({error.strerror})") from None
         return found
 
@@ -115,7 +124,8 @@ class LogFiles:
 
     def condemn(self) -> None:
         """For damage that came before the seal did. The supervisor then treats it as it does a broken seal."""
-        write_file(self._condemned_marker, b"")
+        if seals := self._read_seals():  # The marker names the stream, or it would condemn a later team of this name.
+            write_file(self._condemned_marker, checked_json.encode(seals.stream))
 
     def before_start(self) -> None:
         if (seals := self._read_seals()) is None:
