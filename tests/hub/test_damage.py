@@ -8,9 +8,11 @@ from pathlib import Path
 import pytest
 
 from nightcrew import Refused
+from nightcrew._host.hub_settings import load_settings
 from nightcrew._host.releases import backups_folder
 from nightcrew._hub import seals
-from nightcrew._hub.backups import scheduled
+from nightcrew._hub.backups import scheduled, shelf
+from nightcrew._hub.backups.restore import verify
 from nightcrew._protocol import commands as c, subjects
 from nightcrew._protocol.stopped import ListStoppedTeams
 from tests.rigs.cluster import Cluster
@@ -54,13 +56,15 @@ def start_a_new_block(machine, team):
 def test_each_kind_of_damage_stops_its_own_team_until_it_is_repaired(own_hub, add_machine):
     hub, laptop = own_hub, add_machine(own_hub)
     in_the_backup, after_it = {"first", "length", "meta", "old-block"}, {"last", "cut", "folder", "unsealed"}
-    teams = sorted(in_the_backup | after_it | {"torn"})
+    teams = sorted(in_the_backup | after_it | {"torn", "rolled"})
     add_tasks(hub, teams, [1, 2, 3])
     assert scheduled.run(hub.home).error is None
     start_a_new_block(hub, "old-block")
     add_tasks(hub, teams, [4, 5, 6])
     lost_message = call(hub, c.Send(("pat",), "Lost"), team="cut").id
     hub.kill(*PROCESSES)
+    blocks(hub, "rolled")[0].with_name("2.blk").touch()  # The broker had just begun a file.
+    blocks(hub, "rolled")[0].with_name("index.db").unlink(missing_ok=True)
     seals.seal_all(hub.home)
 
     flip(blocks(hub, "first")[0], 60)
@@ -97,8 +101,16 @@ def test_each_kind_of_damage_stops_its_own_team_until_it_is_repaired(own_hub, ad
     assert 'team_stopped{team="torn"} 0.0' in metrics
     assert call(hub, c.AddTask("Goes on"), team="torn").id == "T7"
     assert call(hub, c.Search("Job"), team="torn").items
-    assert "is not whole" in scheduled.run(hub.home).error
-    assert len(list(backups_folder(hub.home).iterdir())) == 1
+    assert len(blocks(hub, "rolled")) == 1
+    assert "is not whole" in hub.refused("backup", hub.folder / "by-hand.gz")["message"]
+    for _ in range(2):
+        assert "The team cut was stopped" in scheduled.run(hub.home).flaws
+    assert "The team cut was stopped" in doctor_finding(hub, "backups")
+    newest, _, first = map(verify, shelf.scheduled(hub.home, load_settings(hub.home).ca))
+    now, then = ({log.team: log for log in backup.logs} for backup in (newest, first))
+    assert now["torn"].entries > then["torn"].entries
+    assert (now["cut"].entries, now["cut"].stale_since) == (then["cut"].entries, first.header.at)
+    first.path.unlink()  # as pruning will
 
     error = hub.refused("repair", timeout=90)
     assert error["code"] == "entries_lost"

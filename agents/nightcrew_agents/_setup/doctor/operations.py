@@ -68,6 +68,8 @@ def backups(context: CheckContext) -> Iterator[Finding]:
     if attempt and attempt.error and not Daemon(home, "backup").running():
         fix = f"Mend that; the hub tries again by itself. {home.log_file('backup')} has each try."
         yield Finding("backups", "warn", f"{last} The latest try failed. {attempt.error}", fix)
+    elif attempt and attempt.flaws:
+        yield Finding("backups", "warn", f"{last} {attempt.flaws}", "Run `nightcrew repair`.")
     elif age_s > _BACKUP_OLD_S:
         yield Finding("backups", "warn", last, "Run `nightcrew up`. A hub that is running makes them by itself.")
     elif made:

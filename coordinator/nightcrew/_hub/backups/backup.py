@@ -7,12 +7,13 @@ copied without being decoded: a log that this release cannot fold is saved all t
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator
 from datetime import datetime
 from pathlib import Path
 
 import msgspec
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 from nats.js.errors import NotFoundError
 
 from nightcrew._host.home import Home
@@ -35,6 +36,7 @@ from nightcrew._transport.connection import BROKER_ERRORS, Connection
 from nightcrew._version import VERSION
 
 _PATIENCE_S = 30.0  # without any progress
+_SECOND_LOOK_AFTER_S = 1.0
 
 
 class BackedUp(Struct):
@@ -52,7 +54,8 @@ class _TeamDeleted(Exception):
     """A team was deleted while its log was being copied, so the backup starts again."""
 
 
-async def back_up(home: Home, path: Path, say: Callable[[str], None]) -> BackedUp:
+async def back_up(home: Home, path: Path, say: Callable[[str], None], earlier: list[Path] | None = None) -> BackedUp:
+    """A team whose log is not whole is taken from the first of the `earlier` backups. With None, it is refused."""
     hub, credentials = load_settings(home), home.credentials()
     if hub and hub.cluster:
         credentials = first_host_credentials(hub, hub.cluster.founder_seed)
@@ -67,14 +70,19 @@ async def back_up(home: Home, path: Path, say: Callable[[str], None]) -> BackedU
             at = int(time.time() * 1000)
             header = Header(backup_file.FORMAT_VERSION, data_release(home) or VERSION, at, settings, credentials)
             with contextlib.suppress(_TeamDeleted):
-                await _refuse_short_logs(home, connection)
-                logs = await _copy(connection, header, path)
+                short = await _short_logs(home, connection)
+                for (team, _), why in short.items():
+                    if earlier is None or team == subjects.HUB:
+                        message = f"No backup was written, since {team} is not whole. {why}"
+                        raise Refused("log_unreadable", message, REPAIR_HINT)
+                logs = await _copy(connection, header, path, dict(short.keys()), earlier[0] if earlier else None)
                 teams = {log.team: log.entries for log in logs if log.team != subjects.HUB}
                 return BackedUp(str(path), path.stat().st_size, instant(at), teams)
 
 
-async def _refuse_short_logs(home: Home, connection: Connection) -> None:
-    """What is left of a log that has lost its end would pass for a good backup."""
+async def _short_logs(home: Home, connection: Connection) -> dict[tuple[str, str], UnreadableLog]:
+    """By team and uid. What is left of a log that has lost its end would pass for a good backup."""
+    short = {}
     for (team, uid), reach in noted_reaches(home.hub).items():
         try:
             async with asyncio.timeout(_PATIENCE_S):
@@ -83,8 +91,25 @@ async def _refuse_short_logs(home: Home, connection: Connection) -> None:
             raise Unreachable("The broker does not answer.", "No backup was written. Try again.") from None
         except UnreadableLog as error:
             if reach_file(home.hub, team, uid).exists():  # Otherwise the team has just been deleted.
-                message = f"No backup was written, since {team} is not whole. {error}"
-                raise Refused("log_unreadable", message, REPAIR_HINT) from None
+                short[team, uid] = error
+    return short
+
+
+def _as_last_saved(earlier: Path | None, team: str, uid: str) -> Iterator[LogStart | StoredEntry]:
+    """The whole file is read, so that its checksum is checked."""
+    made_at, is_wanted, was_found = 0, False, False
+    for line in backup_file.reading(earlier) if earlier else ():
+        if isinstance(line, Header):
+            made_at = line.at
+        elif isinstance(line, LogStart):
+            is_wanted = (line.team, line.uid) == (team, uid)
+            if is_wanted:
+                was_found = True
+                yield replace(line, stale_since=made_at if line.stale_since is None else line.stale_since)
+        elif is_wanted:
+            yield line
+    if not was_found:
+        yield LogStart(team, uid, 0, stale_since=0)
 
 
 def _check_destination(path: Path) -> None:
@@ -95,9 +120,12 @@ def _check_destination(path: Path) -> None:
         raise Refused("file_exists", f"{path} exists, and is not a nightcrew backup.", "Name another file.")
 
 
-async def _copy(connection: Connection, header: Header, path: Path) -> list[LogStart]:
+async def _copy(
+    connection: Connection, header: Header, path: Path, short: dict[str, str], earlier: Path | None
+) -> list[LogStart]:
+    """`short` has the uids of the teams that are taken from the earlier backup. Returns the logs that are not."""
     try:
-        logs = await list_logs(connection)
+        logs = [log for log in await list_logs(connection) if short.get(log.team) != log.uid]
         with backup_file.writing(path) as write:
             write(header)
             for log in logs:
@@ -105,6 +133,9 @@ async def _copy(connection: Connection, header: Header, path: Path) -> list[LogS
                 async for stored in _entries(connection, log):
                     write(stored)
                 await _check_still_there(connection, log)
+            for team in sorted(short.keys() - {log.team for log in logs}):
+                for line in _as_last_saved(earlier, team, short[team]):
+                    write(line)
     except NotFoundError:
         raise _TeamDeleted from None
     except BROKER_ERRORS as error:
@@ -135,7 +166,7 @@ async def _check_still_there(connection: Connection, log: LogStart) -> None:
 async def _entries(connection: Connection, log: LogStart) -> AsyncIterator[StoredEntry]:
     """A consumer may skip or stall, so each scan starts with fetching the next entry by its number."""
     stream = subjects.log_stream(log.team)
-    copied = 0
+    copied = missed = 0
     progress_at = time.monotonic()
     while copied < log.entries:
         copied_before = copied
@@ -155,6 +186,10 @@ async def _entries(connection: Connection, log: LogStart) -> AsyncIterator[Store
         except BROKER_ERRORS as error:
             if isinstance(error, NotFoundError):
                 await _check_still_there(connection, log)
+                if missed != copied + 1:  # The broker says "not found" for any read that fails, whatever the cause.
+                    missed = copied + 1
+                    await asyncio.sleep(_SECOND_LOOK_AFTER_S)
+                    continue
                 why = f"Entry {copied + 1} is missing from the stream {stream}, so no backup was written."
                 raise Refused(
                     "log_unreadable", why, "Keep your earlier backups, and restore one.", gap_in=log.team

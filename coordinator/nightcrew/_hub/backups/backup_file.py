@@ -43,6 +43,9 @@ class LogStart(_Line, tag="log"):
     uid: str
     entries: int
     restoration: str = ""  # names the restore or repair that last cut this log's history short
+    stale_since: int | None = (
+        None  # Set if the team was stopped: when these entries were copied, or 0 if none ever was.
+    )
 
 
 class StoredEntry(_Line, tag="entry"):

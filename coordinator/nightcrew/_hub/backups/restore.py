@@ -169,9 +169,22 @@ async def fill_cluster(home: Home, hub: HubSettings, verified: Verified, say: Ca
     return _restored(verified)
 
 
+def _stale_teams(verified: Verified) -> list[str]:
+    stale = []
+    for log in verified.logs:
+        if log.stale_since is not None and log.team in verified.state.teams:
+            has = f"its log as of {instant(log.stale_since):%Y-%m-%d %H:%M} UTC" if log.entries else "none of its log"
+            stale.append(f"The team {log.team} was stopped, so the backup has {has}.")
+    return stale
+
+
+def flaws(verified: Verified) -> list[str]:
+    return _stale_teams(verified) + [f"In the log of {team}, {why}." for team, why in verified.unreadable.items()]
+
+
 def _restored(verified: Verified) -> Restored:
     teams = {log.team: log.entries for log in verified.logs if log.team in verified.state.teams}
-    warnings = [
+    warnings = _stale_teams(verified) + [
         f"The team {team} is restored as it was, and is stopped: {why}." for team, why in verified.unreadable.items()
     ]
     made_at, hosts = instant(verified.header.at), sorted(verified.state.hosts)

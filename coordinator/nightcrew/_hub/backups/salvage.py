@@ -94,32 +94,38 @@ class Salvage:
                 self._take(await self._read_files(home, hub, folder))
 
     def _take_backup(self, home: Home, hub: HubSettings, chosen: Path | None) -> None:
-        """A backup from before a restore or a repair that lost entries is of another history, and is passed over."""
+        """A backup from before a restore or a repair that lost entries is of another history, and is passed over.
+
+        One that was made while the team was stopped only repeats an earlier one, and another may have more.
+        """
         for path in [chosen] if chosen else shelf.newest_first(home, hub.ca):
             try:
-                found = self._read_backup(path, hub)
+                found, is_stale = self._read_backup(path, hub)
             except (Refused, OSError):
                 if chosen:
                     raise
                 continue
-            if found:
+            if len(found) > self.from_backup:
                 self._take(found)
                 self.backup, self.from_backup = path, len(self.entries)
+            if found and (chosen or not is_stale):
                 return
         if chosen:
             raise backup_file.damaged(chosen, f"it does not have the present log of {self.team}")
 
-    def _read_backup(self, path: Path, hub: HubSettings) -> list[StoredEntry]:
-        found, is_wanted = [], False
+    def _read_backup(self, path: Path, hub: HubSettings) -> tuple[list[StoredEntry], bool]:
+        """The log's entries, and whether the team was stopped when the backup was made."""
+        found, is_wanted, is_stale = [], False, False
         with contextlib.closing(backup_file.reading(path)) as lines:
             for line in lines:
                 if isinstance(line, Header) and line.credentials.ca != hub.ca:
                     break
                 if isinstance(line, LogStart):
                     is_wanted = (line.team, line.uid, line.restoration) == (self.team, self.uid, self.reach.restoration)
+                    is_stale = is_stale or (is_wanted and line.stale_since is not None)
                 elif isinstance(line, StoredEntry) and is_wanted:
                     found.append(line)
-        return found
+        return found, is_stale
 
     async def _entry(self, connection: Connection, seq: int) -> StoredEntry | None:
         message = await get_message(jetstream(connection), subjects.log_stream(self.team), seq)

@@ -5,7 +5,6 @@ import logging
 import os
 import shutil
 import time
-from pathlib import Path
 
 from nightcrew._host.daemons import exclusive_lock
 from nightcrew._host.home import Home, private_folder, write_file
@@ -13,7 +12,7 @@ from nightcrew._host.hub_settings import HubSettings, load_settings
 from nightcrew._host.releases import backups_folder
 from nightcrew._hub.backups import backup_file, shelf
 from nightcrew._hub.backups.backup import back_up
-from nightcrew._hub.backups.restore import verify
+from nightcrew._hub.backups.restore import Verified, flaws, verify
 from nightcrew._hub.seals import LogFiles
 from nightcrew._protocol import limits
 from nightcrew._protocol.refusals import Refused, Unreachable
@@ -32,7 +31,9 @@ def run(home: Home) -> shelf.Attempt:
     attempt, began = shelf.Attempt(time.time(), error="It has not finished."), time.monotonic()
     try:
         write_file(shelf.attempt_file(home), checked_json.encode(attempt))
-        _log.info("Backed up to %s.", _make(home, hub))
+        made = _make(home, hub)
+        attempt.flaws = " ".join(flaws(made))
+        _log.info("Backed up to %s. %s", made.path, attempt.flaws)
         shelf.prune(home, hub.ca)
         attempt.error = None
     except (Refused, Unreachable, OSError) as error:
@@ -46,7 +47,8 @@ def run(home: Home) -> shelf.Attempt:
     return attempt
 
 
-def _make(home: Home, hub: HubSettings) -> Path:
+def _make(home: Home, hub: HubSettings) -> Verified:
+    """A stopped team holds up no other. Each backup has all that the last one had of it, so pruning loses nothing."""
     folder = backups_folder(home)
     private_folder(folder)
     for leftover in folder.glob(f"*{_UNVERIFIED}*"):
@@ -54,17 +56,15 @@ def _make(home: Home, hub: HubSettings) -> Path:
     _require_room(home, hub)
     unverified, path = folder / _UNVERIFIED, shelf.next_path(home, hub.ca)
     try:
-        asyncio.run(asyncio.wait_for(back_up(home, unverified, _log.info), _PATIENCE_S))
+        asyncio.run(asyncio.wait_for(back_up(home, unverified, _log.info, shelf.scheduled(home, hub.ca)), _PATIENCE_S))
         verified = verify(unverified)
-        for team, why in verified.unreadable.items():
-            raise Refused("log_unreadable", f"In the log of {team}, {why}.", "Run `nightcrew repair`.")
         if not verified.state.hosts:
             raise Refused("no_hub", "The broker has no hub yet.", "Start or restore it.")
         unverified.replace(path)
     finally:
         unverified.unlink(missing_ok=True)
     backup_file.sync_folder(folder)
-    return path
+    return verified._replace(path=path)
 
 
 def _require_room(home: Home, hub: HubSettings) -> None:

@@ -31,6 +31,7 @@ class Attempt(Struct):
     at: float  # in seconds since 1970
     took_s: float = 0.0
     error: str | None = None
+    flaws: str = ""  # what the backup that was made lacks, in words
 
     @property
     def pause_s(self) -> float:
