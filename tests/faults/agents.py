@@ -56,7 +56,7 @@ class Agent:
                     )
                     await asyncio.sleep(0.2)
                 except Refused as refusal:
-                    if refusal.code != "log_unreadable":
+                    if refusal.code != "log_unreadable" and not refusal.details.get("stopped"):
                         call.outcome = refusal.code
                         continue
                     # A stopped team cannot say what became of an earlier try.

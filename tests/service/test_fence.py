@@ -5,15 +5,19 @@ import contextlib
 import json
 import time
 
+import pytest
+
 from nightcrew._host.hub_settings import load_settings
 from nightcrew._hub import config
 from nightcrew._protocol import commands as c, subjects
+from nightcrew._service import commit_loop
 from nightcrew._service.coordinator import Coordinator
 from nightcrew._service.team import TeamLoop
+from nightcrew._store.log import Log, LogLost
 from nightcrew._store.streams import jetstream
 from nightcrew._store.term import Term
 from nightcrew._transport.cancellation import stop
-from nightcrew._transport.connection import Login
+from nightcrew._transport.connection import Login, NoAnswer
 from tests.rigs.hub import append, call, client, eventually, frozen, link, logged, refused, store
 
 
@@ -120,6 +124,64 @@ async def test_an_entry_that_cannot_be_folded_stops_its_own_team_alone(own_hub):
         assert call(own_hub, c.AddTask("Unharmed")).id == f"T{count}"
         own_hub.kill("coordinator")
     call(own_hub, c.DeleteTeam("newer"))
+
+
+@pytest.mark.slow
+async def test_a_write_that_is_under_way_when_its_team_stops_is_not_said_to_be_refused(own_hub, monkeypatch):
+    really_append, really_ask = Log.append, Log.status
+    stored = []
+
+    async def store_and_lose_the_log(self, seq, topic, *rest):
+        await really_append(self, seq, topic, *rest)
+        if topic == "tasks":
+            stored.append(seq)
+            raise LogLost
+
+    async def status(self):
+        return None if stored and self.team == "default" else await really_ask(self)
+
+    async def lose_the_answer_once(*args):
+        del hub_link.connection.request
+        raise NoAnswer
+
+    async with second_coordinator(own_hub) as standby, link(own_hub) as hub_link:
+        await hub_link.call("default", c.AddTask("First"))
+        with frozen(own_hub.pid("coordinator")):
+            await until_ready(standby)
+            await hub_link.call("default", c.ListTasks())
+            monkeypatch.setattr(Log, "append", store_and_lose_the_log)
+            monkeypatch.setattr(Log, "status", status)
+            with refused("outcome_unknown"):
+                await hub_link.call("default", c.AddTask("Under way"))
+            with refused("log_unreadable"):
+                await hub_link.call("default", c.AddTask("Too late"))
+            hub_link.connection.request = lose_the_answer_once
+            with refused("outcome_unknown"):
+                await hub_link.call("default", c.AddTask("Tried twice"))
+
+
+@pytest.mark.slow
+async def test_a_log_that_only_seemed_to_be_lost_is_soon_served_again(own_hub, monkeypatch):
+    really_ask, stops = Log.status, []
+
+    async def missing_until_its_team_stops(self):
+        if self.team == "default" and (broken := standby.hub.teams["default"].broken):
+            stops.append(broken)
+        return None if self.team == "default" and not stops else await really_ask(self)
+
+    async def is_warm():
+        return "default" in standby.hub.teams and standby.hub.teams["default"].reach.latest.seq
+
+    async def is_served_again():
+        return stops and not standby.hub.teams["default"].broken
+
+    call(own_hub, c.AddTask("First"))
+    async with second_coordinator(own_hub) as standby:
+        await eventually(is_warm)
+        monkeypatch.setattr(commit_loop, "_UNREADABLE_PAUSE_S", 3600)
+        monkeypatch.setattr(Log, "status", missing_until_its_team_stops)
+        standby.hub.teams["default"]._reset_ledger()
+        await eventually(is_served_again)
 
 
 async def test_malformed_requests_are_refused_and_harm_nothing_in_their_batch(box):

@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from nightcrew._protocol.refusals import Refused
 from nightcrew._protocol.wire import Command
 
 REPAIR_HINT = (
@@ -9,6 +10,13 @@ REPAIR_HINT = (
     "entry that is intact. If some are gone for good it says so and changes nothing; `nightcrew repair --accept-loss` "
     "then goes on with what is readable, and uses no id twice."
 )
+
+
+def left_in_doubt(stopped: Refused) -> Refused:
+    """In place of a stopped team's refusal, for a write that may be in the log that is repaired."""
+    message = f"{stopped.message} This request was under way then, and may have taken effect."
+    hint = f"Check in `nightcrew log` once the log is repaired. {stopped.hint}"
+    return Refused("outcome_unknown", message, hint, stopped=True)
 
 
 class Reach(Struct, frozen=True):

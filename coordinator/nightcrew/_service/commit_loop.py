@@ -18,12 +18,12 @@ from nightcrew._core.engine.ledger import Batch, CorruptState, Ledger, Outcome, 
 from nightcrew._protocol import names
 from nightcrew._protocol.events import Entry, UnreadableLog
 from nightcrew._protocol.refusals import Refused
-from nightcrew._protocol.stopped import REPAIR_HINT, Reach
+from nightcrew._protocol.stopped import REPAIR_HINT, Reach, left_in_doubt
 from nightcrew._protocol.wire import Command
 from nightcrew._service.clock import LogClock
 from nightcrew._service.context import CoordinatorContext
-from nightcrew._service.late_tries import is_refused_write
-from nightcrew._store.log import FenceLost, Log, NotStored
+from nightcrew._service.late_tries import is_refused_write, request_key
+from nightcrew._store.log import FenceLost, Log, LogLost, NotStored
 from nightcrew._store.reach import ReachNotes, require_reach
 
 S = TypeVar("S")
@@ -98,6 +98,7 @@ class CommitLoop(Generic[S]):
         self._queue: deque[_Job] = deque()
         self._late_tries = context.late_tries
         self._has_appended = False  # since then, so that no predecessor's append can still be stored
+        self._in_doubt: set[tuple[str, str, str]] = set()  # the requests of an append that ended with no verdict
         self._work = asyncio.Event()
         self._ended = False
         self._follow_up_at = 0.0
@@ -157,7 +158,9 @@ class CommitLoop(Generic[S]):
                 except UnreadableLog as error:
                     if not self.broken or str(error) not in self.broken.message:
                         _log.error("%s is stopped. %s", self.name, error)
-                    await self._refuse_for(_UNREADABLE_PAUSE_S, unreadable(error, self.name, self.reach.kept))
+                    # The second look comes soon, since a broker that is slow to stop seems to have lost its logs.
+                    pause_s = _UNREADABLE_PAUSE_S if self.broken else _LOOK_FOR_REPAIR_EVERY_S
+                    await self._refuse_for(pause_s, unreadable(error, self.name, self.reach.kept))
                 except Exception:
                     _log.exception("%s: dropping the state, to follow the log again", self.name)
                     self._reset_ledger()
@@ -185,6 +188,7 @@ class CommitLoop(Generic[S]):
             self.clock.restart(self.ledger.at)
             await self.on_takeover()
             self._generation, self.broken = generation, None
+            self._in_doubt.clear()
         elif self._checked != self.log.connections:
             await self._check_reach()
             if self.warm:
@@ -263,6 +267,8 @@ class CommitLoop(Generic[S]):
         except (FenceLost, CorruptState, UnreadableLog) as error:
             is_a_fault = not isinstance(error, FenceLost)  # A lost fence is how a takeover looks to the loser.
             _log.warning("%s: dropping the state, to follow the log again", self.name, exc_info=is_a_fault)
+            if isinstance(error, LogLost):
+                self._in_doubt.update(request_key(job.submission) for job, _ in decided if job.submission.command.topic)
             self._queue.extendleft(job for job, _ in reversed(decided))
             self._reset_ledger()
             return
@@ -356,7 +362,10 @@ class CommitLoop(Generic[S]):
         self._reset_ledger()
         status, looked_at = await self.log.status(), time.monotonic()
         while time.monotonic() < until:
-            self._answer([(self._queue.popleft(), refusal) for _ in range(len(self._queue))])
+            while self._queue:
+                job = self._queue.popleft()
+                is_in_doubt = request_key(job.submission) in self._in_doubt
+                self._answer([(job, left_in_doubt(refusal) if is_in_doubt else refusal)])
             await self._await_work(_LOOK_FOR_REPAIR_EVERY_S)
             if time.monotonic() - looked_at >= _LOOK_FOR_REPAIR_EVERY_S:
                 if await self.log.status() != status:

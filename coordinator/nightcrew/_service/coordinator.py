@@ -163,7 +163,8 @@ class Coordinator:
             if submission and is_refused_write(submission, refusal) and not await self._make_final(submission):
                 return
             code = refusal.code
-            reply = _encode_refusal(refusal, loop.logged if loop else 0)
+            # Given a later time with `outcome_unknown`, a client would take itself to be out of date, and ask again.
+            reply = _encode_refusal(refusal, loop.logged if loop and not loop.broken else 0)
         self._context.front.publish(reply_to, reply)
         self.metrics.answered((scope, op, code, time.perf_counter() - started))
 

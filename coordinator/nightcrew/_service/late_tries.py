@@ -30,7 +30,7 @@ class _Refusal(NamedTuple):
     forget_at: float
 
 
-def _key(submission: Submission) -> tuple[str, str, str]:
+def request_key(submission: Submission) -> tuple[str, str, str]:
     return submission.caller.host, submission.caller.name, submission.id
 
 
@@ -61,8 +61,8 @@ class LateTries:
         refused, now = self._refused, time.monotonic()
         if self._is_remembered(submission):
             return
-        refused.pop(_key(submission), None)
-        refused[_key(submission)] = _Refusal(submission.tried_at, now + _HELD_UP_S_MAX)
+        refused.pop(request_key(submission), None)
+        refused[request_key(submission)] = _Refusal(submission.tried_at, now + _HELD_UP_S_MAX)
         while len(refused) > _KEPT_MAX or next(iter(refused.values())).forget_at < now:
             refused.popitem(last=False)
 
@@ -83,7 +83,7 @@ class LateTries:
             self._saved = await self._store.change(with_new_mark)
 
     def _is_remembered(self, submission: Submission) -> bool:
-        refused = self._refused.get(_key(submission))
+        refused = self._refused.get(request_key(submission))
         return refused is not None and submission.tried_at <= refused.tried_at and time.monotonic() < refused.forget_at
 
     def _age_s(self, mark: Mark) -> float:

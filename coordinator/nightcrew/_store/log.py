@@ -44,6 +44,10 @@ class FenceLost(Exception):
     """Another coordinator wrote at this entry's position, so ours was not stored."""
 
 
+class LogLost(FenceLost):
+    """The broker has lost the end of the log. Our entry may be in what was lost, and so in what a repair finds."""
+
+
 class StreamTaken(Exception):
     """The team was deleted and made again, and either this log or the stream is the old team's."""
 
@@ -157,13 +161,13 @@ class Log:
                     if await self._is_stored(seq, entry):
                         return
                     if await self.last_seq() < seq - 1:
-                        raise FenceLost
+                        raise LogLost
             except BROKER_ERRORS as error:
                 unanswered = unanswered or isinstance(error, NoAnswer)
             await self._connection.wait_until_up(1)
             await asyncio.sleep(RETRY_PAUSE_S)
             if not self.is_replicated and await self._is_gone():
-                raise FenceLost
+                raise LogLost
 
     async def _is_gone(self) -> bool:
         """A broker that has lost the stream answers no append."""

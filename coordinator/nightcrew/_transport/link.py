@@ -14,6 +14,7 @@ from nightcrew._host.hub_availability import require_hub, restart_own_hub
 from nightcrew._host.releases import why_data_is_unusable, with_upgrade_hint
 from nightcrew._protocol import commands as c, limits, names, subjects
 from nightcrew._protocol.refusals import Refused, Unreachable
+from nightcrew._protocol.stopped import left_in_doubt
 from nightcrew._protocol.wire import MISSED, WIRE_VERSION, Actor, Command, Notice, Reply, Request, encode
 from nightcrew._transport.address_tracker import AddressTracker
 from nightcrew._transport.connection import Connection, Login, NoAnswer, NotDelivered
@@ -99,6 +100,8 @@ class Link:
                     return reply.result
                 if reply.error.code == "outcome_unknown" and not unanswered and reply.logged > request.seen:
                     request.seen = reply.logged  # No earlier try is unaccounted for: this client was only out of date.
+                elif reply.error.code == "log_unreadable" and unanswered and command.topic:
+                    raise left_in_doubt(reply.error.refusal())
                 else:
                     raise with_upgrade_hint(reply.error.refusal())
             raise Unreachable("The broker is there, but no coordinator answers.", self._unreachable_hint())
