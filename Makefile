@@ -4,7 +4,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/installed
 
-.PHONY: test test-slow demo bench faults faults-night lint broker programs
+.PHONY: test test-slow demo bench faults faults-night docs lint broker programs
 
 test: MARKS = not slow
 test-slow: MARKS = slow
@@ -22,6 +22,9 @@ faults: broker
 
 faults-night: broker
 	@$(BIN)/python -m tests.faults.night $(FAULTS_ARGS)
+
+docs: $(INSTALLED)
+	@$(BIN)/python -m tests.manual
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -17,27 +17,29 @@ from nightcrew_agents._cli.invocation import Group, Invocation, WriteInvocation
 from nightcrew_agents._cli.not_for_runs import refuse_if_a_run
 from nightcrew_agents._terminal.output import Output
 
-_COMMON = "Common options"
+COMMON_OPTIONS = "Common options"
 
 
 def _common_options(
     context: typer.Context,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON value.", rich_help_panel=_COMMON)] = False,
+    as_json: Annotated[bool, Option("--json", help="Print one JSON value.", rich_help_panel=COMMON_OPTIONS)] = False,
     team: Annotated[
         str | None,
-        Option(metavar="NAME", help="Otherwise NIGHTCREW_TEAM, or the repository's.", rich_help_panel=_COMMON),
+        Option(metavar="NAME", help="Otherwise NIGHTCREW_TEAM, or the repository's.", rich_help_panel=COMMON_OPTIONS),
     ] = None,
     acting_as: Annotated[
         str | None,
-        Option("--as", metavar="AGENT", help="Act as a name joined by `agent join`.", rich_help_panel=_COMMON),
+        Option("--as", metavar="AGENT", help="Act as a name joined by `agent join`.", rich_help_panel=COMMON_OPTIONS),
     ] = None,
     tz: Annotated[
         str | None,
-        Option(metavar="ZONE", help="Read and show times in a zone such as Asia/Tokyo.", rich_help_panel=_COMMON),
+        Option(
+            metavar="ZONE", help="Read and show times in a zone such as Asia/Tokyo.", rich_help_panel=COMMON_OPTIONS
+        ),
     ] = None,
     request_id: Annotated[
         str | None,
-        Option(metavar="ID", help="Repeating an id repeats its answer, not the write.", rich_help_panel=_COMMON),
+        Option(metavar="ID", help="Repeating an id repeats its answer, not the write.", rich_help_panel=COMMON_OPTIONS),
     ] = None,
 ) -> None:
     """Only the signature is used: it is added to that of every command."""

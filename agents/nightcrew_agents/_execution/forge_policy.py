@@ -12,10 +12,15 @@ _POLL_S_MIN = 1.0
 
 
 class ForgePolicy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    label: str = "nightcrew"  # Issues with it become tasks. If it is empty, none do.
-    pull_requests: Literal["night", "task", "off"] = "off"  # which are opened unasked
-    rounds: Annotated[int, msgspec.Meta(ge=0, le=_ROUNDS_MAX)] = 5  # of feedback on one pull request
+    label: str = "nightcrew"
+    """Issues with this label become tasks. If it is empty, no issue does."""
+    pull_requests: Literal["night", "task", "off"] = "off"
+    """Which pull requests are opened unasked: `"night"` opens one for each base, and `"task"` one for each chain of
+    tasks. Those that are already open are kept up to date in any case."""
+    rounds: Annotated[int, msgspec.Meta(ge=0, le=_ROUNDS_MAX)] = 5
+    """How many of a pull request's commits may have their feedback worked on unasked."""
     poll: str = "1m"
+    """How often the forge is asked for news. A duration under a second counts as one second."""
 
     @property
     def poll_s(self) -> float:

@@ -58,24 +58,44 @@ class GateFailed(Refused):
 
 class _GateTable(msgspec.Struct, forbid_unknown_fields=True):
     run: str
+    """The command, which `/bin/sh -c` runs in the folder that holds the file. The gate passes if it exits 0."""
     timeout: str = _DEFAULT_TIMEOUT
+    """A gate that runs for longer than this fails, and every process that it started is ended."""
     serial: bool = False
+    """Whether gates of this name run one at a time on a machine, as tests that need a fixed port must. Waiting does not
+    count against the timeout. An evidence run gives way to the landing queue."""
 
 
 class _OnTable(msgspec.Struct, forbid_unknown_fields=True):
     task_created: list[str] = []
+    """The gates that must pass before a task is added."""
     task_completed: list[str] = []
+    """The gates that every task's work must pass before the task is done."""
     teammate_idle: list[str] = []
+    """The gates that run after a coding session's turn ends. A failure wakes the session."""
 
 
 class _ProjectFile(msgspec.Struct):
     setup: object = None
+    """A command that prepares a worktree, such as `make venv`. Workers run it before each run and each check. It may be
+    a table with the keys of a gate."""
     copy: list[str] = []
+    """Ignored files or folders, such as `.env`, that each worktree gets from this machine's checkout. Paths start at
+    the repository's top. A copy never replaces a tracked file and is never committed, but a run can read it. A path
+    that the checkout lacks is passed over."""
     gates: dict[str, object] = {}
+    """Each key is the name of a gate, and case does not tell names apart. The value is a command, as in `lint = "ruff
+    check ."`, or a table with the keys below, as in `tests = { run = "pytest -q", timeout = "10m" }`."""
     on: _OnTable = msgspec.field(default_factory=_OnTable)
+    """This table names the gates that run at each moment, in order. See docs/reference/gates.md#when-they-run."""
     sandbox: dict[str, object] | None = None
+    """With this table, even an empty one, workers confine each run, set-up and gate. See docs/reference/sandbox.md."""
     review: dict[str, object] | None = None
+    """With this table, even an empty one, finished work gets evidence runs before it lands. Its keys add a reviewer and
+    a person's approval. See docs/reference/review.md."""
     forge: dict[str, object] | None = None
+    """With this table, workers follow the repository's issues and pull requests on GitHub, Gitea or Forgejo. See
+    docs/reference/forges.md."""
 
 
 class Gates(NamedTuple):

@@ -27,6 +27,8 @@ _NO_LOGIN_EXIT = 4
 _NEXT_PAGE = re.compile(r'<([^>]*)>;\s*rel="next"')
 _ALLOW_COLOURS = "--allow-escape-sequences"
 
+_HOST_VARIABLE = "GH_HOST"
+"""A host that nightcrew takes to be GitHub Enterprise, and reaches through `gh`."""
 _NOISY_VARIABLES = ("GH_FORCE_TTY", "CLICOLOR_FORCE", "GH_DEBUG", "DEBUG")
 _QUIET_VARIABLES = {
     "GH_PROMPT_DISABLED": "1",
@@ -110,7 +112,7 @@ async def knows_host(host: str) -> bool:
     program = shutil.which("gh")
     if program is None:
         return False
-    if os.environ.get("GH_HOST", "").lower() == host.lower():
+    if os.environ.get(_HOST_VARIABLE, "").lower() == host.lower():
         return True
     printed: list[str] = []
     ended = await run_child(
@@ -192,7 +194,7 @@ class Gh:
         argv = [program, "api", "--include", "--method", method, *flags]
         env = _environment()
         if ":" in self.host:  # gh takes a port in this variable, and refuses one in `--hostname`.
-            env["GH_HOST"] = self.host
+            env[_HOST_VARIABLE] = self.host
         else:
             argv += ["--hostname", self.host]
         stdin = b""

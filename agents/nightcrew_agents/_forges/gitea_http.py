@@ -29,6 +29,8 @@ _RATE_LIMIT_USUAL_S = 60.0
 _RATE_LIMIT_MAX_S = 3600.0
 _GIVE_A_TOKEN = "Set GITEA_TOKEN to a token that can write issues and repositories, and read users and organizations."
 _CHECK_THE_SERVER = "Check the network and the server, and try again."
+_AUTHORITY_VARIABLE = "SSL_CERT_FILE"
+"""The certificate of a private authority that signed the certificate of your forge."""
 
 
 class Reply(NamedTuple):
@@ -161,7 +163,7 @@ class Server:
         except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ImportError) as error:  # ImportError: a SOCKS proxy
             hint = _CHECK_THE_SERVER
             if "certificate" in str(error).lower():
-                hint = "If a private authority signed its certificate, set SSL_CERT_FILE to that authority's."
+                hint = f"If a private authority signed its certificate, set {_AUTHORITY_VARIABLE} to that authority's."
             reason = self._one_line(str(error)) or type(error).__name__
             raise _failed(f"Could not reach {self.host}: {reason}", hint) from None
         if reply.status == 429 or reply.status >= 500 or (reply.status == 401 and with_login):

@@ -13,6 +13,10 @@ from nightcrew_agents._git.running.errors import GitFailed
 from nightcrew_agents._git.running.runner import git
 
 _TOKEN_VARIABLES = ("GITEA_TOKEN", "FORGEJO_TOKEN")
+"""The access token for a Gitea or Forgejo server. The first that is set counts. See docs/reference/forges.md."""
+_URL_VARIABLE = "GITEA_URL"
+"""The web address of the Gitea or Forgejo server, for an ssh remote whose server is not at `https://HOST`. It also
+keeps the token from being sent to any other host."""
 _GITEAS_TOKEN = re.compile(r"[0-9a-f]{40}")
 _HELPER_LIMIT_S = 20.0
 # An empty GIT_ASKPASS also overrides core.askPass and SSH_ASKPASS.
@@ -34,7 +38,7 @@ class Login:
 
 def named_site() -> str | None:
     """The address in GITEA_URL. None if that is not set, or is no web address."""
-    url = os.environ.get("GITEA_URL", "").strip()
+    url = os.environ.get(_URL_VARIABLE, "").strip()
     if "://" not in url:
         url = f"https://{url}"
     parts = split_url(url)
@@ -59,7 +63,7 @@ async def find_login(root: Path, site: str, address: Address, *, is_a_remote: bo
 
 
 def _may_have_the_variables(site: str, is_a_remote: bool) -> bool:
-    if not os.environ.get("GITEA_URL", "").strip():
+    if not os.environ.get(_URL_VARIABLE, "").strip():
         return is_a_remote
     named = named_site()
     return named is not None and host_of(named) == host_of(site)

@@ -20,14 +20,23 @@ class Send(Tool):
     `quiet` wakes nobody; `allow_dead` stores it for a dead agent. Do not send mail only to thank or confirm."""
 
     to: Words
+    """The recipients, as names or groups."""
     body: str
+    """The text of the message."""
     subject: str = ""
+    """One line on what the message is about."""
     cc: Words = []
+    """Those who get a copy."""
     reply_to: str | None = None
+    """The id of a message whose thread this one continues."""
     ack: bool = False
+    """Ask each recipient to acknowledge the message."""
     urgent: bool = False
+    """Put the message ahead of other mail."""
     quiet: bool = False
+    """Wake nobody for the message."""
     allow_dead: bool = False
+    """Store the message even for a dead recipient."""
 
     def run(self, context: ActionContext) -> str:
         command = c.Send(
@@ -51,8 +60,11 @@ class Inbox(Tool):
     `ack`: ids of messages to acknowledge."""
 
     wait: str = ""
+    """If there is no mail, how long to wait for some."""
     peek: bool = False
+    """Leave the mail unread."""
     ack: Words = []
+    """The ids of messages to acknowledge. A call that gives any reads no mail."""
 
     def run(self, context: ActionContext) -> str:
         if ids := words(self.ack):
@@ -76,8 +88,11 @@ class Read(Tool):
 
     read_only = True
     id: str
+    """The id of a task or a message."""
     offset: Annotated[int, Meta(ge=0)] = 0
+    """The character to start from, or with `thread` the number of messages to skip."""
     thread: bool = False
+    """Show the whole thread that the message is part of."""
 
     def run(self, context: ActionContext) -> str:
         if not self.id.upper().startswith("M"):
@@ -100,6 +115,7 @@ class Search(Tool):
 
     read_only = True
     query: str
+    """The words that every match must have."""
 
     def run(self, context: ActionContext) -> str:
         def line(hit: views.Hit) -> str:

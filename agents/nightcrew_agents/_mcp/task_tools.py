@@ -49,20 +49,35 @@ class _FieldsWithoutOptions(Tool, kw_only=True):
     """The fields of a task, which `task_add` sets and `task_update` edits. None stands for one that was not given."""
 
     body: str | None = None
+    """What is to be done."""
     after: Words | None = None
+    """The ids of the tasks that must be completed first."""
     files: Words | None = None
+    """Patterns for the files that are leased with the claim."""
     to: str | None = None
+    """The agent or @group that alone may claim the task."""
     priority: Priority | None = None
+    """0 is the most urgent. A new task gets 2."""
     parent: str | None = None
+    """The task that this one is a subtask of, and which waits for it."""
     repo: str | None = None
+    """The task's repository, as an id or the path of a checkout. In an edit, this moves the task."""
     base: str | None = None
+    """The branch that the work starts from."""
     start_in: str | None = None
+    """A delay, such as `2h`, before which the task is not ready. It cannot be given with `not_before`."""
     not_before: str | None = None
+    """A time before which the task is not ready. With no zone, it is in the zone of the server's machine."""
     hold: bool | None = None
+    """Whether the task is on hold, so that nobody can claim it."""
     runtimes: Words | None = None
+    """The claimer must have one of these runtimes."""
     roles: Words | None = None
+    """The claimer must have all of these roles."""
     not_runtime_of: Words | None = None
+    """The claimer must not have the runtime that did any of these tasks."""
     gates: Words | None = None
+    """Gates of `.nightcrew.toml` that the work must pass, besides those of every task."""
 
     def given_fields(self) -> TypedFields:
         values = {name: getattr(self, name) for name in ("title", *_TaskFieldsTool.__struct_fields__)}
@@ -81,6 +96,7 @@ class TaskAdd(_TaskFieldsTool):
     claimable yet. `runtimes`, `roles`: what its claimer must be. {FIELDS_HELP}"""
 
     title: str
+    """One line on what is to be done."""
 
     def run(self, context: ActionContext) -> str:
         task, warnings, unseen_work = add_task(context, self.given_fields())
@@ -92,7 +108,9 @@ class TaskClaim(Tool):
     `wait` (at most 25s) waits for one."""
 
     id: str | None = None
+    """The task to claim. Without it, the most urgent ready task that fits is claimed."""
     wait: str = ""
+    """How long to wait for a task to be ready, such as `20s`."""
 
     def run(self, context: ActionContext) -> str:
         task, advice = claim_task(context, self.id or None, wait_ms=wait_ms(self.wait))
@@ -112,6 +130,7 @@ class TaskUpdate(_TaskFieldsTool):
     For the lead: approve or reject a plan; take_back frees it from its holder. edit replaces the other fields given."""
 
     id: str
+    """The task's id. For `handoff`, it may be the title of a new task."""
     action: Literal[
         "note",
         "lesson",
@@ -133,17 +152,30 @@ class TaskUpdate(_TaskFieldsTool):
         "reject",
         "decide",
     ]
+    """What to do. Only `edit` takes all of a task's fields, and `handoff` takes `to`, `base` and `body`."""
     text: str = ""
+    """The note, lesson, summary, plan, question, revision, reason or suggestion that the action needs."""
     title: str | None = None
+    """For `edit`: a new title."""
     yes: bool = False
+    """For `handoff`: send untracked files too."""
     goal: str = ""
+    """For `handoff`: what the work is for, and when it is done."""
     decisions: str = ""
+    """For `handoff`: what has been decided, and why."""
     tried: str = ""
+    """For `handoff`: what was tried, and how it went."""
     next_steps: str = ""
+    """For `handoff`: what is left to do."""
     conversation: bool = False
+    """For `handoff`: attach the session's conversation, which the whole team can read."""
     options: Words = []
+    """For `ask`: answers to offer."""
     assume: str = ""
+    """For `ask`: the answer that the work goes on with, so that the task is not held."""
     seen: str = ""
+    """For `approve`, `reject`, `retry`, `unhold` and `decide`: the key that `status` or `read` gave. The call is
+    refused if the key is no longer current."""
 
     def run(self, context: ActionContext) -> str | Relayed:
         typed = self.given_fields()
@@ -225,7 +257,9 @@ class TaskList(Tool):
 
     read_only = True
     only: c.TaskFilter = "open"
+    """Which tasks to list."""
     cursor: str | None = None
+    """Where to go on from, as the end of an earlier list gives it."""
 
     def run(self, context: ActionContext) -> str:
         query = c.ListTasks(self.only, clip=True, cursor=self.cursor or None, limit=LISTED_MAX)

@@ -28,11 +28,17 @@ class Lease(Tool):
     `ttl`: such as 30m. release with no patterns frees all of yours. break ends another's lease `id` (lead only)."""
 
     patterns: Words = []
+    """The files, folders or globs to take or release."""
     action: Literal["take", "release", "list", "break"] = "take"
+    """What to do."""
     shared: bool = False
+    """Let others take shared leases on the same files."""
     ttl: str = ""
+    """How long the lease lasts, such as `10m`."""
     reason: str = ""
+    """Why the lease is taken or broken, for whoever that affects."""
     id: str = ""
+    """For `break`: the lease's id."""
 
     def run(self, context: ActionContext) -> str:
         client = context.client
@@ -56,9 +62,13 @@ class Agent(Tool):
     leave the team; rejoin it after your session was shut out."""
 
     action: Literal["rename", "roles", "approve_shutdown", "reject_shutdown", "leave", "rejoin"]
+    """What to do."""
     to: str = ""
+    """For `rename`: the new name."""
     roles: Words = []
+    """For `roles`: all the roles that the agent is to have."""
     reason: str = ""
+    """The reason for an answer to a request to shut down."""
 
     def run(self, context: ActionContext) -> str:
         if self.action == "rejoin":
@@ -80,9 +90,13 @@ class Team(Tool):
     pause and resume all claims, or dismiss a worker's report by its `key`."""
 
     action: Literal["list", "shutdown", "mark_dead", "revive", "lead", "pause", "resume", "dismiss"] = "list"
+    """What to do. Every action but `list` is for the lead."""
     member: str = ""
+    """The agent that `shutdown`, `mark_dead`, `revive` or `lead` is about."""
     key: str = ""
+    """For `dismiss`: the key of the worker's report."""
     reason: str = ""
+    """For `shutdown` and `mark_dead`: why."""
 
     def run(self, context: ActionContext) -> str:
         client, action = context.client, self.action

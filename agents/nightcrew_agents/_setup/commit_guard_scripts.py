@@ -16,12 +16,14 @@ old="${hooks:-$(git rev-parse --git-common-dir)/hooks}/${0##*/}"
 """
 _FIND_MOVED_HOOK = f'old="$(git rev-parse --git-common-dir)/{OLD_HOOKS}/pre-commit"\n'
 _RUN_OLD_HOOK = '[ ! -x "$old" ] || exec "$old" "$@"\n'
+_GUARD_VARIABLE = "NIGHTCREW_GUARD"
+"""With the value `off`, the commit guard lets a commit through. See docs/reference/install.md#the-commit-guard."""
 
 
 def _lease_check(home: Home) -> str:
     return f"""\
 launcher={shlex.quote(str(launcher_path(home)))}
-if [ "$NIGHTCREW_GUARD" != off ] && [ -x "$launcher" ] && [ ! -e "$(git rev-parse --git-path MERGE_HEAD)" ]; then
+if [ "${_GUARD_VARIABLE}" != off ] && [ -x "$launcher" ] && [ ! -e "$(git rev-parse --git-path MERGE_HEAD)" ]; then
     answer=$(git diff --cached --name-only --no-renames -z | "$launcher" git 2>/dev/null)
     case $answer in
     {shlex.quote(REFUSED)}*) printf '%s\\n' "$answer" >&2; exit 1 ;;

@@ -16,6 +16,9 @@ from nightcrew._protocol.refusals import Refused
 T = TypeVar("T")
 
 _SOCKET_PATH_BYTES_MAX = 100  # sockaddr_un holds 104 on macOS and 108 on Linux
+_HOME_VARIABLE = "NIGHTCREW_HOME"
+"""The folder that holds all of this machine's state. By default it is `nightcrew` in the user's data folder, which is
+`~/.local/share` on Linux. On macOS it is `~/.nightcrew`, unless a home is already in `Application Support`."""
 
 
 class Credentials(msgspec.Struct):
@@ -34,7 +37,7 @@ class Home(NamedTuple):
 
     @classmethod
     def current(cls) -> "Home":
-        if chosen := os.environ.get("NIGHTCREW_HOME"):
+        if chosen := os.environ.get(_HOME_VARIABLE):
             return cls(Path(chosen).expanduser().resolve())
         import platformdirs
 

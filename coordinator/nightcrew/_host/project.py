@@ -20,6 +20,8 @@ from nightcrew._protocol.refusals import Refused
 
 FILE_NAME = ".nightcrew.toml"
 TOP_KEYS = ("team", "repo", "setup", "copy", "gates", "on", "sandbox", "review", "forge")
+_TEAM_VARIABLE = "NIGHTCREW_TEAM"
+"""The team to use in place of the one in `.nightcrew.toml`. `--team` overrides it."""
 
 _FIXED_SEGMENT = rf"(?:[^*?{{}}\\]|\\[{re.escape(ESCAPABLE)}])*"
 
@@ -27,7 +29,9 @@ _FIXED_SEGMENT = rf"(?:[^*?{{}}\\]|\\[{re.escape(ESCAPABLE)}])*"
 class Project(NamedTuple):
     root: Path
     team: str
+    """The team that commands in this repository use, unless `--team` or `NIGHTCREW_TEAM` names another."""
     repo: str
+    """The repository's id, by which tasks and leases refer to it. It must be the same in every clone."""
     gates_file: Path | None = None  # the file that was read, if it has gates or a key that may be meant for them
 
 
@@ -223,5 +227,5 @@ def _bad_config(file: Path, fault: str, hint: str) -> Refused:
 
 
 def chosen_team(given: str | None, project: Project | None) -> str:
-    team = given or os.environ.get("NIGHTCREW_TEAM") or (project.team if project else names.DEFAULT_TEAM)
+    team = given or os.environ.get(_TEAM_VARIABLE) or (project.team if project else names.DEFAULT_TEAM)
     return names.name(team, "team name")

@@ -25,6 +25,7 @@ from nightcrew._protocol.brokers import MIN_VERSION
 from nightcrew._protocol.refusals import Refused
 
 _VARIABLE = "NIGHTCREW_NATS_SERVER"
+"""The nats-server program that the hub runs. Without it, nightcrew uses one on `PATH`, or else downloads one."""
 _WANTED = "nats-server {}.{}.{} or later".format(*MIN_VERSION)
 _INSTALL_HINT = f"Install {_WANTED} (https://nats.io/download/) and put it on PATH, or set {_VARIABLE} to its path."
 

@@ -41,13 +41,20 @@ class TaskOptions(Struct, kw_only=True):
     Add a field at the end, and never change its default: a default is left out of the log and of digests.
     """
 
-    plan_first: Annotated[bool, _FIXED_WHILE_HELD] = False  # nothing may be edited until a plan is approved
-    no_change: bool = False  # the task is done even if it changes no file
-    fixes_base: bool = False  # a worker takes the task although set-up or gates fail on its base
-    role: str | None = None  # whose role file the task's run is given
+    plan_first: Annotated[bool, _FIXED_WHILE_HELD] = False
+    """Nothing may be edited until a plan is approved."""
+    no_change: bool = False
+    """The task is done even if it changes no file."""
+    fixes_base: bool = False
+    """A worker takes the task although set-up or gates fail on its base."""
+    role: str | None = None
+    """The role whose file the task's run is given."""
     model: str | None = None
+    """The model that a worker uses for the task."""
     skill: str | None = None
-    tests_first: bool = False  # its tests may fail until later work, which lands them
+    """An installed skill that the task's run follows."""
+    tests_first: bool = False
+    """The task's tests may fail, and land with the later work that makes them pass."""
 
 
 class TaskDefinition(TaskOptions):

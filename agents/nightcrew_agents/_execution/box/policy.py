@@ -16,10 +16,15 @@ FIRST_UNPRIVILEGED_PORT = 1024  # Nothing in a box can listen on a lower one.
 class SandboxPolicy(Struct, frozen=True, forbid_unknown_fields=True):
     """What runs, set-up and gates are given, beside the worktree and the machine's tools."""
 
-    hosts: tuple[str, ...] = ()  # each is a `Destination`
-    env: tuple[str, ...] = ()  # the names of variables, which may end in *
-    read: tuple[str, ...] = ()  # paths, from the checkout unless they start with / or ~
+    hosts: tuple[str, ...] = ()
+    """The hosts that may be reached besides the run's own vendor, such as `packages.example` or `localhost:5432`."""
+    env: tuple[str, ...] = ()
+    """The names of the worker's environment variables to pass in. A name may end in `*`."""
+    read: tuple[str, ...] = ()
+    """Paths outside the worktree that may be read. A path starts from the worker's checkout, unless it starts with `/`
+    or `~`. A missing path is passed over."""
     write: tuple[str, ...] = ()
+    """Paths outside the worktree that may be written, in the same form as `read`. A missing folder is made."""
 
     def check(self) -> None:
         for host in self.hosts:

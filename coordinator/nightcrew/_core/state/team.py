@@ -131,17 +131,32 @@ class Member:
 
 @dataclass(slots=True)
 class Settings:
-    """Durations are in milliseconds."""
+    """The fields' docstrings are the manual's. Durations are in milliseconds.
+
+    `hosts` is keyed by repository. `budgets` and `gates_at_once` are keyed by the whole name of the setting.
+    """
 
     stale_after: int = 20_000
+    """An agent that has been silent for this long is shown as stale."""
     offline_after: int = 90_000
+    """An agent that has been silent for this long is shown as offline, and another session may take its name."""
     reclaim_after: int = 300_000
+    """An agent that has been silent for this long loses its claims and leases."""
     stuck_after: int = 900_000
+    """An agent that holds a task and makes no progress for this long is shown as stuck. It keeps the task."""
     max_attempts: int = 3
+    """A task fails for good once this many attempts at it have failed."""
     delegate: bool = False
-    budgets: dict[str, float] = field(default_factory=dict)  # by setting, as in budget_usd or budget_tokens.RUNTIME
-    hosts: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by repository: what its sandboxes may reach
-    gates_at_once: dict[str, int] = field(default_factory=dict)  # by setting: gates_at_once, or gates_at_once.HOST
+    """While this is `on`, the edit guard refuses the lead's own edits, so that the lead hands work to others."""
+    budgets: dict[str, float] = field(default_factory=dict)
+    """The most tokens, or US dollars, that workers' runs may use in 24 hours: a number such as `2M` or `12.50`, or
+    `off`. `budget_tokens.RUNTIME` and `budget_usd.RUNTIME` bound one runtime. See docs/reference/rules.md#budgets."""
+    hosts: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """More hosts that the sandbox may reach for the repository whose id is REPO, with commas between them, or `off`.
+    `task approve --for-repo` adds to them. See docs/reference/sandbox.md#when-a-host-is-refused."""
+    gates_at_once: dict[str, int] = field(default_factory=dict)
+    """How many commits a machine checks at once: a number, or `auto`. `gates_at_once.HOST` sets it for one machine. See
+    docs/reference/queue.md#how-many-gates-a-machine-runs."""
 
 
 class Run(NamedTuple):

@@ -14,9 +14,14 @@ ROUNDS_MAX = 10
 class ReviewPolicy(Struct, frozen=True, forbid_unknown_fields=True):
     """The [review] table of a base's .nightcrew.toml."""
 
-    by: Literal["other", "any"] | None = None  # None means that there is no reviewer.
-    rounds: Annotated[int, Meta(ge=1, le=ROUNDS_MAX)] = 2  # After this many rejections, a person decides.
-    hold: Annotated[tuple[Token, ...], Meta(max_length=50)] = ()  # the kinds of flag that wait for a person
+    by: Literal["other", "any"] | None = None
+    """Who reviews each task's work. `"other"` prefers a worker of another runtime than the author's, and `"any"` takes
+    the first worker that is free. Without this key there is no reviewer."""
+    rounds: Annotated[int, Meta(ge=1, le=ROUNDS_MAX)] = 2
+    """After this many rejections of a task's work, a person decides."""
+    hold: Annotated[tuple[Token, ...], Meta(max_length=50)] = ()
+    """The kinds of flag that make work wait for a person. Any kind in docs/reference/evidence.md may be named, except
+    `unreviewed`."""
 
     @property
     def can_stop_work(self) -> bool:
