@@ -8,6 +8,7 @@ from nightcrew_agents._cli.parser import COMMON_OPTIONS, root
 from tests.manual.markdown import alternatives, code, page, prose, table
 from tests.manual.meanings import described
 
+_ONLY_AGAINST_OVERFLOW = 1_000_000  # An upper bound this high would tell a reader nothing.
 _INTRODUCTION = """
     This page lists every command with its arguments and options. `nightcrew COMMAND --help` prints the same words.
     [The command line](cli.md) explains what all commands share: who acts, times, JSON, exit statuses and refusals.
@@ -55,7 +56,7 @@ def _meaning(parameter, command_name):
     choices = sorted(choice for choice in get_args(parameter.type_descriptor.annotation) if isinstance(choice, str))
     if not all(choice in parameter.help for choice in choices):
         sentences.append(f"It is {alternatives([code(choice) for choice in choices])}.")
-    if parameter.min is not None and parameter.max is not None:
+    if parameter.min is not None and parameter.max is not None and parameter.max < _ONLY_AGAINST_OVERFLOW:
         sentences.append(f"It is from {parameter.min:,} to {parameter.max:,}.")
     return " ".join(sentences)
 

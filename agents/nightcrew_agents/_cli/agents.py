@@ -36,7 +36,10 @@ def join(
 
 
 def list_(cli: Invocation) -> None:
-    """List the team's members, and who is there."""
+    """List the team's members, and who is there.
+
+    A `+` after a cost means that some runs did not report theirs.
+    """
     agents = list(cli.client.read_all(c.ListAgents()))
     if cli.out.as_json:
         return cli.out.json(agents)
@@ -65,10 +68,13 @@ def heartbeat(
 def roles(
     cli: WriteInvocation,
     role: Annotated[list[str] | None, Argument(metavar="ROLE", help="All the roles that it is to have.")] = None,
-    of: Annotated[str | None, Option(metavar="AGENT", help="Another member than yourself.")] = None,
+    of: Annotated[str | None, Option(metavar="AGENT", help="Change this member's roles, not your own.")] = None,
     clear: Annotated[bool, Option("--clear", help="Take all of its roles away.")] = False,
 ) -> None:
-    """Replace a member's roles."""
+    """Replace a member's roles.
+
+    Only the lead or a person may replace another member's.
+    """
     if bool(words(role)) == clear:
         raise Refused("bad_usage", "Give either roles or --clear.", "`nightcrew agent list` shows the present roles.")
     agent = cli.write(c.SetRoles(words(role), of))
@@ -76,7 +82,10 @@ def roles(
 
 
 def rename(cli: WriteInvocation, name: Name) -> None:
-    """Take another name, keeping your tasks, leases and mail."""
+    """Take another name, keeping your tasks, leases and mail.
+
+    Mail to the old name follows you until someone else takes that name.
+    """
     agent = cli.write(c.Rename(name))
     cli.out.answer(agent, f"You are now {agent.name}.")
 
@@ -89,7 +98,10 @@ def wait(cli: Invocation) -> None:
 
 
 def mark_dead(cli: WriteInvocation, name: Name, reason: Reason = "") -> None:
-    """Declare an agent dead, which frees its tasks and leases."""
+    """Declare an agent dead, which frees its tasks and leases.
+
+    Its mail and history are kept.
+    """
     agent = cli.write(c.MarkDead(name, reason))
     cli.out.answer(agent, f"{agent.name} is marked dead. `nightcrew agent revive {agent.name}` undoes that.")
 

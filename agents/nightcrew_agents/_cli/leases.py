@@ -57,7 +57,7 @@ def list_(cli: Invocation) -> None:
 
 def renew(
     cli: WriteInvocation,
-    id: Annotated[str | None, Argument(metavar="ID", help="Otherwise all of yours.")] = None,
+    id: Annotated[str | None, Argument(metavar="ID", help="A lease's id. By default, all of yours.")] = None,
     ttl: Ttl = None,
 ) -> None:
     """Give your leases their full time again."""
@@ -67,7 +67,9 @@ def renew(
 
 def release(
     cli: WriteInvocation,
-    patterns: Annotated[list[str] | None, Argument(metavar="PATTERN", help="Otherwise all of yours.")] = None,
+    patterns: Annotated[
+        list[str] | None, Argument(metavar="PATTERN", help="What to give up. By default, all your leases.")
+    ] = None,
 ) -> None:
     """Give up leases."""
     page = cli.write(c.ReleaseLeases(cli.repo, cli.patterns(patterns)) if patterns else c.ReleaseLeases())

@@ -20,7 +20,15 @@ Adopt = Annotated[
 
 
 def lessons(cli: Invocation, drop: Drop = None, adopt: Adopt = None) -> None:
-    """List what runs have learnt for later runs in this repository, or drop or adopt one lesson."""
+    """List what runs have learnt for later runs in this repository, or drop or adopt one lesson.
+
+    Outside a repository, it lists the whole team's lessons. A wrong id is refused as `unknown_lesson`.
+
+    The JSON is an array of objects with `id`, `repo`, `task`, `by`, `text` and `written_at`. --drop gives the dropped
+    lesson, and --adopt gives the new task with `lesson`.
+
+    See docs/reference/context.md#lessons.
+    """
     if drop and adopt:
         raise Refused("bad_usage", "--drop and --adopt each deal with one lesson.", "Give one of them.")
     if drop:

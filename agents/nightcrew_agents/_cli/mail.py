@@ -26,7 +26,12 @@ def send(
     quiet: Annotated[bool, Option("--quiet", help="Wake nobody for it.")] = False,
     allow_dead: Annotated[bool, Option("--allow-dead", help="Store it even for a dead recipient.")] = False,
 ) -> None:
-    """Send mail to teammates."""
+    """Send mail to teammates.
+
+    The JSON has `id`, `thread`, `recipients`, `skipped` and `warnings`.
+
+    See docs/reference/rules.md#mail.
+    """
     command = c.Send(
         words(to),
         text_or_stdin(body),
@@ -48,7 +53,13 @@ def inbox(
     peek: Annotated[bool, Option("--peek", help="Leave it unread.")] = False,
     wait: Annotated[str | None, Option(metavar="DURATION", help="If there is none, wait this long for some.")] = None,
 ) -> None:
-    """Read unread mail, urgent first. Only what is shown is marked read."""
+    """Read unread mail, urgent first. Only what is shown is marked read.
+
+    It shows a screenful of whole messages, or all of them with --json. A wait that ends with no mail exits 0.
+
+    Mail is marked read after it has been printed, so the command is safe to repeat. If marking fails, it warns on
+    stderr and exits 0, and the mail is shown again next time.
+    """
     from nightcrew_agents._actions.inbox import read_inbox
 
     def show(page: views.Page[views.Message]) -> list[str]:

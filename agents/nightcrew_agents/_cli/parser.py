@@ -25,7 +25,11 @@ def _common_options(
     as_json: Annotated[bool, Option("--json", help="Print one JSON value.", rich_help_panel=COMMON_OPTIONS)] = False,
     team: Annotated[
         str | None,
-        Option(metavar="NAME", help="Otherwise NIGHTCREW_TEAM, or the repository's.", rich_help_panel=COMMON_OPTIONS),
+        Option(
+            metavar="NAME",
+            help="By default NIGHTCREW_TEAM, or else the repository's team.",
+            rich_help_panel=COMMON_OPTIONS,
+        ),
     ] = None,
     acting_as: Annotated[
         str | None,

@@ -11,7 +11,10 @@ from nightcrew_agents._terminal.output import say
 
 
 def mcp(cli: Invocation) -> None:
-    """Serve the team's tools to a coding CLI, by MCP on stdio."""
+    """Serve the team's tools to a coding CLI, by MCP on stdio.
+
+    See docs/reference/mcp.md.
+    """
     from nightcrew_agents._mcp.server import serve
 
     serve(cli.given_team, cli.acting_as)
@@ -21,7 +24,10 @@ def demo(
     cli: Invocation,
     dashboard: Annotated[bool, Option("--dashboard", help="Then leave its dashboard open, until Ctrl-C.")] = False,
 ) -> None:
-    """Watch scripted agents do a night's work, on a throwaway hub."""
+    """Watch scripted agents do a night's work, on a throwaway hub.
+
+    The JSON has the keys of `brief`, with `story`, `commits` and the dashboard's `url`.
+    """
     from nightcrew_agents._demo import run_demo
 
     run_demo(cli.out, with_dashboard=dashboard)

@@ -17,9 +17,15 @@ def _describe_contents(teams: dict[str, int]) -> str:
 
 
 def backup(
-    invocation: Invocation, file: Annotated[Path, Argument(metavar="FILE", help="An earlier backup there is replaced.")]
+    invocation: Invocation,
+    file: Annotated[Path, Argument(metavar="FILE", help="The file to write. An earlier backup is replaced.")],
 ) -> None:
-    """Save every team, host and key of this machine's hub in one file. The hub may be running."""
+    """Save every team, host and key of this machine's hub in one file. The hub may be running.
+
+    The JSON has `file`, `bytes`, `made_at` and `teams`.
+
+    See docs/reference/operations.md#backup.
+    """
     import asyncio
 
     from nightcrew._hub.backups.backup import back_up
@@ -33,12 +39,23 @@ def backup(
 
 def restore(
     invocation: Invocation,
-    file: Annotated[Path | None, Argument(metavar="FILE", help="Otherwise the last good scheduled backup.")] = None,
-    listen: Annotated[str | None, Option(metavar="HOST:PORT", help="Otherwise the address that the hub had.")] = None,
+    file: Annotated[
+        Path | None, Argument(metavar="FILE", help="A backup. By default, the last good scheduled one.")
+    ] = None,
+    listen: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Where to listen. By default, where the hub did before.")
+    ] = None,
     advertise: Annotated[str | None, Option(metavar="ADDR", help="The address by which others reach it.")] = None,
     metrics: Annotated[str | None, Option(metavar="HOST:PORT", help="Where to serve metrics.")] = None,
 ) -> None:
-    """Make a hub from a backup, on a machine that has none, and start it."""
+    """Make a hub from a backup, on a machine that has none, and start it.
+
+    It also fills a cluster that is waiting for a backup.
+
+    The JSON has the keys of `up`, and `made_at`, `teams`, `hosts`, `file`, `kept_out` and `invited`.
+
+    See docs/reference/operations.md#restore.
+    """
     from nightcrew._hub import control
     from nightcrew_agents._setup.startup import start
 
@@ -65,12 +82,17 @@ def restore(
 
 def repair(
     invocation: Invocation,
-    file: Annotated[Path | None, Argument(metavar="FILE", help="A backup. Otherwise the last good one.")] = None,
+    file: Annotated[Path | None, Argument(metavar="FILE", help="A backup. By default, the last good one.")] = None,
     accept_loss: Annotated[
         bool, Option("--accept-loss", help="If entries are gone for good, go on with what is readable.")
     ] = False,
 ) -> None:
-    """Start the teams that a damaged log has stopped, from a backup and the entries that are intact."""
+    """Start the teams that a damaged log has stopped, from a backup and the entries that are intact.
+
+    The JSON is an array of objects with `team`, `entries`, `backup`, `from_backup`, `lost` and `kept`.
+
+    See docs/reference/operations.md#a-damaged-log.
+    """
     import asyncio
 
     from nightcrew._hub.backups import repair as repairing

@@ -41,7 +41,12 @@ def serve(
         bool, Option("--print-config", help="Show what the servers need, and stop.", rich_help_panel=_EXTERNAL)
     ] = False,
     reload: Annotated[
-        str | None, Option(metavar="COMMAND", help="Has them read the accounts again.", rich_help_panel=_EXTERNAL)
+        str | None,
+        Option(
+            metavar="COMMAND",
+            help="A command that has your servers read the accounts again.",
+            rich_help_panel=_EXTERNAL,
+        ),
     ] = None,
     allow_unsynced: Annotated[
         bool, Option("--allow-unsynced", help="Accept that a power cut can lose writes.", rich_help_panel=_EXTERNAL)
@@ -50,7 +55,18 @@ def serve(
     host: Annotated[str | None, Option(metavar="NAME", help="This machine's name.", rich_help_panel=_EXTERNAL)] = None,
     metrics: Annotated[str | None, Option(metavar="HOST:PORT", help="Where to serve metrics.")] = None,
 ) -> None:
-    """Run a coordinator alone: as a standby, or on a NATS that you already run. It stops on Ctrl-C."""
+    """Run a coordinator alone: as a standby, or on a NATS that you already run. It stops on Ctrl-C.
+
+    To run a standby, write its keys with --export on the hub's machine, and give that file to --keys. With no --keys,
+    the standby is for this machine's own hub. The JSON of --export has `file` and `urls`. That of a standby, once it
+    has connected, has `urls`, `metrics_url` and `pid`.
+
+    To use your own NATS, first give --nats with --print-config, which makes the hub's keys. Its JSON has `config`,
+    `accounts_file`, `certificate_file` and `system_user`. Then `serve` runs that hub, with the JSON of `up`. It
+    remembers --nats, --reload and --allow-unsynced.
+
+    See docs/reference/cluster.md.
+    """
     from nightcrew._hub import control, external
     from nightcrew._service import standby
 
@@ -111,10 +127,17 @@ def init(
     nodes: Annotated[
         list[str], Argument(metavar="HOST[:PORT]...", help="Three machines. Each uses the next port too.")
     ],
-    person: Annotated[str | None, Option(metavar="NAME", help="Your name in teams. Otherwise your login.")] = None,
+    person: Annotated[str | None, Option(metavar="NAME", help="Your name in teams. By default, your login.")] = None,
     backup: Annotated[Path | None, Option(metavar="FILE", help="Take over the hub that this is a backup of.")] = None,
 ) -> None:
-    """Write the keys and settings of a hub on three machines, which can lose any one of them."""
+    """Write the keys and settings of a hub on three machines, which can lose any one of them.
+
+    Give each file to `up --node` on its machine. --person and --backup cannot be given together.
+
+    The JSON has `files`.
+
+    See docs/reference/cluster.md.
+    """
     from nightcrew._hub.cluster import write_node_files
 
     invocation.refuse_agents("make a cluster")
@@ -128,7 +151,13 @@ def init(
 
 
 def status(invocation: Invocation) -> None:
-    """Show the broker's nodes, and how many up-to-date copies each stream has."""
+    """Show the broker's nodes, and how many up-to-date copies each stream has.
+
+    It exits 0 whenever it gets an answer, even from a cluster that is not healthy.
+
+    The JSON has `healthy`, `nodes_wanted`, `nodes` (each with `name`, `version` and `syncs`) and `streams` (each with
+    `name`, `leader`, `copies` and `wanted`).
+    """
     brokers = asyncio.run(_ask_brokers(Home.current()))
     lines = [f"{n.name if brokers.nodes_wanted > 1 else 'One node'}  nats-server {n.version}" for n in brokers.nodes]
     width = max((len(stream.name) for stream in brokers.streams), default=0)

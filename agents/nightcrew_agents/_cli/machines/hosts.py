@@ -27,13 +27,20 @@ def _teams(host: views.Host) -> str:
 def invite(
     invocation: WriteInvocation,
     host: HostName,
-    person: Annotated[str | None, Option(metavar="NAME", help="Whose machine it is. Otherwise yours.")] = None,
+    person: Annotated[str | None, Option(metavar="NAME", help="Whose machine it is. By default, yours.")] = None,
     teams: Annotated[
-        list[str] | None, Option(metavar="NAME,...", help="The teams that it may use. Otherwise all that you may.")
+        list[str] | None, Option(metavar="NAME,...", help="The teams that it may use. By default, all that you may.")
     ] = None,
-    expires: Annotated[str | None, Option(metavar="DURATION", help="How long it is good for. Otherwise 1h.")] = None,
+    expires: Annotated[
+        str | None, Option(metavar="DURATION", help="How long the token is good for. By default, 1h.")
+    ] = None,
 ) -> None:
-    """Make a token with which one more machine can join, once."""
+    """Make a token with which one more machine can join, once.
+
+    The JSON has the keys of `host list`, with `token`, `urls` and `warnings`.
+
+    See docs/reference/machines.md.
+    """
     from nightcrew._host.hub_settings import Address
     from nightcrew._hub import keys
     from nightcrew._hub.invitation import Invitation
@@ -69,7 +76,12 @@ def join(
     ] = None,
     replace: Annotated[bool, Option("--replace", help="Give up the host that this machine is now.")] = False,
 ) -> None:
-    """Make this machine a host of the hub that invited it."""
+    """Make this machine a host of the hub that invited it.
+
+    The JSON has the keys of `host list`, with `url`.
+
+    See docs/reference/machines.md.
+    """
     from nightcrew._hub import joining
     from nightcrew._hub.invitation import Invitation
 
@@ -95,7 +107,11 @@ def revoke(invocation: WriteInvocation, host: HostName) -> None:
 
 
 def list_(invocation: Invocation) -> None:
-    """List the hub's machines, and those that are invited."""
+    """List the hub's machines, and those that are invited.
+
+    The JSON is an array of objects with `name`, `person`, `teams` (null for all), `status`, `is_hub`, `added_at`,
+    `expires_at` and `last_seen_at`.
+    """
     hosts = invocation.client.call(c.ListHosts())
     if invocation.out.as_json:
         return invocation.out.json(hosts)
@@ -127,7 +143,10 @@ def address(
     invocation: Invocation,
     url: Annotated[str | None, Argument(metavar="HOST:PORT", help="Where the hub is now.")] = None,
 ) -> None:
-    """Show where this machine looks for the hub, or give it a new address."""
+    """Show where this machine looks for the hub, or give it a new address.
+
+    The JSON has `urls`.
+    """
     from nightcrew._hub import joining
 
     home = Home.current()

@@ -33,6 +33,12 @@ def import_(
     It reads Markdown checklists and numbered plans, spec-kit and Kiro `tasks.md`, Task Master `tasks.json`, beads
     `issues.jsonl`, a coding CLI's own task folder, and nightcrew's own TOML. An issue on GitHub, Gitea or Forgejo
     becomes one task.
+
+    The JSON has the report of `plan check`, `sources`, and `imported` with `added`, `updated`, `completed`,
+    `cancelled`, `unchanged` and `started`. For issues it has `tasks`, and how many were `added`. With --by it has
+    `task`, `added`, `replaced`, and the `workers` that could take the task.
+
+    See docs/reference/plans.md and docs/reference/plan-formats.md.
     """
     if by is not None:
         if dry_run or out is not None:
@@ -67,12 +73,22 @@ def check(
     cli: Invocation,
     paths: Annotated[
         list[str] | None,
-        Argument(metavar="[PATH]...", help="Or a planning task. Otherwise the repository's open tasks."),
+        Argument(metavar="[PATH]...", help="Plans, or a planning task. By default, the repository's open tasks."),
     ] = None,
     out: Out = None,
     force: Force = False,
 ) -> None:
-    """Show which tasks share files, what can run at once, and how many workers that can use."""
+    """Show which tasks share files, what can run at once, and how many workers that can use.
+
+    Given the id of a planning task, it shows the plan that the task has proposed. Before an import, tasks are named by
+    their ids in the plan.
+
+    The JSON has `tasks` (each with `source_id` and `inferred`), `collisions` (each with `tasks` and `path`),
+    `no_known_files`, `waves`, `critical_path`, `workers` and `warnings`. For a planning task it has `task`, `toml` and
+    `out`.
+
+    See docs/reference/plans.md#the-collision-report.
+    """
     from nightcrew_agents._actions.plans.board import check_board
     from nightcrew_agents._cli.plans.reports import show_board
 
@@ -100,9 +116,15 @@ def _check_files(
 
 def release(
     cli: Invocation,
-    paths: Annotated[list[str] | None, Argument(metavar="[PATH]...", help="Otherwise all of the repository's.")] = None,
+    paths: Annotated[
+        list[str] | None,
+        Argument(metavar="[PATH]...", help="The plans to release. By default, all of the repository's."),
+    ] = None,
 ) -> None:
-    """Let the tasks start that an import held, for --hold or for doubts. What the plan itself holds stays held."""
+    """Let the tasks start that an import held, for --hold or for doubts. What the plan itself holds stays held.
+
+    The JSON has `released`.
+    """
     from nightcrew_agents._actions.plans import board
 
     ids = board.release(cli.context, paths or ())

@@ -36,11 +36,16 @@ def run(
     at: Annotated[str | None, Option(metavar="TIME", help="Start at a time such as 02:00, or after a delay.")] = None,
     every: Annotated[str | None, Option(metavar="DURATION", help="Repeat it this often, until `plan stop`.")] = None,
     name: Annotated[
-        str | None, Option("--name", metavar="NAME", help="For the run or the schedule. Otherwise the pipeline's.")
+        str | None, Option("--name", metavar="NAME", help="A name for the run or schedule. By default, the pipeline's.")
     ] = None,
     base: Base = None,
 ) -> None:
-    """Add a pipeline's tasks to the board, once or on a schedule."""
+    """Add a pipeline's tasks to the board, once or on a schedule.
+
+    The JSON has `pipeline`, `run`, `parameters`, `tasks`, `schedule` and `warnings`.
+
+    See docs/reference/pipelines.md.
+    """
     from nightcrew_agents._actions.plans.pipelines import RunOptions, configure, run_pipeline, schedule_pipeline
 
     if hold and every is not None:
@@ -169,7 +174,11 @@ def show(cli: Invocation, pipeline: Name) -> None:
 
 
 def schedules(cli: Invocation) -> None:
-    """List the pipelines that repeat."""
+    """List the pipelines that repeat.
+
+    The JSON is an array of objects with `name`, `repo`, `by`, `every_ms`, `tasks`, `runs`, `last_run_at`, `next_run_at`
+    and `waiting_for`.
+    """
     found = cli.client.call(plans.ListSchedules())
     lines = [f"{each.name} ({each.repo}, by {each.by}): {_schedule_line(cli, each)}." for each in found]
     cli.out.answer(found, "\n".join(lines) or "No schedules. `nightcrew plan run NAME --every 1d` makes one.")
@@ -179,7 +188,10 @@ def stop(
     cli: Invocation,
     name: Annotated[str, Argument(metavar="NAME", help="A schedule, or one run such as spec-drift@3.")],
 ) -> None:
-    """End a schedule, or cancel what is left of one run."""
+    """End a schedule, or cancel what is left of one run.
+
+    The JSON is the schedule, or for one run `run`, `cancelled` and `kept`.
+    """
     name = name.lower()
     if "@" in name:
         cancelled, kept = cancel_run(cli.context, name)

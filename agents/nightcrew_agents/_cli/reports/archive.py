@@ -28,7 +28,12 @@ def archive(
     no_keep: Annotated[bool, Option("--no-keep", help="Have the hub stop that. The folder stays.")] = False,
     every: Annotated[str, Option(metavar="DURATION", help="How often --follow and --keep commit.")] = "10s",
 ) -> None:
-    """Write the team's history as a git repository of Markdown and JSON Lines."""
+    """Write the team's history as a git repository of Markdown and JSON Lines.
+
+    The JSON has `folder`, `team`, `added` and `events`.
+
+    See docs/reference/monitoring.md#the-archive.
+    """
     if [follow, keep, no_keep].count(True) > 1:
         raise Refused("bad_usage", "--follow, --keep and --no-keep do not go together.", "Give one of them.")
     if (every_ms := parse_duration(every)) < _EVERY_MS_MIN:

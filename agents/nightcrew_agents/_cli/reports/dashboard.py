@@ -35,7 +35,11 @@ def _option(metavar: str, help: str) -> Any:
 def dashboard(
     cli: Invocation,
     port: Annotated[
-        int, Option(metavar="N", help="The port, on loopback; with --public-url, the proxy's. Otherwise a free one.")
+        int,
+        Option(
+            metavar="N",
+            help="The port on loopback, or with --public-url the one for the proxy. By default, a free one.",
+        ),
     ] = 0,
     open_browser: Annotated[bool, Option("--open", help="Open it in your browser.")] = False,
     service: Annotated[bool, _flag("--service", "Install it as a user service, and start that.", _STAYING_UP)] = False,
@@ -48,7 +52,18 @@ def dashboard(
     devices: Annotated[bool, _flag("--devices", "List the paired devices.", _DEVICES)] = False,
     revoke: Annotated[str | None, _option("DEVICE", "Shut out a device, by its id or name, or `all`.")] = None,
 ) -> None:
-    """Serve the team as a live web page, on which you act as yourself."""
+    """Serve the team as a live web page, on which you act as yourself.
+
+    It listens on loopback until Ctrl-C. If its service is running, it prints that one's address and exits. Only a
+    person may start it.
+
+    The JSON has `url` and `team`, once it listens. Behind a proxy it also has `public_url` and `proxy_port`, and
+    --service adds `service` with `path`, `name` and `warnings`. --remove-service gives `removed`. --pair gives `code`,
+    `url` and `expires_at`. --devices gives an array of objects with `id`, `name`, `address`, `paired_at` and
+    `last_seen_at`, and --revoke gives such an array as `revoked`.
+
+    See docs/reference/dashboard.md and docs/reference/remote.md.
+    """
     who = who_am_i(cli.acting_as)
     if who.variables or who.agent or who.incarnation or who.acting_as:
         message = "The dashboard acts as the person, so an agent may not start it."

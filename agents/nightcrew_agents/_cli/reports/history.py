@@ -22,7 +22,8 @@ Task = Annotated[str | None, Option(metavar="ID", help="Only what concerns this 
 Since = Annotated[str | None, Option(metavar="TIME", help="From a time such as 19:00, or a span ago such as 12h.")]
 Until = Annotated[str | None, Option(metavar="TIME", help="Up to a time, or a span ago.")]
 Limit = Annotated[
-    int | None, Option(metavar="N", min=1, max=10**9, help=f"Otherwise {TABLE_ROWS}, or all of them with --json.")
+    int | None,
+    Option(metavar="N", min=1, max=10**9, help=f"How many to show: by default {TABLE_ROWS}, or all with --json."),
 ]
 
 
@@ -51,13 +52,17 @@ def log(
     agent: Agent = None,
     task: Task = None,
     kind: Annotated[
-        str | None, Option("--kind", metavar="KIND", help="task, mail, lease, agent, team, or how a kind starts.")
+        str | None, Option("--kind", metavar="KIND", help="Only task, mail, lease, agent or team events.")
     ] = None,
     since: Since = None,
     until: Until = None,
     limit: Limit = None,
 ) -> None:
-    """The team's latest events, oldest first."""
+    """The team's latest events, oldest first.
+
+    --follow goes on through outages of the hub. --kind also takes the start of an event's type, as in `--kind
+    task_fail`. An unknown kind, agent or task is refused.
+    """
     where = _filter(cli, agent, task, kind, since, until)
     if follow:
         cli.client.await_change(0)  # From here on, no change goes unnoticed.
@@ -122,12 +127,20 @@ def search(
     query: Annotated[list[str], Argument(metavar="QUERY", help="The words to look for.")],
     agent: Agent = None,
     task: Task = None,
-    kind: Annotated[str | None, Option("--kind", metavar="KIND", help="Only message, task or note.")] = None,
+    kind: Annotated[str | None, Option("--kind", metavar="KIND", help="Only message, task, note or reason.")] = None,
     since: Since = None,
     until: Until = None,
     limit: Limit = None,
 ) -> None:
-    """Search the team's mail, tasks and notes."""
+    """Search the team's mail, tasks and notes.
+
+    The kind `note` includes a task's plan, summary and reasons. The kind `reason` is why a lease was taken or an agent
+    was marked dead. An unknown kind, agent or task is refused. In Chinese, Japanese, Korean, Thai and other scripts
+    that join their words, any run of characters is found.
+
+    The JSON is an array of objects with `kind`, `id`, `snippet`, `by` and `written_at`. The `id` of a `reason` is the
+    lease or the agent.
+    """
     text = " ".join(query)
     where = _filter(cli, agent, task, kind, since, until)
     if cli.out.as_json:

@@ -31,13 +31,20 @@ def brief(
     cli: WriteInvocation,
     since: Annotated[
         str | None,
-        Option(metavar="TIME", help="A time such as 19:00, or a span such as 12h. Otherwise your last --ack."),
+        Option(metavar="TIME", help="A time such as 19:00, or a span such as 12h. By default, your last --ack."),
     ] = None,
     ack: Annotated[bool, Option("--ack", help="Start your next brief from this one.")] = False,
-    all: Annotated[bool, Option("--all", help="Every team. It is the default outside a repository.")] = False,
+    all: Annotated[bool, Option("--all", help="Cover every team. That is the default outside a repository.")] = False,
     markdown: Annotated[bool, Option("--markdown", help="Print Markdown, as for a pull request.")] = False,
 ) -> None:
-    """What needs you, what was done, and what is left."""
+    """What needs you, what was done, and what is left.
+
+    Each thing that needs you comes with the command that deals with it, and stays until it is resolved.
+
+    The JSON has the keys that docs/reference/cli.md#the-brief-and-the-status lists.
+
+    See docs/reference/morning.md#the-brief.
+    """
     if markdown and cli.out.as_json:
         raise Refused("bad_usage", "--markdown and --json each choose a format.", "Give one of them.")
     since_ms, within_ms = time_or_duration(since, lambda: _hub_time(cli, all), cli.out.tz, past=True)
@@ -137,7 +144,14 @@ def status(
     cli: Invocation,
     watch: Annotated[bool, Option("--watch", "-w", help="Keep it up to date. With --json, one object a line.")] = False,
 ) -> None:
-    """Who is there, what they hold, and how the board stands."""
+    """Who is there, what they hold, and how the board stands.
+
+    It is the brief from the team's beginning, with the members and the leases.
+
+    The JSON has the keys that docs/reference/cli.md#the-brief-and-the-status lists.
+
+    See docs/reference/monitoring.md#watching-in-a-terminal.
+    """
     query = c.GetBrief(since=0, limit=10)
     if watch:
         from nightcrew_agents._cli.reports.watch import watch_status

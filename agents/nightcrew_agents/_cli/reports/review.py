@@ -16,12 +16,18 @@ if TYPE_CHECKING:
 def review(
     cli: Invocation,
     pr: Annotated[bool, Option("--pr", help="Open the pull request, or bring the open one up to date.")] = False,
-    base: Annotated[str | None, Option(metavar="BRANCH", help="Otherwise the base that has unmerged work.")] = None,
-    each: Annotated[bool, Option("--each", help="One for each chain of tasks that can be merged by itself.")] = False,
+    base: Annotated[
+        str | None, Option(metavar="BRANCH", help="The base to review. By default, the one that has unmerged work.")
+    ] = None,
+    each: Annotated[
+        bool, Option("--each", help="Make a branch for each chain of tasks that can be merged by itself.")
+    ] = False,
 ) -> None:
     """Put the night's work on a branch, for you to review and merge.
 
     That is the work that has *landed* on the team's own branch, and is not *merged* into yours yet.
+
+    See docs/reference/morning.md#review and docs/reference/forges.md#the-pull-request.
     """
     from nightcrew_agents._actions.reviews.review import make_review
 

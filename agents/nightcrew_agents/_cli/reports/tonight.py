@@ -23,6 +23,11 @@ def tonight(
     """Say whether the night will work. With --start, start it.
 
     It shows which worker will take each task, and what would stop the night. It exits 1 if something would.
+
+    The JSON has `ok`, `workers`, `tasks`, `problems`, `warnings` and `omitted`, with either exit status. A task has the
+    `reviewer` that is expected, and a worker has the number of its `reviews`.
+
+    See docs/reference/steering.md#tonight.
     """
     if until is not None and not start:
         raise Refused("bad_usage", "--until is for the workers that --start starts.", "Add --start, or leave it out.")

@@ -25,7 +25,14 @@ def doctor(
         bool, typer.Option("--reset-clock", help="First set the hub's time to the clock of the hub's machine.")
     ] = False,
 ) -> None:
-    """Check the hub, the coding CLIs and this repository, and say how to mend each fault."""
+    """Check the hub, the coding CLIs and this repository, and say how to mend each fault.
+
+    It exits 1 if it finds a fault.
+
+    The JSON has `ok` and `checks`.
+
+    See docs/reference/install.md#doctor.
+    """
     from nightcrew_agents._setup.doctor.checks import examine
 
     if reset_clock:

@@ -18,12 +18,15 @@ if TYPE_CHECKING:
 def up(
     invocation: Invocation,
     listen: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Loopback by default. Port 0 picks a free one and keeps it.")
+        str | None,
+        Option(
+            metavar="HOST:PORT", help="Where to listen; by default on loopback. Port 0 picks a free port and keeps it."
+        ),
     ] = None,
     advertise: Annotated[str | None, Option(metavar="ADDR", help="The address by which others reach it.")] = None,
     metrics: Annotated[str | None, Option(metavar="HOST:PORT", help="Where to serve metrics.")] = None,
-    person: Annotated[str | None, Option(metavar="NAME", help="Your name in teams. Otherwise your login.")] = None,
-    host: Annotated[str | None, Option(metavar="NAME", help="This machine's name. Otherwise its hostname.")] = None,
+    person: Annotated[str | None, Option(metavar="NAME", help="Your name in teams. By default, your login.")] = None,
+    host: Annotated[str | None, Option(metavar="NAME", help="This machine's name. By default, its hostname.")] = None,
     node: Annotated[Path | None, Option(metavar="FILE", help="Be a node of a cluster: see `cluster init`.")] = None,
     foreground: Annotated[bool, Option("--foreground", help="Stay attached, and stop on Ctrl-C.")] = False,
     service: Annotated[
@@ -31,7 +34,14 @@ def up(
     ] = False,
     no_backup: Annotated[bool, Option("--no-backup", help="After an upgrade, go on without a backup.")] = False,
 ) -> None:
-    """Start the hub on this machine, or whatever is missing of it."""
+    """Start the hub on this machine, or whatever is missing of it.
+
+    It returns when the hub is ready. After you have installed a newer nightcrew, it completes the upgrade.
+
+    The JSON has `url`, `metrics_url`, `pids`, `node` and `warnings`.
+
+    See docs/reference/operations.md.
+    """
     from nightcrew._hub import control
     from nightcrew_agents._setup import startup
 
@@ -91,7 +101,10 @@ def down(
     invocation: Invocation,
     service: Annotated[bool, Option("--service", help="Remove the hub's user service too.")] = False,
 ) -> None:
-    """Stop all that nightcrew started on this machine. The data is kept."""
+    """Stop all that nightcrew started on this machine. The data is kept.
+
+    The JSON has `stopped` and `service_removed`.
+    """
     from nightcrew_agents._setup import startup
 
     stopped, removed = startup.stop(Home.current(), say, remove_service=service)

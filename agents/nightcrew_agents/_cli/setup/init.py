@@ -44,6 +44,16 @@ def init(
     """Set this repository up: give it a team, find its tests, and write .nightcrew.toml.
 
     The team is created if need be. It is named after the folder, unless --team names another.
+
+    If a team already has the folder's name, a terminal offers a separate team; elsewhere the repository joins that
+    team, with a warning. Run again, or in a clone, `init` keeps the repository's id and the rest of the file.
+
+    On a terminal it offers what --detect and --guard do. --detect also writes a `[review]` table if the file has none,
+    and exits 1 if a command that it tried failed.
+
+    The JSON has `team`, `repo`, `file`, `written`, `guard` and `warnings`. --detect adds `detected` and `review_added`.
+
+    See docs/reference/gates.md#detecting-them.
     """
     from nightcrew_agents._setup.init import Caller, init_project
 

@@ -49,7 +49,7 @@ def _with_waiter_flags(command: Callable[..., None]) -> Callable[..., None]:
 def install(
     cli: Invocation,
     runtimes: Annotated[
-        list[str] | None, Argument(metavar="[RUNTIME]...", help=f"{_ANY_NAME}. Otherwise all on PATH.")
+        list[str] | None, Argument(metavar="[RUNTIME]...", help=f"{_ANY_NAME}. By default, all on PATH.")
     ] = None,
     dry_run: _DryRun = False,
     yes: Annotated[
@@ -57,7 +57,12 @@ def install(
     ] = False,
     **waiters: bool,
 ) -> None:
-    """Give this machine's coding CLIs nightcrew's tools and hooks."""
+    """Give this machine's coding CLIs nightcrew's tools and hooks.
+
+    The JSON has `runtimes` and `changed`, with `remaining` after an install, or `diff` after a dry run.
+
+    See docs/reference/install.md.
+    """
     from nightcrew_agents._hooks.launcher import write_launcher
     from nightcrew_agents._settings_files.change import SettingsChange
 
@@ -115,11 +120,14 @@ def _record_trust(cli: Invocation, home: Home, installer: "Installer", *, yes: b
 def uninstall(
     cli: Invocation,
     runtimes: Annotated[
-        list[str] | None, Argument(metavar="[RUNTIME]...", help=f"{_ANY_NAME}. Otherwise all of them.")
+        list[str] | None, Argument(metavar="[RUNTIME]...", help=f"{_ANY_NAME}. By default, all of them.")
     ] = None,
     dry_run: _DryRun = False,
 ) -> None:
-    """Take nightcrew out of the coding CLIs' settings."""
+    """Take nightcrew out of the coding CLIs' settings.
+
+    The JSON has `runtimes` and `changed`, and `diff` after a dry run.
+    """
     from nightcrew_agents._settings_files.change import SettingsChange
 
     home = Home.current()

@@ -78,7 +78,10 @@ def set_(
         str | None, Option(metavar="TIME", help="When the phone gets the day's summary, or `off`. At first, 08:00.")
     ] = None,
 ) -> None:
-    """For each new thing that needs you, run a command with JSON on stdin, or send it to a phone with buttons."""
+    """For each new thing that needs you, run a command with JSON on stdin, or send it to a phone with buttons.
+
+    See docs/reference/gates.md#the-notify-command and docs/reference/phone.md.
+    """
     from nightcrew_agents._execution.notify_command import notify_command, set_notify_command
 
     is_for_a_phone = (ntfy, token_file, summary_at) != (None, None, None)
@@ -102,7 +105,10 @@ def set_(
 
 
 def show(cli: Invocation) -> None:
-    """Show the notify command, and the phone's settings."""
+    """Show the notify command, and the phone's settings.
+
+    The JSON has `notify`, and `ntfy` if a topic is set.
+    """
     from nightcrew_agents._execution.notify_command import notify_command
 
     command, phone = notify_command(Home.current()), phone_settings(Home.current())

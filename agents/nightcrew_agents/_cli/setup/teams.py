@@ -67,7 +67,10 @@ def create(cli: WriteInvocation, name: TeamName) -> None:
 def delete(
     cli: WriteInvocation, name: TeamName, yes: Annotated[bool, Option("--yes", "-y", help="Do not ask first.")] = False
 ) -> None:
-    """Delete a team, with all of its mail, tasks and history."""
+    """Delete a team, with all of its mail, tasks and history.
+
+    It asks first, but only on a terminal. A machine that was invited with --teams cannot delete a team.
+    """
     question = f"Delete {names.name(name, 'team name')}, with all of its mail, tasks and history?"
     if not yes and sys.stdin and sys.stdin.isatty() and not typer.confirm(question, err=True):
         raise Refused("declined", "Nothing was deleted.", "To delete it, answer y or add --yes.")
@@ -95,16 +98,21 @@ def resume(cli: WriteInvocation) -> None:
 
 def set_(
     cli: WriteInvocation,
-    key: Annotated[str, Argument(metavar="KEY", help="As in `team show`, or such as budget_tokens.RUNTIME.")],
+    key: Annotated[str, Argument(metavar="KEY", help="A setting that `team show` lists, such as stuck_after.")],
     value: Annotated[str, Argument(metavar="VALUE", help="A duration such as 90s, a number such as 2M, or off.")],
 ) -> None:
-    """Change one of the team's settings."""
+    """Change one of the team's settings.
+
+    Warnings go to stderr, and are in the JSON as `warnings`.
+
+    See docs/reference/settings.md.
+    """
     team = cli.write(c.SetSetting(key, value))
     cli.out.answer(team, "; ".join(f"{name} {setting}" for name, setting in _settings(team).items()))
     _say_warnings(team)
 
 
-def dismiss(cli: WriteInvocation, key: Annotated[str, Argument(metavar="KEY", help="As the brief shows it.")]) -> None:
+def dismiss(cli: WriteInvocation, key: Annotated[str, Argument(metavar="KEY", help="The key in the brief.")]) -> None:
     """Take a worker's report of trouble out of the brief."""
     if not cli.write(work.ClearTrouble(key)):
         message = f"No worker's report has the key {names.quote_input(key)}."

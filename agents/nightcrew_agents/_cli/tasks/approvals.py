@@ -47,7 +47,13 @@ def propose(cli: WriteInvocation, id: Id, plan: Plan, epoch: Epoch = None) -> No
 def approve(
     cli: WriteInvocation, id: Ids, for_repo: ForRepo = False, false_alarm: FalseAlarm = None, seen: Seen = None
 ) -> None:
-    """Approve what a task waits for, such as its plan, a host that it needs, its flagged work, or an assumption."""
+    """Approve what a task waits for, such as its plan, a host that it needs, its flagged work, or an assumption.
+
+    To confirm an assumption, give its key with --seen. Approving a task that a run added vouches for it, so that its
+    priority counts. From a review run, this is the reviewer's verdict, which counts once the run has ended well.
+
+    See docs/reference/rules.md#plans-and-questions.
+    """
     from nightcrew_agents._actions.tasks.decisions import approve_tasks, pass_false_alarms
 
     if false_alarm is None:
@@ -67,7 +73,12 @@ def _passed(task: views.Task) -> str:
 
 
 def reject(cli: WriteInvocation, id: Ids, reason: Feedback, seen: Seen = None) -> None:
-    """Say no to what a task waits for. Its work goes on with your reason, but a stage or a suggestion is cancelled."""
+    """Say no to what a task waits for. Its work goes on with your reason, but a stage or a suggestion is cancelled.
+
+    From a review run, this is the reviewer's verdict, and the reason holds its findings.
+
+    See docs/reference/rules.md#plans-and-questions.
+    """
     from nightcrew_agents._actions.tasks.decisions import reject_tasks
 
     with deciding(cli, "reject", _ids(id), seen) as keys:
@@ -95,6 +106,8 @@ def unhold(
 
     This also opens a session's own tasks to other agents. A task that asks something waits for `task answer`,
     `task approve` or `task reject` instead.
+
+    With several ids, the JSON is an array of tasks.
     """
     from nightcrew_agents._actions.tasks.decisions import lift_holds
 
@@ -124,7 +137,10 @@ def retry(cli: WriteInvocation, id: Id, seen: Seen = None) -> None:
 def ask(
     cli: WriteInvocation, id: Id, question: Question, option: Options = None, assume: Assume = None, epoch: Epoch = None
 ) -> None:
-    """Ask a person about a task that you hold. It is held until they answer, unless you say what you assume."""
+    """Ask a person about a task that you hold. It is held until they answer, unless you say what you assume.
+
+    See docs/reference/rules.md#questions-that-do-not-stop-the-work.
+    """
     task = cli.write(work.AskQuestion(id, text_or_stdin(question), epoch, tuple(option or ()), assume))
     held = f"Asked. {task.id} is on hold until a person answers."
     cli.out.answer(task, held if assume is None else assumption_reply(task))

@@ -31,7 +31,7 @@ def _report_ending(cli: Invocation, verb: str, task: views.Task) -> None:
 
 def list_(
     cli: Invocation,
-    ready: Annotated[bool, Option("--ready", help="What can be claimed now, most urgent first.")] = False,
+    ready: Annotated[bool, Option("--ready", help="List what can be claimed now, most urgent first.")] = False,
     status: Annotated[
         Status | None,
         Option(
@@ -40,7 +40,7 @@ def list_(
             help="Only open, ready, blocked, pending, in_progress, completed, failed or cancelled.",
         ),
     ] = None,
-    all: Annotated[bool, Option("--all", help="Finished tasks too.")] = False,
+    all: Annotated[bool, Option("--all", help="List finished tasks too.")] = False,
 ) -> None:
     """List open tasks. With --json and no filter, every task."""
     if [ready, all, status is not None].count(True) > 1:
@@ -79,17 +79,23 @@ def note(
     text: Annotated[str, Argument(metavar="TEXT", help="The note, or `-` to read it from stdin.")],
     lesson: Annotated[bool, Option("--lesson", help="Give it to later runs in this repository too.")] = False,
 ) -> None:
-    """Leave a note on a task, for whoever holds it next."""
+    """Leave a note on a task, for whoever holds it next.
+
+    See docs/reference/context.md#lessons.
+    """
     task = cli.write(c.NoteTask(id, text_or_stdin(text), lesson))
     _report(cli, "Left a lesson for later runs, and noted it on" if lesson else "Noted on", task)
 
 
 def claim(
     cli: WriteInvocation,
-    id: Annotated[str | None, Argument(metavar="ID", help="Otherwise the most urgent ready task that fits.")] = None,
+    id: Annotated[str | None, Argument(metavar="ID", help="By default, the most urgent ready task that fits.")] = None,
     wait: Annotated[str | None, Option(metavar="DURATION", help="Wait this long for it to be ready.")] = None,
 ) -> None:
-    """Take a task, and the leases on its files."""
+    """Take a task, and the leases on its files.
+
+    Inside a repository, another repository's tasks do not fit.
+    """
     from nightcrew_agents._actions.tasks.claims import claim_task
 
     task, advice = claim_task(cli.context, id, wait_ms=duration(wait) or 0)
@@ -115,6 +121,11 @@ def done(
 
     Its work has *landed* only once it is on the team's landed branch, where --land or a worker puts it.
     It is *merged* only once you have merged what `nightcrew review` prepares.
+
+    Under a `[review]` table, an agent's --land may leave the task pending, for a reviewer or a person. The hub refuses
+    to land work that lacks their approval, as `unreviewed`. From a worker's run, this command only records the summary.
+
+    See docs/reference/handoff.md#finishing-a-task-by-hand.
     """
     from nightcrew_agents._actions.tasks.claims import finish_task
 
@@ -127,8 +138,8 @@ def done(
 def release(
     cli: WriteInvocation,
     id: Id,
-    note: Annotated[str, Option(metavar="TEXT", help="For whoever takes it next.", show_default=False)] = "",
-    force: Annotated[bool, Option("--force", help="Take it from whoever holds it.")] = False,
+    note: Annotated[str, Option(metavar="TEXT", help="A note for whoever takes it next.", show_default=False)] = "",
+    force: Annotated[bool, Option("--force", help="As the lead or a person, take it from whoever holds it.")] = False,
     epoch: Epoch = None,
 ) -> None:
     """Give back a task that is **in progress**, so that another can take it.
@@ -165,6 +176,10 @@ def revise(
     """Have more work done on top of a task that has **landed**. Nothing is reverted.
 
     To take the work out and start afresh, use `task reopen`.
+
+    The JSON is the new task.
+
+    See docs/reference/rules.md#revisions.
     """
     revision = cli.write(reviews.ReviseTask(id, text_or_stdin(text)))
     cli.out.answer(revision, f"Added {task_line(revision)}.\n{revision_outlook(revision)}")

@@ -25,7 +25,16 @@ def add(
     title: Annotated[str, Argument(metavar="TITLE", help="One line on what is to be done.")],
     **options: Unpack[FieldOptions],
 ) -> None:
-    """Add a task to the board."""
+    """Add a task to the board.
+
+    The task belongs to the repository that you are in, unless --repo names another.
+
+    A --base under `nightcrew/` is refused as `unknown_base`. A --gate that the checkout's .nightcrew.toml lacks is
+    refused as `unknown_gate`. A task that only groups others passes its --not-before on to its parts, and to the tasks
+    that wait for it.
+
+    See docs/reference/rules.md#tasks.
+    """
     from nightcrew_agents._actions.tasks.editing import add_task
 
     _report(cli, "Added", add_task(cli.context, given_fields({"title": title, **options})))
@@ -42,7 +51,11 @@ def edit(
     title: Annotated[str | None, Option(metavar="TEXT", help="A new title.")] = None,
     **options: Unpack[EditOptions],
 ) -> None:
-    """Change a task. Each option replaces its field, and the rest stay."""
+    """Change a task. Each option replaces its field, and the rest stay.
+
+    --clear takes body, after, files, to, needs, not-before, parent, base, role, model, skill, gates, plan-first,
+    no-change, fixes-base or tests-first.
+    """
     from nightcrew_agents._actions.tasks.editing import edit_task
 
     cleared = _cleared_fields(options.pop("clear"))

@@ -45,7 +45,14 @@ def handoff(
     body: Body = None,
     to: To = None,
 ) -> None:
-    """Send this checkout's commits and changes to the workers, as a task's work so far."""
+    """Send this checkout's commits and changes to the workers, as a task's work so far.
+
+    --conversation is refused as `no_conversation` if there is no conversation to read.
+
+    The JSON is the task, and `sent` with `base`, `commits`, `files`, `untracked` and `kept_local`.
+
+    See docs/reference/handoff.md and docs/reference/context.md.
+    """
     from nightcrew_agents._actions.checkout.pulling import stash_command
     from nightcrew_agents._actions.tasks.account import Account, warning_of_missing_parts
     from nightcrew_agents._actions.tasks.handoff import hand_off
@@ -72,9 +79,12 @@ def handoff(
 
 
 def diff(
-    cli: Invocation, id: Id, stat: Annotated[bool, Option("--stat", help="Only a line for each file.")] = False
+    cli: Invocation, id: Id, stat: Annotated[bool, Option("--stat", help="Show only a line for each file.")] = False
 ) -> None:
-    """Show a task's landed commit, or else its latest checkpoint."""
+    """Show a task's landed commit, or else its latest checkpoint.
+
+    The JSON has `task`, `kind`, `start`, `commit`, `changes`, `files`, `stat` and `patch`.
+    """
     import asyncio
 
     from nightcrew_agents._git.clone.repository import Repository
@@ -93,7 +103,12 @@ def take(
     wait: Annotated[str, Option(metavar="DURATION", help="How long its worker has to stop.")] = "2m",
     force: Annotated[bool, Option("--force", help="Do not wait for its worker's last checkpoint.")] = False,
 ) -> None:
-    """Stop a task's worker, claim the task, and open its work in a new worktree."""
+    """Stop a task's worker, claim the task, and open its work in a new worktree.
+
+    The JSON is the task, with `worktree`.
+
+    See docs/reference/handoff.md#looking-and-taking.
+    """
     from nightcrew_agents._actions.tasks.take import take_task
 
     wanted_folder = cli.cwd / into if into else None

@@ -24,7 +24,13 @@ def log(
     id: Id,
     follow: Annotated[bool, Option("--follow", "-f", help="Go on while the task is running or about to.")] = False,
 ) -> None:
-    """What a task's runs and gates have printed, on whichever machine."""
+    """What a task's runs and gates have printed, on whichever machine.
+
+    The JSON is an array of objects with `epoch`, `worker`, `text` and `last`. With --follow, each object is on a line
+    of its own.
+
+    See docs/reference/steering.md#task-log.
+    """
     parts = []
     epoch = 0  # of the last part that was seen
     for page in _pages(cli, id, follow=follow):

@@ -13,8 +13,8 @@ _CHECKS = "How it is checked"
 Id = Annotated[str, Argument(metavar="ID", help="The task's id: T1, t1 or 1.")]
 Body = Annotated[str | None, Option(metavar="TEXT", help="What to do, or `-` to read it from stdin.")]
 Base = Annotated[str | None, Option(metavar="BRANCH", help="The branch that the work starts from.")]
-To = Annotated[str | None, Option(metavar="WHO", help="An agent, or an @GROUP.", rich_help_panel=_WHO)]
-Epoch = Annotated[int | None, Option(metavar="N", min=0, max=2**53, help="Refuse unless this is still the claim.")]
+To = Annotated[str | None, Option(metavar="WHO", help="Only this agent or @GROUP may claim it.", rich_help_panel=_WHO)]
+Epoch = Annotated[int | None, Option(metavar="N", min=0, max=2**53, help="Refuse unless the claim has this epoch.")]
 
 
 def _option(*flags: str, panel: str, metavar: str | None = None, help: str) -> Any:
@@ -27,8 +27,8 @@ class FieldOptions(TypedDict, total=False):
     body: Body
     after: Annotated[list[str] | None, Option(metavar="ID", help="Wait until that task is completed. Repeatable.")]
     files: Annotated[list[str] | None, Option(metavar="PATTERN", help="Files to lease with the claim. Repeatable.")]
-    priority: Annotated[int | None, Option(metavar="N", min=0, max=4, help="0 is the most urgent, and 2 is usual.")]
-    not_before: Annotated[str | None, Option(metavar="TIME", help="A time such as 02:00, or a delay such as 2h.")]
+    priority: Annotated[int | None, Option(metavar="N", min=0, max=4, help="0 is the most urgent. A new task gets 2.")]
+    not_before: Annotated[str | None, Option(metavar="TIME", help="Wait until a time such as 02:00, or for 2h.")]
     parent: Annotated[str | None, Option(metavar="ID", help="Make it a subtask, which that task waits for.")]
     repo: Annotated[
         str | None,
@@ -39,13 +39,15 @@ class FieldOptions(TypedDict, total=False):
     to: To
     runtimes: Annotated[
         list[str] | None,
-        _option("--needs-runtime", panel=_WHO, metavar="RUNTIME", help="Any one of these. Repeatable."),
+        _option("--needs-runtime", panel=_WHO, metavar="RUNTIME", help="The claimer has one of these. Repeatable."),
     ]
     roles: Annotated[
-        list[str] | None, _option("--needs-role", panel=_WHO, metavar="ROLE", help="All of these. Repeatable.")
+        list[str] | None,
+        _option("--needs-role", panel=_WHO, metavar="ROLE", help="The claimer has all of these. Repeatable."),
     ]
     not_runtime_of: Annotated[
-        list[str] | None, _option(panel=_WHO, metavar="ID", help="Not the runtime that did that task.")
+        list[str] | None,
+        _option(panel=_WHO, metavar="ID", help="The claimer's runtime did not do that task. Repeatable."),
     ]
     role: Annotated[
         str | None, _option(panel=_HOW, metavar="NAME", help=f"The role in {ROLES_FOLDER}/NAME.md, for any vendor.")

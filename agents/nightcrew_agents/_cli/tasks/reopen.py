@@ -26,6 +26,10 @@ def reopen(
     """Revert a task that is **done**, with those that built on it, and have them done again.
 
     To keep the work and add to it, use `task revise`. For a task that failed, use `task retry`.
+
+    The JSON is the task, with `dependents`.
+
+    See docs/reference/morning.md#reopening-a-task.
     """
     from nightcrew_agents._actions.reviews.reopen import reopen_task
 

@@ -23,14 +23,19 @@ _OPTIONS_OF_TEAMMATES = ("name", "role", "command", "model", "arg")  # The other
 def spawn(
     cli: Invocation,
     runtime: Annotated[str, Argument(metavar="RUNTIME", help=RUNTIME_HELP)],
-    count: Annotated[int, Option(metavar="N", min=1, max=50, help="How many.")] = 1,
-    worker: Annotated[bool, Option("--worker", help="Unattended workers, with the options of `work`.")] = False,
+    count: Annotated[int, Option(metavar="N", min=1, max=50, help="How many to start.")] = 1,
+    worker: Annotated[bool, Option("--worker", help="Start unattended workers, with the options of `work`.")] = False,
     prompt: Annotated[str | None, Option(metavar="TEXT", help="What a teammate is first told; - is stdin.")] = None,
     worktree: Annotated[bool, Option("--worktree", help="Give each teammate a worktree of its own.")] = False,
     restart: Annotated[int, Option(metavar="N", min=0, max=100, help="Restart each after up to N crashes.")] = 0,
     **given: Any,
 ) -> None:
-    """Start interactive teammates or workers, each in a new tmux window."""
+    """Start interactive teammates or workers, each in a new tmux window.
+
+    The JSON has `session`, `attach`, and `started`, whose entries have `name`, `window`, `worktree` and `log`.
+
+    See docs/reference/steering.md#spawn.
+    """
     chosen = runtime_named(runtime.lower())
     worker = worker or not chosen.interactive_start
     if worker and prompt is not None:

@@ -60,7 +60,7 @@ def worker_options(
     cli: Invocation,
     runtime: str,
     name: Annotated[str | None, _option("NAME", "Its name on the team. By default, from its runtime and host.")] = None,
-    command: Annotated[str | None, _option("CMD", "The CLI's path, or the whole line for any other.")] = None,
+    command: Annotated[str | None, _option("CMD", "The coding CLI's path, or for exec a whole command.")] = None,
     repo: Annotated[list[str] | None, _option("PATH", "A clone to work in; by default this one. Repeatable.")] = None,
     role: Annotated[
         list[str] | None, _option("ROLE", f"A role that it has, as in {ROLES_FOLDER}/ROLE.md. Repeatable.")
@@ -85,7 +85,7 @@ def worker_options(
     allow: Annotated[
         list[str] | None, _option("CMD", "With no sandbox: another command that it may run. Repeatable.", _ALLOWS)
     ] = None,
-    network: Annotated[bool, _flag("--network", "Give the CLI its web tools. See the manual.", _ALLOWS)] = False,
+    network: Annotated[bool, _flag("--network", "Give the CLI its tools for the web.", _ALLOWS)] = False,
     full_access: Annotated[bool, _flag("--full-access", "Turn the CLI's permission checks off.", _ALLOWS)] = False,
     copy: Annotated[
         list[str] | None, _option("PATH", "An ignored file, such as .env, to copy in. Repeatable.", _ALLOWS)
@@ -152,7 +152,14 @@ def work(
     remove_service: Annotated[bool, _flag("--remove-service", "Stop and remove that service.", _WHEN)] = False,
     **given: Any,
 ) -> None:
-    """Run an unattended worker: it claims tasks, runs a coding CLI on each, and lands what passes the gates."""
+    """Run an unattended worker: it claims tasks, runs a coding CLI on each, and lands what passes the gates.
+
+    Its JSON is printed when it stops.
+
+    The JSON has `name`, `completed`, `failed` and `stopped_because`.
+
+    See docs/reference/workers.md.
+    """
     import asyncio
 
     from nightcrew_agents._setup.services import is_this_process
