@@ -32,13 +32,13 @@ def _placeholder(parameter):
 
 
 def _as_typed(parameter):
-    """As in `[PATH]...`, `--after ID...` or `--guard / --no-guard`."""
-    repeats = "..." if parameter.multiple or parameter.nargs == -1 else ""
+    """As in `[PATH]...`, `--after ID` or `--guard / --no-guard`."""
     if _is_argument(parameter):
+        repeats = "..." if parameter.nargs == -1 else ""
         word = _placeholder(parameter)
         return (word if parameter.required or word.startswith("[") else f"[{word}]") + repeats
     flags = " / ".join([", ".join(parameter.opts), *parameter.secondary_opts])
-    return flags if parameter.is_flag else f"{flags} {_placeholder(parameter)}{repeats}"
+    return flags if parameter.is_flag else f"{flags} {_placeholder(parameter)}"
 
 
 def _default(parameter):
@@ -56,6 +56,8 @@ def _meaning(parameter, command_name):
     choices = sorted(choice for choice in get_args(parameter.type_descriptor.annotation) if isinstance(choice, str))
     if not all(choice in parameter.help for choice in choices):
         sentences.append(f"It is {alternatives([code(choice) for choice in choices])}.")
+    if parameter.multiple and "Repeatable." not in parameter.help:
+        sentences.append("Repeatable.")
     if parameter.min is not None and parameter.max is not None and parameter.max < _ONLY_AGAINST_OVERFLOW:
         sentences.append(f"It is from {parameter.min:,} to {parameter.max:,}.")
     return " ".join(sentences)

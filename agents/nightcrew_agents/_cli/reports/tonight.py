@@ -27,6 +27,8 @@ def tonight(
     The JSON has `ok`, `workers`, `tasks`, `problems`, `warnings` and `omitted`, with either exit status. A task has the
     `reviewer` that is expected, and a worker has the number of its `reviews`.
 
+    --start adds the keys `started`, `already_running`, `passed_over`, `gates`, `landed_branch`, `remote` and `advice`.
+
     See docs/reference/steering.md#tonight.
     """
     if until is not None and not start:
