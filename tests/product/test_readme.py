@@ -1,6 +1,7 @@
 """The README's commands, read from it and run in its order.
 
 test_install.py does its `pip install` and its demo, and test_tutorial.py its first night.
+test_manual.py checks its links.
 """
 
 import re
@@ -125,18 +126,3 @@ def test_the_python_example(box):
     subprocess.run([sys.executable, "-c", program.replace("shop", box.team)], env=box.env, cwd=box.folder, check=True)
     assert box.json("task", "show", "T1")["summary"] == "Nothing needed changing."
     assert "I have T1." in box.run("inbox").stdout
-
-
-def test_every_link_in_the_manual_leads_somewhere():
-    def anchors(page):
-        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
-        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-    pages, broken = [CHECKOUT / "README.md", *(CHECKOUT / "docs").rglob("*.md")], []
-    for page in pages:
-        for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
-            target = page.parent / path if path else page
-            if not target.exists() or (anchor and anchor not in anchors(target)):
-                broken.append(f"{page.name}: {path}#{anchor}")
-    assert broken == []
-    assert [page.name for page in pages[1:] if f"docs/{page.name}" not in README] == []
