@@ -1,6 +1,7 @@
 """Sends a claim's output to the hub. The run never waits for the hub: lines that it cannot take in time are dropped."""
 
 import asyncio
+import contextlib
 import itertools
 from collections import deque
 from pathlib import Path
@@ -24,9 +25,13 @@ class Relay:
         self._client, self._task, self._full_log = client, task, full_log
         self._waiting: deque[tuple[str, int]] = deque()  # lines, each with its size as JSON
         self._waiting_bytes = self._sent_bytes = self._dropped_lines = 0
-        self._closed = False
+        self._closing = asyncio.Event()
         self._changed = asyncio.Event()
         client.in_background(self._run())
+
+    @property
+    def _closed(self) -> bool:
+        return self._closing.is_set()
 
     @property
     def _quota_is_spent(self) -> bool:
@@ -45,7 +50,7 @@ class Relay:
         self._changed.set()
 
     def close(self) -> None:
-        self._closed = True
+        self._closing.set()
         self._changed.set()
 
     def _pop(self) -> str:
@@ -77,8 +82,13 @@ class Relay:
             batch = run_output.WriteOutput(self._task.id, self._task.epoch, number, text, is_last)
             if not await self._send(batch) or is_last:
                 return
-            if not (self._waiting or self._closed):
-                await asyncio.sleep(_PAUSE_S)
+            if not self._waiting:
+                await self._pause()
+
+    async def _pause(self) -> None:
+        """Closing ends the pause, so that a claim's last lines reach the hub before the next claim's first."""
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._closing.wait(), _PAUSE_S)
 
     async def _send(self, batch: run_output.WriteOutput) -> bool:
         """False if the hub is given up on. A refusal, as for a full disk, costs this batch alone."""
