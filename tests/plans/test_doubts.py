@@ -21,7 +21,7 @@ def test_new_tasks_of_a_doubted_plan_are_held_until_they_are_released(box, repo)
     assert doubt in box.run("plan", "import", "plan.md", "--out", "plan.toml", cwd=repo).stdout
 
     text = box.run("plan", "import", "plan.md", cwd=repo).stdout
-    manual = (CHECKOUT / "docs/plans.md").read_text(encoding="utf-8")
+    manual = (CHECKOUT / "docs/reference/plans.md").read_text(encoding="utf-8")
     assert re.search(r"```\n(Taken.*?)```", manual, re.DOTALL)[1] in text
     assert all(way in text for way in ("plan release", "--out plan.toml", "--by RUNTIME"))
     assert box.json("task", "list", "--ready") == []

@@ -215,7 +215,7 @@ def test_toml_can_say_all_that_task_add_can(folder):
 
 
 def test_the_manuals_toml_imports(folder):
-    page = (CHECKOUT / "docs/plan-formats.md").read_text(encoding="utf-8")
+    page = (CHECKOUT / "docs/reference/plan-formats.md").read_text(encoding="utf-8")
     (plan,) = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
     assert folder.imported(folder.write("p.toml", plan)) == {"added": len(tomllib.loads(plan)["task"])}
 

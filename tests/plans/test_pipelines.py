@@ -73,7 +73,7 @@ def test_a_shipped_pipeline_can_be_finished_by_two_vendors(expand, name):
 
 
 def test_the_manuals_example(expand):
-    page = (CHECKOUT / "docs/pipelines.md").read_text(encoding="utf-8")
+    page = (CHECKOUT / "docs/reference/pipelines.md").read_text(encoding="utf-8")
     one, two, review, approval, enforce = expand(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1], "folder=src")
     assert (one.files, two.files) == (tuple(FILES[:6]), tuple(FILES[6:12]))
     assert (two.title, two.gates, two.needs.runtimes) == ("Add type hints to group 2 of 2", ("tests",), ("codex",))

@@ -44,7 +44,7 @@ def test_the_manuals_report_is_what_its_plan_gives_and_colliding_tasks_take_turn
 - [ ] T004 [P] Add the page in src/borrow.tsx
 - [ ] T005 Run the tests
 """
-    page = (CHECKOUT / "docs/plans.md").read_text(encoding="utf-8")
+    page = (CHECKOUT / "docs/reference/plans.md").read_text(encoding="utf-8")
     assert (
         folder.report(folder.write("tasks.md", plan)).text() == re.search(r"```\n(Tasks.*?)\n```", page, re.DOTALL)[1]
     )

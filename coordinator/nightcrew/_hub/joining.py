@@ -40,7 +40,10 @@ def join(home: Home, invitation: Invitation, url: str | None = None, *, replacin
     with exclusive_lock(home, "up"):
         hub = load_settings(home)
         if home.hub.exists() and not (hub and hub.cluster and keys.fingerprint(hub.ca) == invitation.fingerprint):
-            hint = "Run `nightcrew join` on the other machine, or set NIGHTCREW_HOME to make a second host here."
+            hint = (
+                "Run `nightcrew join` on the other machine, or set NIGHTCREW_HOME to make a second host here. "
+                f"To give this hub up, run `nightcrew down` and move {home.root} aside."
+            )
             raise Refused("forbidden", "This machine runs a hub of its own.", hint)
         return asyncio.run(_join(home, invitation, chosen, replacing))
 

@@ -30,9 +30,10 @@ def import_(
 ) -> None:
     """Put a plan's tasks on the board, all or none. Importing it again updates those that have not started.
 
-    It reads Markdown checklists and numbered plans, spec-kit and Kiro `tasks.md`, Task Master `tasks.json`, beads
-    `issues.jsonl`, a coding CLI's own task folder, and nightcrew's own TOML. An issue on GitHub, Gitea or Forgejo
-    becomes one task.
+    It reads Markdown checklists and numbered plans; the plans of spec-kit, Kiro, OpenSpec, superpowers, BMAD, GSD,
+    Backlog.md, Ralph, Task Master and beads; CSV exports from Jira and Linear; a coding CLI's own task folder; and
+    nightcrew's own TOML. An issue on GitHub, Gitea or Forgejo becomes one task. With --by, a worker reads any document
+    or goal.
 
     The JSON has the report of `plan check`, `sources`, and `imported` with `added`, `updated`, `completed`,
     `cancelled`, `unchanged` and `started`. For issues it has `tasks`, and how many were `added`. With --by it has
