@@ -45,7 +45,7 @@ def root_parser():
 
     (script,) = importlib.metadata.entry_points(group="console_scripts", name="nightcrew")
     typer.core.TyperGroup.make_context = stop
-    sys.argv = ["nightcrew"]
+    sys.argv = ["nightcrew", "--help"]
     try:
         script.load()()
     except ParserFound as found:
