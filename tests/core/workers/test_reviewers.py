@@ -6,6 +6,7 @@ from nightcrew._protocol import commands as c
 from nightcrew._protocol.task_definition import Needs
 from nightcrew._protocol.views import Duty
 from nightcrew._protocol.workers import forecasts, work as w
+from tests.core.proposing import planner, request
 from tests.core.reviewing import (
     CI,
     OF_RELEASE_0_1,
@@ -276,6 +277,12 @@ def test_the_forecast_warns_of_a_runtime_that_reviews_itself(pat, wes):
     assert reviewers(pat) == ([("wes", "wes")], True)
     build(wes)
     review(wes)
+    assert reviewers(pat) == ([("wes", None)], False)
+
+
+def test_the_forecast_expects_no_review_of_a_plan(world, pat):
+    planner(world)
+    pat(request())
     assert reviewers(pat) == ([("wes", None)], False)
 
 

@@ -194,7 +194,8 @@ def _review_warnings(state: State, projection: Projection) -> Iterator[Concern]:
     ]
     if alone:
         text = f"No second runtime is at work, so the one that does {first_few(alone)} reviews it too, in a fresh run."
-        yield Concern(kind="same_reviewer", text=text, hint="nightcrew spawn RUNTIME --worker")
+        hint = "For a second opinion, log in to another coding CLI, and run `nightcrew tonight --start`."
+        yield Concern(kind="same_reviewer", text=text, hint=hint)
 
 
 def _projected(step: int, task: Task, worker: Member, reviewer: Member | None) -> forecasts.ProjectedTask:
