@@ -167,3 +167,19 @@ def test_concerns_say_who_set_them_and_looking_is_no_sign_of_life(world, pat, ad
     assert world.state.members["pat"].last_seen == seen
     ada.refused("forbidden", w.ClearTrouble("login:wes"))
     assert [pat(w.ClearTrouble("login:wes")) for _ in range(2)] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("budgets", "is_warned"),
+    [
+        (["budget_usd"], True),
+        (["budget_usd", "budget_tokens.codex"], True),
+        (["budget_usd.claude", "budget_tokens.codex"], True),
+        (["budget_usd.codex", "budget_tokens.codex"], False),
+        (["budget_usd", "budget_usd.claude", "budget_tokens"], False),
+    ],
+)
+def test_a_budget_in_tokens_is_advised_only_where_there_is_none(pat, budgets, is_warned):
+    for key in budgets:
+        team = pat(c.SetSetting(key, "100"))
+    assert any("Set budget_tokens too" in warning for warning in team.warnings) == is_warned

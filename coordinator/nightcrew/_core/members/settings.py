@@ -1,7 +1,7 @@
 """The team as a whole: its settings, its lead and its pause."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
@@ -73,13 +73,22 @@ _BUDGETS = ("budget_tokens", "budget_usd")  # Each may also be set for one runti
 _UNPRICED = "Not every runtime reports its costs, and budget_usd counts only those that do. Set budget_tokens too."
 
 
+def _has_dollars_without_tokens(budgets: Collection[str]) -> bool:
+    """Whether some budget in dollars has no budget in tokens behind it, for the same runtime or the whole team."""
+    keys = [BudgetKey.parse(key) for key in budgets]
+    limited_in_tokens = {key.runtime for key in keys if key.unit == "tokens"}
+    if "" in limited_in_tokens:
+        return False
+    return any(key.unit == "usd" and key.runtime not in limited_in_tokens for key in keys)
+
+
 def show_team(state: State) -> views.Team:
     settings = {key: format.show(getattr(state.settings, key)) for key, format in _FORMATS.items()}
     budgets = state.settings.budgets
     settings |= dict.fromkeys(_BUDGETS) | budgets
     settings |= {GATES_AT_ONCE: "auto", **state.settings.gates_at_once}
     settings |= {SETTING_PREFIX + repo: ",".join(hosts) for repo, hosts in state.settings.hosts.items()}
-    warnings = [_UNPRICED] if any(BudgetKey.parse(key).unit == "usd" for key in budgets) else []
+    warnings = [_UNPRICED] if _has_dollars_without_tokens(budgets) else []
     for key in budgets:
         runtime = BudgetKey.parse(key).runtime
         if runtime and not any(member.worker and member.runtime == runtime for member in state.members.values()):
