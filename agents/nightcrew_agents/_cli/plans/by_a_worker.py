@@ -49,8 +49,8 @@ def _what_comes_next(requested: RequestedPlan, runtime: str) -> list[str]:
     elif requested.workers:
         who = f"A worker will plan it: {several(requested.workers)}."
     else:
-        command = " --command CMD" if runtime == "exec" else ""
-        who = f"No {runtime} worker is at work here. Start one: nightcrew work --runtime {runtime}{command}"
+        start = "work --runtime exec --command CMD" if runtime == "exec" else "tonight --start"
+        who = f"No {runtime} worker is at work here. Start one: nightcrew {start}"
     return [who, f"Nothing is imported until you approve its plan. When that is in your brief, {deciding}"]
 
 

@@ -59,7 +59,7 @@ def _next_steps(made: "Review") -> list[str]:
     return [
         f"It is pushed to {made.remote}, where nightcrew cannot open a pull request. Open one there, with this text:",
         *(f"  {part.text_file}" for part in made.parts),
-        f"Or merge it yourself, on {made.base}:",
+        f"Or merge it yourself on {made.base}, and then push {made.base}, so that nightcrew sees it merged:",
         *merges,
     ]
 
