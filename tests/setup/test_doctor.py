@@ -101,7 +101,8 @@ def test_faults_in_the_repository_and_in_sessions(machine, shop, spawn, tmp_path
 def test_faults_in_a_clis_wiring(machine, shop, tmp_path):
     program = write_script(tmp_path / "bin/claude", "echo '9.0.1 (Claude Code)'")
     machine.env["PATH"] = f"{program.parent}:/usr/bin:/bin"
-    assert "nightcrew install claude" in findings(machine)["claude"]
+    assert findings(machine) == {}, "workers need no `install`"
+    assert "nightcrew install claude" in findings(machine, "warn")["claude"]
     assert machine.json("install")["runtimes"] == ["claude"]
     assert findings(machine) == {}
     assert "9.0.1" in findings(machine, "warn")["claude_version"]
@@ -110,3 +111,19 @@ def test_faults_in_a_clis_wiring(machine, shop, tmp_path):
     assert "disableAllHooks" in findings(machine)["claude"]
     file.write_text("{")
     assert "line 1" in findings(machine)["claude"]
+    for lost in (file, machine.folder / "user/.claude.json"):
+        lost.unlink()
+        assert "missing or out of date" in findings(machine)["claude"]
+    machine.json("install")
+    machine.json("uninstall")
+    assert "claude" in findings(machine, "warn")
+
+
+def test_a_first_night_needs_no_install(machine, tmp_path):
+    program = write_script(tmp_path / "bin/claude", "echo '9.0.1 (Claude Code)'")
+    machine.env["PATH"] = f"{program.parent}:/usr/bin:/bin"
+    machine.up()
+    assert findings(machine) == {}
+    machine.json("install")
+    launcher_path(machine.home).unlink()
+    assert "is missing" in findings(machine)["launcher"]

@@ -57,6 +57,14 @@ class Installer:
     def remove_from(self, change: SettingsChange, home: Home) -> None:
         change.remove(self.files(home, waiter=True))
 
+    def is_installed(self, home: Home) -> bool:
+        """Whether the person has asked for this CLI's sessions to join, even if its settings have lost that since."""
+        change = SettingsChange(home)
+        if any(change.was_written(file.path) for file in self.files(home, waiter=True)):
+            return True
+        self.remove_from(change, home)
+        return bool(change.changed_paths)
+
     def outdated_files(self, home: Home) -> list[str]:
         """The files that `install` would change."""
         change = SettingsChange(home)

@@ -82,6 +82,10 @@ class SettingsChange:
                 for entry in reversed(file.entries):
                     entry.remove(draft.document, draft.before)
 
+    def was_written(self, path: Path) -> bool:
+        """Whether `install` has changed this file, and `uninstall` has not."""
+        return str(path) in self._befores
+
     @property
     def changed_drafts(self) -> list[Draft]:
         return [draft for draft in self._drafts.values() if draft.new != draft.old]

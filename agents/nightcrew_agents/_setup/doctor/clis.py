@@ -19,13 +19,12 @@ _PATIENCE_S = 15
 
 def launcher(context: CheckContext) -> Iterator[Finding]:
     path = launcher_path(context.home)
-    fix = "Run `nightcrew install`."
-    if not any(installer.program() for installer in installers().values()):
-        if not any(agent.program for agent in described_agents()):
-            yield Finding("clis", "warn", f"None of {', '.join(installers())} is on PATH.", f"Install one. {fix}")
-        if not path.exists():
-            return
-        fix = "Run `nightcrew init --guard`."
+    on_path = [installer for installer in installers().values() if installer.program()]
+    if not on_path and not any(agent.program for agent in described_agents()):
+        yield Finding("clis", "warn", f"None of {', '.join(installers())} is on PATH.", "Install one, and log it in.")
+    if not path.exists() and not any(installer.is_installed(context.home) for installer in on_path):
+        return  # A worker writes the launcher as it starts.
+    fix = "Run `nightcrew install`." if on_path else "Run `nightcrew init --guard`."
     if launcher_is_current(context.home) and os.access(path, os.X_OK):
         yield Finding("launcher", "ok", f"{path} is current.")
     elif launcher_is_current(context.home):
@@ -38,7 +37,10 @@ def installed(installer: Installer, context: CheckContext) -> Iterator[Finding]:
     if not installer.program():
         return
     name = installer.name
-    if outdated := installer.outdated_files(context.home):
+    if not installer.is_installed(context.home):
+        message = f"Your own {name} sessions do not join the team. Workers do not need them to."
+        yield Finding(name, "warn", message, f"If you want them to, run `nightcrew install {name}`.")
+    elif outdated := installer.outdated_files(context.home):
         message = f"nightcrew's settings are missing or out of date in {' and '.join(outdated)}."
         yield Finding(name, "fail", message, f"Run `nightcrew install {name}`.")
     elif settings := installer.disabling_settings(SettingsChange(context.home)):
