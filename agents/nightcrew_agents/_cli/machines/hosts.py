@@ -96,7 +96,7 @@ def join(
     invocation.out.answer(
         msgspec.to_builtins(host) | {"url": reached},
         f"Joined the hub at {reached}. You are {host.person}, on {host.name}, in {_teams(host)}.\n"
-        "Next, run `nightcrew install`.",
+        "Next, run `nightcrew` in your repository. `nightcrew install` lets your own coding sessions join too.",
     )
 
 
