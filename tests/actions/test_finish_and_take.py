@@ -123,3 +123,20 @@ def test_done_goes_ahead_in_the_checkout_that_handed_the_work_off(night):
     night.call(c.ClaimTask(handoff(night, night.add("true", files=("README.md",)))[0].id))
     write_files(night.repo, {"README.md": "whole\n"})
     assert (done(night, "T1", land=True)[0].status, night.show("README.md")) == ("completed", "whole")
+
+
+@pytest.mark.parametrize("has_a_copy_without_gates", [False, True])
+def test_a_taken_task_passes_the_gates_of_a_project_file_that_is_not_committed(make_night, has_a_copy_without_gates):
+    night = make_night(GATED)
+    git(night.repo, "rm", "-q", "--cached", ".nightcrew.toml")
+    git(night.repo, "commit", "-qm", "Keep the project file to this machine")
+    git(night.repo, "push", "-q", "origin", "main")
+    night.add("true", files=("a.txt",))
+    folder = Path(night.box.json("task", "take", "T1", cwd=night.repo)["worktree"])
+    write_files(folder, {"a.txt": "BUG\n"})
+    if has_a_copy_without_gates:
+        without_gates = (night.repo / ".nightcrew.toml").read_text().partition("[gates]")[0]
+        write_files(folder, {".nightcrew.toml": without_gates})
+    refused = night.box.run("task", "done", "T1", "--land", cwd=folder)
+    assert (refused.returncode, night.branches()) == (1, [])
+    assert "a.txt:BUG" in refused.stderr

@@ -63,6 +63,11 @@ def main_project(project: Project) -> Project | None:
     return find_project(main / project.root.relative_to(top))
 
 
+def persons_copy(project: Project) -> Path:
+    """The project file that the person keeps. A linked worktree may have none, or one that an agent wrote."""
+    return (main_project(project) or project).root / FILE_NAME
+
+
 def locate_file(path: Path) -> tuple[Project, str] | None:
     """The project that a file is in, and the pattern for that file alone. The file need not exist."""
     if "\0" in str(path):

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from nightcrew._host.project import FILE_NAME
+from nightcrew._host.project import FILE_NAME, persons_copy
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._execution.gates import parse_gates
 from nightcrew_agents._git.clone.repository import LOCAL, Repository
@@ -25,12 +25,12 @@ async def gates_in_force(folder: Path, team: str) -> GatesInForce:
     base = await read_base(repository, team, await repository.default_branch())
     remote = None if repository.remote == LOCAL else repository.remote
     gates = [gate.name for gate in base.gates.when("task_completed")]
-    file = repository.root / FILE_NAME
+    file = persons_copy(repository.project)
     on_base = await repository.blob(base.tip, FILE_NAME)
     share = f"Commit it to {base.name}" + (f", and push that to {remote}" if remote else "")
 
     advice = ""
-    if on_base and file.exists() and on_base != await repository.git("hash-object", "--", FILE_NAME):
+    if on_base and file.exists() and on_base != await repository.git("hash-object", f"--path={FILE_NAME}", "--", str(file)):
         differs = f"Workers go by the {FILE_NAME} on {base.name}"
         if not gates and parse_gates(file.read_bytes(), str(file)).when("task_completed"):
             message = f"{differs}, which has none of the gates in your copy. Their work would land unchecked."

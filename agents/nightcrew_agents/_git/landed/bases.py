@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-from nightcrew._host.project import FILE_NAME
+from nightcrew._host.project import FILE_NAME, persons_copy
 from nightcrew._protocol import views
 from nightcrew._protocol.names import quote_input
 from nightcrew._protocol.own_branches import refuse_own_branch
@@ -117,5 +117,5 @@ async def _read_gates(repository: Repository, name: str, tip: str) -> Gates:
     """Gates never come from a branch that agents write. Until the base has the file, the person's copy is used."""
     if blob := await repository.blob(tip, FILE_NAME):
         return parse_gates(os.fsencode(await repository.git("cat-file", "blob", blob)), f"{FILE_NAME} on {name}")
-    file = repository.root / FILE_NAME
+    file = persons_copy(repository.project)
     return parse_gates(file.read_bytes() if file.exists() else b"", str(file))
