@@ -60,9 +60,11 @@ def test_the_tutorial_from_an_empty_folder_to_a_merge(make_rig, tmp_path):
             shown[line] = at_a_terminal(line + ports, cwd, machine.env, "y\ny\n" if line == "nightcrew init" else "")
             if line == "nightcrew review":
                 at_a_terminal(re.search(r"git merge .*", shown[line])[0], cwd, machine.env)
+        next_evening = at_a_terminal("nightcrew up", cwd, machine.env)
     finally:
         machine.run("down")
 
+    assert "nightcrew init" in shown["nightcrew up"] and "nightcrew init" not in next_evening
     assert "make test" in shown["nightcrew init"]
     assert "1 ready" in shown["nightcrew"] and "nightcrew tonight --start" in shown["nightcrew"]
     start = shown["nightcrew tonight --start --until 08:00"]

@@ -26,6 +26,7 @@ _REPO = f"{TEAM}-demo"
 _OPENING = """\
 The agents here are scripted: no model is called. The hub, the workers, the gates and git are real.
 One agent will be killed, one will be sent back by its reviewer, one will cheat, and one will ask you a question.
+They are all of one runtime, so a worker may review its own work in a fresh run. With two vendors, the other reviews.
 """
 _INVITATION = """
 The dashboard of this morning is at

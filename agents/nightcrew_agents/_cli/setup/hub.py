@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from nightcrew._host.home import Home
+from nightcrew._host.project import FILE_NAME
 from nightcrew._protocol.refusals import Refused
 from nightcrew_agents._cli.invocation import Invocation
 from nightcrew_agents._terminal.output import say
@@ -64,9 +65,12 @@ def up(
             text = f"Node {running.node} of the cluster is up at {running.url}."
         if running.service:
             text += f" It runs as the service {running.service}."
-        next_step = (
-            "See `nightcrew cluster status`." if running.node else "Next, run `nightcrew init` in your repository."
-        )
+        if running.node:
+            next_step = "See `nightcrew cluster status`."
+        elif Path(FILE_NAME).exists():
+            next_step = "Next, run `nightcrew` to see where you stand."
+        else:
+            next_step = "Next, run `nightcrew init` in your repository."
         invocation.out.answer(running, f"{text}\n{next_step}")
 
     if foreground:
