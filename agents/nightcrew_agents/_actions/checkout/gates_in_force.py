@@ -30,11 +30,7 @@ async def gates_in_force(folder: Path, team: str) -> GatesInForce:
     share = f"Commit it to {base.name}" + (f", and push that to {remote}" if remote else "")
 
     advice = ""
-    if (
-        on_base
-        and file.exists()
-        and on_base != await repository.git("hash-object", f"--path={FILE_NAME}", "--", str(file))
-    ):
+    if on_base and file.exists() and on_base != await repository.git("hash-object", "--", str(file)):
         differs = f"Workers go by the {FILE_NAME} on {base.name}"
         if not gates and parse_gates(file.read_bytes(), str(file)).when("task_completed"):
             message = f"{differs}, which has none of the gates in your copy. Their work would land unchecked."
