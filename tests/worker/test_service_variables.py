@@ -29,11 +29,22 @@ def test_the_files_values_are_taken_as_written_and_masked(tmp_path):
     assert KnownSecrets(home, {}).mask("It is dummy-${HOME}-4711.") == "It is [secret]."
 
 
+def test_the_file_is_read_as_editors_save_it(tmp_path):
+    home = Home(tmp_path)
+    text = 'A=one\r\n\r\n  # Mine\r\nexport B="two words" # why\r\nC = a#b \r\nD=\r\n\r\n'
+    write_file(home.service_variables_file, text.encode("utf-8-sig"))
+    assert read_private_variables(home) == {"A": "one", "B": "two words", "C": "a#b", "D": ""}
+
+
 @pytest.mark.parametrize(
     ("content", "mode", "words"),
     [
         (b"A=1", 0o640, "Other users"),
         (b"A=1\0", 0o600, "not NAME=VALUE"),
+        (b"# Mine\n\n\ndummy-token-4711\n", 0o600, "Line 4 of .* is not NAME=VALUE"),
+        (b'A=1\r\nA_TOKEN="dummy-token-4711\r\n', 0o600, "Line 2 of"),
+        (b"set A_TOKEN=dummy-token-4711", 0o600, "Line 1 of"),
+        (b"A_TOKEN: dummy-token-4711", 0o600, "Line 1 of"),
         (b"A=\xff", 0o600, "cannot be read"),
         (b"NIGHTCREW_HOME=/x", 0o600, "may not set"),
     ],
@@ -42,8 +53,9 @@ def test_a_faulty_file_is_refused(tmp_path, content, mode, words):
     home = Home(tmp_path)
     write_file(home.service_variables_file, content)
     home.service_variables_file.chmod(mode)
-    with pytest.raises(Refused, match=words):
+    with pytest.raises(Refused, match=words) as raised:
         read_private_variables(home)
+    assert "dummy-token" not in raised.value.message
 
 
 def test_a_service_outlasts_what_keeps_it_from_joining_and_reads_a_mended_file(tmp_path, monkeypatch):

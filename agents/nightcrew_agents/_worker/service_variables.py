@@ -1,14 +1,16 @@
 """The variables of a worker that is a service: the paths that its definition carries, and a private file's secrets."""
 
 import contextlib
+import io
 import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping
 
+from dotenv.parser import Binding, parse_stream
+
 from nightcrew._host.home import Home
 from nightcrew._protocol.refusals import Refused
-from nightcrew_agents._runtimes.unattended.box_needs import read_dotenv
 from nightcrew_agents._runtimes.unattended.runner import Runner
 
 # systemd or launchd gives these to every service of a user.
@@ -32,13 +34,29 @@ def read_private_variables(home: Home) -> dict[str, str]:
     if file.stat().st_mode & 0o077:
         message = f"Other users may read or change {file}, which is for secrets."
         raise Refused("bad_config", message, f"Run `chmod 600 {shlex.quote(str(file))}`.")
-    variables = read_dotenv(file)
-    for name, value in variables.items():
-        if not re.fullmatch(r"\w+", name) or "\0" in value:  # The line is not quoted, since it may hold a secret.
-            raise Refused("bad_config", f"{file} has a line that is not NAME=VALUE.", "Mend that line.")
+    try:
+        text = file.read_text(encoding="utf-8-sig")
+    except (OSError, ValueError) as error:
+        raise Refused("bad_config", f"{file} cannot be read: {error}.", "Mend it, or move it away.") from None
+    variables = {}
+    for line in parse_stream(io.StringIO(text)):  # `dotenv_values` would pass over a line that it cannot read.
+        name, value = line.key, line.value
+        if name is None and not line.error:  # a comment, or the end of the file
+            continue
+        if name is None or value is None or not re.fullmatch(r"\w+", name) or "\0" in value:
+            message = f"Line {_number_of(line)} of {file} is not NAME=VALUE."  # Its text may be a secret.
+            raise Refused("bad_config", message, "Mend that line.")
         if name.startswith("NIGHTCREW_"):
             raise Refused("bad_config", f"{file} may not set {name}.", "Remove it, and use the options of `work`.")
+        variables[name] = value
     return variables
+
+
+def _number_of(line: Binding) -> int:
+    """The parser counts the blank lines above a line as a part of it."""
+    text = line.original.string
+    blank = text.removesuffix(text.lstrip())
+    return line.original.line + blank.count("\n")
 
 
 def check_login_of_service(home: Home, runner: Runner, carried: Mapping[str, str]) -> list[str]:
