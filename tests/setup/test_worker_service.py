@@ -29,6 +29,28 @@ def test_a_worker_runs_as_a_service_with_none_of_the_shells_secrets(service_mach
     assert service_machine.agent("owl")["lifecycle"] == "left"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="systemd is Linux's")
+def test_a_service_that_is_not_resting_takes_changed_variables_before_its_next_task(service_machine, tmp_path):
+    machine = service_machine
+    machine.up()
+    repo = make_repo(tmp_path / "shop", "default")
+    work = ("work", "--runtime", "exec", "--name", "owl", "--command", 'echo "$PAYER" > "$NIGHTCREW_TASK"')
+
+    def payer_of_a_new_task():
+        id = machine.json("task", "add", "Say who pays", cwd=repo)["id"]
+        commit = until(lambda: machine.json("task", "show", id)["commit"], 60)
+        return git(repo, "show", f"{commit}:{id}")
+
+    write_file(machine.home.service_variables_file, b"PAYER=ada")
+    machine.json(*work, "--service", cwd=repo)
+    try:
+        assert payer_of_a_new_task() == "ada"
+        write_file(machine.home.service_variables_file, b"PAYER=bob")
+        assert payer_of_a_new_task() == "bob"
+    finally:
+        machine.json(*work, "--remove-service", cwd=repo)
+
+
 # In the place of claude. It has a login if it is given a token, and its API accepts only the second one.
 CLAUDE = """
 if [ "$3" = auth ]; then

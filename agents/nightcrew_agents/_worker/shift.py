@@ -205,6 +205,8 @@ class Shift:
         resting_s = self._setbacks.resting_until - time.time()
         if outlook.stopped == "shutdown":
             await self._shut_down()
+        elif self._options.is_service and self._variables_have_changed():
+            self.quit(VARIABLES_CHANGED)
         elif self._options.drain and outlook.stopped == "budget":
             self.quit("the budget is spent", ends_the_night=True)
         elif self._options.drain and not (outlook.lines or outlook.more_coming):
@@ -323,7 +325,7 @@ class Shift:
         files = [*login_files(runtime), *settings_with_logins(runtime)]
         stamps = stamps_of(files)
         while time.time() < self._setbacks.resting_until and stamps == stamps_of(files):
-            if self._variables_stamps != stamps_of([client.home.service_variables_file]):
+            if self._variables_have_changed():
                 self.quit(VARIABLES_CHANGED)
             if client.quitting.is_set():
                 return
@@ -333,6 +335,9 @@ class Shift:
                 return
             await self._notices.wait(_LOOK_AT_THE_LOGIN_EVERY_S)
         self._setbacks.resting_until = 0.0
+
+    def _variables_have_changed(self) -> bool:
+        return self._variables_stamps != stamps_of([self._client.home.service_variables_file])
 
     # Stopping
 
