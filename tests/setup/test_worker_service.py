@@ -51,6 +51,20 @@ def test_a_service_that_is_not_resting_takes_changed_variables_before_its_next_t
         machine.json(*work, "--remove-service", cwd=repo)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="systemd is Linux's")
+def test_a_services_hours_are_in_the_time_zone_of_the_shell(service_machine, tmp_path):
+    machine = service_machine
+    machine.up()
+    repo = make_repo(tmp_path / "shop", "default")
+    work = ("work", "--runtime", "exec", "--command", "true", "--hours", "19:00-08:00")
+    machine.json(*work, "--service", cwd=repo, env={"TZ": "JST-9"})
+    try:
+        hours = until(lambda: [w["hours"] for w in machine.json("tonight", cwd=repo)["workers"] if w["hours"]], 60)
+        assert hours == ["19:00-08:00 JST"]
+    finally:
+        machine.json(*work, "--remove-service", cwd=repo)
+
+
 # In the place of claude. It has a login if it is given a token, and its API accepts only the second one.
 CLAUDE = """
 if [ "$3" = auth ]; then
