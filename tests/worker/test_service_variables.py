@@ -22,6 +22,14 @@ def test_paths_are_carried_and_secrets_are_not(tmp_path):
         assert moved_paths("qwen") == paths | {"CLAUDE_CONFIG_DIR": "/home/pat/work"}
 
 
+def test_a_key_that_was_put_in_the_place_of_its_path_is_not_carried(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "codex").mkdir()
+    variables = {"GOOGLE_APPLICATION_CREDENTIALS": '{"private_key": "dummy"}', "CODEX_HOME": "codex"}
+    with mock.patch.dict(os.environ, variables, clear=True):
+        assert moved_paths("gemini") == {"CODEX_HOME": str(tmp_path / "codex")}
+
+
 def test_the_files_values_are_taken_as_written_and_masked(tmp_path):
     home = Home(tmp_path)
     write_file(home.service_variables_file, b"# Mine\nexport A_TOKEN='dummy-${HOME}-4711'\n")
