@@ -71,6 +71,16 @@ def test_with_the_hub_frozen_or_down_it_is_told_once_and_later_recovers(alone, m
     assert "went unchecked to held.py (leased by pat)." in session.after_tool()
 
 
+def test_a_hub_that_is_down_is_nothing_to_a_session_outside_any_team(alone, machine, open_stand_in, tmp_path):
+    member, _ = alone
+    machine.down()
+    assert member.edit("held.py") == ""
+    assert "unguarded" in member.for_the_person
+    outsider = open_stand_in("claude", machine, make_repo(tmp_path / "diary"))
+    assert outsider.begin() + outsider.edit("a.py") + outsider.for_the_person == ""
+    assert len(list((machine.home.run / "unchecked").iterdir())) == 1
+
+
 def test_a_frozen_adapter_is_left_alone_until_it_answers_and_loses_no_mail(alone, machine):
     session, pat = alone
     pat.send("claude-box", "kept")

@@ -14,7 +14,7 @@ from nightcrew._transport.link import Link
 from nightcrew_agents._adapter.hooks.circuit_breaker import CircuitBreaker, HubIsDown
 from nightcrew_agents._adapter.hooks.commit_guard import check_commit
 from nightcrew_agents._adapter.hooks.delivery import Delivery
-from nightcrew_agents._adapter.hooks.edit_guard import check_edit
+from nightcrew_agents._adapter.hooks.edit_guard import by_project, check_edit
 from nightcrew_agents._adapter.hooks.hook_call import HookCall
 from nightcrew_agents._adapter.hooks.idle_gates import IdleGates
 from nightcrew_agents._adapter.hooks.late_check import check_late
@@ -88,7 +88,7 @@ class HookServer:
             answer = await self._circuit.call_within(call.left_s, work)
         except (HubIsDown, TimeoutError) as error:
             if hook.edits:
-                return self._let_through_unchecked(call)
+                return self._let_through_unchecked(call, hook)
             if isinstance(error, TimeoutError):
                 raise
             return self._show_problem_once(hook, delivery, _HUB_IS_DOWN, self._circuit.cause)
@@ -149,8 +149,10 @@ class HookServer:
             return HookAnswer("\n\n".join(filter(None, [late.warning, answer.context])), notice=late.warning)
         return answer
 
-    def _let_through_unchecked(self, call: HookCall) -> HookAnswer:
+    def _let_through_unchecked(self, call: HookCall, hook: Hook) -> HookAnswer:
         """The model is told by the next hook that carries context."""
+        if not by_project(hook.edits):  # No lease can cover a file that is in no team's repository.
+            return HookAnswer()
         if edits := edits_of_session(self._link.home.root, read_event(call.payload)):
             edits.record(call.payload)
             if edits.should_tell("person"):
