@@ -101,6 +101,14 @@ def test_a_worker_whose_terminal_closes_saves_its_work_and_is_a_lost_worker(nigh
     task = night.task()
     assert (task.status, task.attempts, night.show("half", task.checkpoint.commit)) == ("pending", 0, "half")
     assert list(night.needs_you()) == ["no_worker"]
+    assert [death["cause"] for death in night.box.json("brief", cwd=night.repo)["died"]] == ["its terminal closed"]
+
+
+def test_the_brief_says_why_a_worker_stopped_on_an_error(night):
+    night.add("true", base="nowhere")
+    night.drain(status=1)
+    (death,) = night.box.json("brief", cwd=night.repo)["died"]
+    assert death["cause"].startswith("it stopped on an error: ") and "nowhere" in death["cause"]
 
 
 def test_a_worker_under_nohup_outlives_its_terminal(night):

@@ -32,11 +32,12 @@ from nightcrew_agents._secrets.commands import mask_command
 from nightcrew_agents._secrets.known import KnownSecrets
 from nightcrew_agents._secrets.mask_socket import mask_socket, serve_masking
 from nightcrew_agents._secrets.shapes import load_scanner
-from nightcrew_agents._text.safe import cut_middle, printable
+from nightcrew_agents._text.safe import cut_middle, failure_line, printable
 
 R = TypeVar("R")
 
 _KEY_CHARS_MAX = 400
+_CAUSE_CHARS_MAX = 300
 _BRIEFLY_S = 3.0
 _TRY_S = 10.0  # how long one try of `call` waits for the hub
 
@@ -95,15 +96,15 @@ class WorkerClient:
         others = set(self._duty.forges) - {repo}
         self.update_duty(forges=tuple(sorted(others | {repo} if answers else others)))
 
-    async def leave(self, *, cut_off: bool = False) -> None:
+    async def leave(self, *, why_cut_off: str = "") -> None:
         """Called however the shift ends. An end that nobody meant is a death, so that the person hears of it."""
         error = sys.exception()
-        crashed = cut_off or (isinstance(error, Exception) and not isinstance(error, Refused | Unreachable))
+        crashed = bool(why_cut_off) or (isinstance(error, Exception) and not isinstance(error, Refused | Unreachable))
         if self._background:
             _, unfinished = await asyncio.wait(self._background, timeout=_BRIEFLY_S)
             await stop(*unfinished)
         await self._heartbeats.close()
-        hub_knows = not self.name or await self.try_call(c.Leave(crashed))
+        hub_knows = not self.name or await self._tell_of_leaving(crashed, why_cut_off)
         if not (hub_knows or crashed):  # The adapter will tell the hub. Without a farewell, it would report a death.
             with self._open_adapter() as adapter, contextlib.suppress(Refused, Unreachable):
                 await asyncio.to_thread(adapter.tell, "farewell")
@@ -111,6 +112,12 @@ class WorkerClient:
             self._masking.close()
             mask_socket(self.home, os.getpid()).unlink(missing_ok=True)
         await self._link.close()
+
+    async def _tell_of_leaving(self, crashed: bool, cause: str) -> bool:
+        """Gives whether the hub has heard. An older hub refuses a cause, so it is told again without one."""
+        if cause and await self.try_call(c.Leave(crashed, failure_line(self.secrets.mask(cause), _CAUSE_CHARS_MAX))):
+            return True
+        return bool(await self.try_call(c.Leave(crashed)))
 
     async def call(self, command: Command[R], actor: Actor | None = None) -> R:
         """Retry through an outage, unless the worker is quitting. The command takes effect only once."""

@@ -78,7 +78,7 @@ class Shift:
         self._summary = Summary()
         self._claim: Claim | None = None
         self._waiting_for_signature: list[str] = []  # finished tasks, which must not keep the worker from the others
-        self._is_cut_off = False  # The shift is ending, and nobody meant it to.
+        self._why_cut_off = ""  # set if the shift is ending, and nobody meant it to
         self._housekeeping_at = 0.0
         self._why_idle = ""  # as last logged
         self._forges: list[ForgeFollower] = []
@@ -102,7 +102,7 @@ class Shift:
         finally:
             await stop(clock)
             await stop(tidying)
-            await client.leave(cut_off=self._is_cut_off)
+            await client.leave(why_cut_off=self._why_cut_off)
         return self._summary
 
     # Starting
@@ -159,9 +159,9 @@ class Shift:
         try:
             while not self._client.quitting.is_set():
                 await self._step()
-        except Refused:  # Unlike a refusal at the start, this comes when nobody is watching.
+        except Refused as refusal:  # Unlike a refusal at the start, this comes when nobody is watching.
             if not self._client.quitting.is_set():
-                self._is_cut_off = True
+                self._why_cut_off = f"it stopped on an error: {refusal.message}"
             raise
         finally:
             await stop(*following)
@@ -367,7 +367,7 @@ class Shift:
 
     def hang_up(self) -> None:
         if not self._client.quitting.is_set():
-            self._is_cut_off = True
+            self._why_cut_off = "its terminal closed"
         self.quit("its terminal closed")
 
     async def _watch_the_clock(self) -> None:

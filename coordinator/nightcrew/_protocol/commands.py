@@ -33,6 +33,7 @@ class Leave(Command[views.Agent]):
 
     topic = "roster"
     crashed: bool = False
+    cause: str = ""  # of a crash, if the agent itself knows it
 
 
 class Heartbeat(Command[views.Agent]):

@@ -4,7 +4,7 @@ from functools import partial
 from itertools import count
 
 from nightcrew._core.access import Audience, forbidden, session_status
-from nightcrew._core.engine.bounds import at_most, required, within
+from nightcrew._core.engine.bounds import at_most, clip, required, within
 from nightcrew._core.engine.decision import Answer
 from nightcrew._core.engine.pages import page
 from nightcrew._core.mail.messages import notify
@@ -77,7 +77,8 @@ def join(decision: TeamDecision, command: c.Join) -> Answer[views.Joined]:
 @rule(c.Leave)
 def leave(decision: TeamDecision, command: c.Leave) -> Answer[views.Agent]:
     if command.crashed:
-        departure.die(decision, calling_member(decision), "its process ended without a goodbye", marked=False)
+        cause = clip(command.cause, 300) or "its process ended without a goodbye"
+        departure.die(decision, calling_member(decision), cause, marked=False)
     else:
         departure.leave(decision, calling_member(decision))
     return answer_with_agent(decision, decision.caller.name)
