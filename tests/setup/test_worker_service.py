@@ -111,6 +111,8 @@ def test_a_service_rests_until_its_login_works_and_its_program_is_back(service_m
         until(lambda: "was refused" in troubles(), 60)
         task = machine.json("task", "show", "T1")
         assert (task["status"], task["attempts"], machine.agent("owl")["lifecycle"]) == ("pending", 0, "active")
+        until(lambda: machine.agent("owl")["resting"])
+        assert "owl is resting, as its login or its account needs a person." in machine.run("status").stdout
 
         program.unlink()
         give_token("dummy-token-2222")
@@ -120,6 +122,7 @@ def test_a_service_rests_until_its_login_works_and_its_program_is_back(service_m
         task = until(lambda: (task := machine.json("task", "show", "T1"))["commit"] and task, 60)
         assert "Done with [secret]" in json.dumps(task)
         until(lambda: "claude" not in troubles())
+        assert machine.agent("owl")["resting"] == ""
     finally:
         machine.json(*work, "--remove-service", cwd=repo)
     assert machine.agent("owl")["lifecycle"] == "left"

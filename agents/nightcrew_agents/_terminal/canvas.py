@@ -20,7 +20,7 @@ _COLUMN_GAP = "  "
 
 STYLES = {
     **dict.fromkeys(("alive", "completed", "working"), "green"),
-    **dict.fromkeys(("stale", "waiting", "limited", "on hold", "blocked", "flagged"), "yellow"),
+    **dict.fromkeys(("stale", "waiting", "limited", "resting", "on hold", "blocked", "flagged"), "yellow"),
     **dict.fromkeys(("dead", "failed", "stuck"), "red"),
     **dict.fromkeys(("offline", "left", "unknown", "cancelled", "idle"), "dim"),
     **dict.fromkeys(("in progress", "in review"), "cyan"),

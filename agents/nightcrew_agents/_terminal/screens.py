@@ -307,6 +307,8 @@ def _agents_line(canvas: Canvas, brief: views.Brief) -> None:
     for agent in brief.agents.items:
         if agent.runtime != "person" and agent.lifecycle == "active":
             state = agent.activity if agent.presence == "alive" else agent_state(agent)
+            if agent.resting:
+                state = "resting"
             members.append(Text.assemble(plain(agent.name), " ", state_word(state)))
     others = "see `nightcrew agent list` for the rest" if brief.agents.remaining else None
     canvas.blank_line()

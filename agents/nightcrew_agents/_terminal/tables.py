@@ -43,6 +43,9 @@ def agents(canvas: Canvas, items: Sequence[views.Agent], indent: int = 0) -> Non
         for agent in items
     ]
     canvas.table(("NAME", "RUNTIME", "HOST", "ROLES", "STATE", "TASKS", "MAIL", "SPENT", "SEEN"), rows, indent)
+    for agent in items:
+        if agent.resting:
+            canvas.wrapped(Text(" " * indent), plain(f"{agent.name} is resting, as {agent.resting}.", "yellow"))
 
 
 def _roles(agent: views.Agent) -> Text:
@@ -73,7 +76,7 @@ def _short_spend(spend: views.Spend) -> str:
 
 
 def _agent_state(agent: views.Agent) -> Text:
-    words = [agent_state(agent)]
+    words = ["resting" if agent.resting else agent_state(agent)]
     if agent.activity != "idle" and agent.presence == "alive":
         words = [agent.activity]  # An activity already shows that the agent is alive.
     elif agent.activity != "idle" and agent.presence == "stale":

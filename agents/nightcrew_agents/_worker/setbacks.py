@@ -22,6 +22,13 @@ _PAUSES_S = {
     "fault": (5.0, 1800.0),
     "unready": (5.0, 1800.0),
 }
+_WHY_RESTING = {
+    "limited": "it is at its usage limit",
+    "needs_person": "its login or its account needs a person",
+    "fault": "git, the disk or set-up has failed",
+    "unready": "a check before its first claim has failed",
+    "outage": "its vendor has an outage",
+}
 _OUTAGE_PAUSE_S_MIN, _OUTAGE_PAUSE_S_MAX = 1.0, 600.0  # The first pause after an outage is --backoff.
 # Most outages pass unnoticed. A person is told after this many runs in a row, or after this long.
 _OUTAGES_TO_TELL, _OUTAGE_S_TO_TELL = 5, 600.0
@@ -77,6 +84,10 @@ class Setbacks:
         del self._in_a_row["fault"]
         await self._client.clear(self._fault_key(repository_id))
 
+    def end_the_rest(self) -> None:
+        self.resting_until = 0.0
+        self._client.update_duty(resting="")
+
     def _fault_key(self, repository_id: str) -> TroubleKey:
         return TroubleKey(TroubleKind.FAULT, self._client.host, repository_id)
 
@@ -131,4 +142,5 @@ class Setbacks:
             until = time.time() + pause_s
         self.resting_until = max(self.resting_until, until)
         self._client.set_activity("idle")
+        self._client.update_duty(resting=_WHY_RESTING[kind])
         self._client.log(f"Resting for {roughly((self.resting_until - time.time()) * 1000)}.")

@@ -203,6 +203,8 @@ class Shift:
         outlook = await client.call(work.LookForWork())
         wait_s = min(limits.WATCH_MS / 2000, (outlook.look_again_ms or limits.WATCH_MS) / 1000)
         resting_s = self._setbacks.resting_until - time.time()
+        if resting_s <= 0:
+            self._setbacks.end_the_rest()
         if outlook.stopped == "shutdown":
             await self._shut_down()
         elif self._options.is_service and self._variables_have_changed():
@@ -334,7 +336,7 @@ class Shift:
                 await self._shut_down()
                 return
             await self._notices.wait(_LOOK_AT_THE_LOGIN_EVERY_S)
-        self._setbacks.resting_until = 0.0
+        self._setbacks.end_the_rest()
 
     def _variables_have_changed(self) -> bool:
         return self._variables_stamps != stamps_of([self._client.home.service_variables_file])

@@ -55,6 +55,7 @@ class Agent(Struct, kw_only=True):
     shutdown_requested_by: str | None = None
     worker: bool = False
     spend: Spend = field(default_factory=Spend)
+    resting: str = ""  # why an idle worker claims nothing for now
 
 
 class Offer(Struct, frozen=True, omit_defaults=True):
@@ -79,6 +80,7 @@ class Duty(Struct, frozen=True, omit_defaults=True):
     unconfined: Annotated[str, Meta(max_length=400)] | None = None  # why its runs are in no sandbox; 0.1 does not say
     forges: Annotated[tuple[str, ...], Meta(max_length=100)] = ()  # the repositories whose forge answers it
     plans: bool = False  # Its release knows planning tasks. A worker that has not said so is given none.
+    resting: Annotated[str, Meta(max_length=100)] = ""  # why it claims nothing for now
 
 
 class Joined(Struct):

@@ -1,7 +1,7 @@
 import pytest
 
 from nightcrew._core.engine.decision import Caller
-from nightcrew._protocol import commands as c
+from nightcrew._protocol import commands as c, views
 from tests.core.world import PERSON, REPO, Session
 
 
@@ -29,6 +29,13 @@ def test_activity_is_reported_and_a_limit_runs_out(world, pat, ada):
     assert world.agent("ada").activity == "idle"
     ada(c.Heartbeat("waiting"))
     assert [concern.kind for concern in pat(c.GetBrief()).needs_you.items] == ["permission"]
+
+
+def test_why_a_worker_rests_is_shown_only_while_it_is_there(world, ada):
+    ada.beat(activity="idle", duty=views.Duty(resting="its vendor has an outage"))
+    assert world.agent("ada").resting == "its vendor has an outage"
+    world.advance("90s")
+    assert world.agent("ada").resting == ""
 
 
 def test_joining_and_leaving_leaves_one_entry(world, pat):

@@ -37,7 +37,7 @@ def _print_changes(cli: Invocation, query: c.GetBrief, to_json: Callable[[views.
         nonlocal last_printed
         logged = [line.id for line in cli.client.call(c.ReadLog(tail=True, limit=1)).items]
         brief = cli.client.call(query)
-        agents = [(agent.name, agent.presence, agent.activity) for agent in brief.agents.items]
+        agents = [(agent.name, agent.presence, agent.activity, agent.resting) for agent in brief.agents.items]
         ready = [task.id for task in brief.ready.items]
         state = (logged, agents, ready, [concern.key for concern in brief.needs_you.items])
         if state != last_printed and cli.out.as_json:

@@ -81,6 +81,12 @@ def activity(state: State, member: Member, now: int) -> str:
     return reported or ("working" if member.claims else "idle")
 
 
+def _why_resting(state: State, member: Member, now: int) -> str:
+    if member.duty and presence(state, member, now) == "alive" and activity(state, member, now) == "idle":
+        return member.duty.resting
+    return ""
+
+
 def show_agent(state: State, member: Member, now: int) -> views.Agent:
     doing = activity(state, member, now)
     return views.Agent(
@@ -99,4 +105,5 @@ def show_agent(state: State, member: Member, now: int) -> views.Agent:
         shutdown_requested_by=member.shutdown_by,
         worker=member.worker,
         spend=member.spend,
+        resting=_why_resting(state, member, now),
     )
