@@ -80,6 +80,13 @@ def test_a_worker_does_not_land_a_task_that_fails_a_gate(hub, other, shop):
     assert (status(hub, task), shop.landed_tasks()) == ("failed", [])
 
 
+@pytest.mark.parametrize("running", ["released_hub"], indirect=True)
+def test_a_hub_that_takes_no_cause_still_hears_that_a_worker_stopped_on_an_error(hub, other, shop):
+    shop.add(hub, "true", "--base", "nowhere")
+    other.json(*shop.work("--drain"), cwd=shop.clone, status=1)
+    until(lambda: hub.json("brief")["died"])
+
+
 def test_a_workers_change_to_the_project_file_lands_only_once_approved(hub, other, shop):
     task = shop.add(hub, EDIT_THE_PROJECT_FILE, "--gate", "extra")
     shop.drain(other)
