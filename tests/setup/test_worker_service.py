@@ -29,6 +29,42 @@ def test_a_worker_runs_as_a_service_with_none_of_the_shells_secrets(service_mach
     assert service_machine.agent("owl")["lifecycle"] == "left"
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="systemd is Linux's")
+def test_a_service_that_is_not_resting_takes_changed_variables_before_its_next_task(service_machine, tmp_path):
+    machine = service_machine
+    machine.up()
+    repo = make_repo(tmp_path / "shop", "default")
+    work = ("work", "--runtime", "exec", "--name", "owl", "--command", 'echo "$PAYER" > "$NIGHTCREW_TASK"')
+
+    def payer_of_a_new_task():
+        id = machine.json("task", "add", "Say who pays", cwd=repo)["id"]
+        commit = until(lambda: machine.json("task", "show", id)["commit"], 60)
+        return git(repo, "show", f"{commit}:{id}")
+
+    write_file(machine.home.service_variables_file, b"PAYER=ada")
+    machine.json(*work, "--service", cwd=repo)
+    try:
+        assert payer_of_a_new_task() == "ada"
+        write_file(machine.home.service_variables_file, b"PAYER=bob")
+        assert payer_of_a_new_task() == "bob"
+    finally:
+        machine.json(*work, "--remove-service", cwd=repo)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="systemd is Linux's")
+def test_a_services_hours_are_in_the_time_zone_of_the_shell(service_machine, tmp_path):
+    machine = service_machine
+    machine.up()
+    repo = make_repo(tmp_path / "shop", "default")
+    work = ("work", "--runtime", "exec", "--command", "true", "--hours", "19:00-08:00")
+    machine.json(*work, "--service", cwd=repo, env={"TZ": "JST-9"})
+    try:
+        hours = until(lambda: [w["hours"] for w in machine.json("tonight", cwd=repo)["workers"] if w["hours"]], 60)
+        assert hours == ["19:00-08:00 JST"]
+    finally:
+        machine.json(*work, "--remove-service", cwd=repo)
+
+
 # In the place of claude. It has a login if it is given a token, and its API accepts only the second one.
 CLAUDE = """
 if [ "$3" = auth ]; then
@@ -75,6 +111,8 @@ def test_a_service_rests_until_its_login_works_and_its_program_is_back(service_m
         until(lambda: "was refused" in troubles(), 60)
         task = machine.json("task", "show", "T1")
         assert (task["status"], task["attempts"], machine.agent("owl")["lifecycle"]) == ("pending", 0, "active")
+        until(lambda: machine.agent("owl")["resting"])
+        assert "owl is resting, as its login or its account needs a person." in machine.run("status").stdout
 
         program.unlink()
         give_token("dummy-token-2222")
@@ -84,6 +122,7 @@ def test_a_service_rests_until_its_login_works_and_its_program_is_back(service_m
         task = until(lambda: (task := machine.json("task", "show", "T1"))["commit"] and task, 60)
         assert "Done with [secret]" in json.dumps(task)
         until(lambda: "claude" not in troubles())
+        assert machine.agent("owl")["resting"] == ""
     finally:
         machine.json(*work, "--remove-service", cwd=repo)
     assert machine.agent("owl")["lifecycle"] == "left"

@@ -78,7 +78,7 @@ class Shift:
         self._summary = Summary()
         self._claim: Claim | None = None
         self._waiting_for_signature: list[str] = []  # finished tasks, which must not keep the worker from the others
-        self._is_cut_off = False  # The shift is ending, and nobody meant it to.
+        self._why_cut_off = ""  # set if the shift is ending, and nobody meant it to
         self._housekeeping_at = 0.0
         self._why_idle = ""  # as last logged
         self._forges: list[ForgeFollower] = []
@@ -102,7 +102,7 @@ class Shift:
         finally:
             await stop(clock)
             await stop(tidying)
-            await client.leave(cut_off=self._is_cut_off)
+            await client.leave(why_cut_off=self._why_cut_off)
         return self._summary
 
     # Starting
@@ -159,9 +159,9 @@ class Shift:
         try:
             while not self._client.quitting.is_set():
                 await self._step()
-        except Refused:  # Unlike a refusal at the start, this comes when nobody is watching.
+        except Refused as refusal:  # Unlike a refusal at the start, this comes when nobody is watching.
             if not self._client.quitting.is_set():
-                self._is_cut_off = True
+                self._why_cut_off = f"it stopped on an error: {refusal.message}"
             raise
         finally:
             await stop(*following)
@@ -203,8 +203,12 @@ class Shift:
         outlook = await client.call(work.LookForWork())
         wait_s = min(limits.WATCH_MS / 2000, (outlook.look_again_ms or limits.WATCH_MS) / 1000)
         resting_s = self._setbacks.resting_until - time.time()
+        if resting_s <= 0:
+            self._setbacks.end_the_rest()
         if outlook.stopped == "shutdown":
             await self._shut_down()
+        elif self._options.is_service and self._variables_have_changed():
+            self.quit(VARIABLES_CHANGED)
         elif self._options.drain and outlook.stopped == "budget":
             self.quit("the budget is spent", ends_the_night=True)
         elif self._options.drain and not (outlook.lines or outlook.more_coming):
@@ -323,7 +327,7 @@ class Shift:
         files = [*login_files(runtime), *settings_with_logins(runtime)]
         stamps = stamps_of(files)
         while time.time() < self._setbacks.resting_until and stamps == stamps_of(files):
-            if self._variables_stamps != stamps_of([client.home.service_variables_file]):
+            if self._variables_have_changed():
                 self.quit(VARIABLES_CHANGED)
             if client.quitting.is_set():
                 return
@@ -332,7 +336,10 @@ class Shift:
                 await self._shut_down()
                 return
             await self._notices.wait(_LOOK_AT_THE_LOGIN_EVERY_S)
-        self._setbacks.resting_until = 0.0
+        self._setbacks.end_the_rest()
+
+    def _variables_have_changed(self) -> bool:
+        return self._variables_stamps != stamps_of([self._client.home.service_variables_file])
 
     # Stopping
 
@@ -362,7 +369,7 @@ class Shift:
 
     def hang_up(self) -> None:
         if not self._client.quitting.is_set():
-            self._is_cut_off = True
+            self._why_cut_off = "its terminal closed"
         self.quit("its terminal closed")
 
     async def _watch_the_clock(self) -> None:
