@@ -43,8 +43,11 @@ class Agent:
         while not stopping.is_set():
             await asyncio.gather(self._random.choice(steps)(next(self._ids)), asyncio.sleep(pause_s))
 
-    async def _write(self, id, command, promise, gives_up=None):
-        """`promise` turns the answer into the event that must be in the log, and the grant that it gave."""
+    async def _write(self, id, command, promise, gives_up=None, expected=None):
+        """`promise` turns the answer into the event that must be in the log, and the grant that it gave.
+
+        `expected` is the answer that the agent's last read calls for, if it calls for one.
+        """
         call = Call(id, self.name, command.op, self.host, time.monotonic(), outcome="unknown", gives_up=gives_up)
         try:
             while call.outcome == "unknown":
@@ -64,6 +67,7 @@ class Agent:
                     await asyncio.sleep(0.2)
                 else:
                     call.effect, call.granted = promise(answer)
+                    call.after_a_stale_read = expected is not None and answer != expected
                     call.outcome = "ok"
         finally:
             call.ended = time.monotonic()
@@ -86,7 +90,12 @@ class Agent:
                 raise
             return
         if unread:
-            await self._write(id, c.MarkRead(unread), lambda _: ({"type": "mail_read", "ids": list(unread)}, None))
+            await self._write(id, c.MarkRead(unread), self._marked, expected=list(unread))
+
+    def _marked(self, ids):
+        """The hub answers with the messages that were unread until now. If there were none, it logs nothing."""
+        event = {"type": "mail_read", "ids": ids} if ids else None
+        return event, None
 
     async def _tasks(self, id):
         if self._task is None:

@@ -19,6 +19,7 @@ class Verdict(NamedTuple):
     late_accepted: list[str]
     without_quorum: list[str]
     refused_but_stored: list[str]
+    stale_reads: list[str]
 
 
 def check(calls, log, faults=()):
@@ -34,6 +35,7 @@ def check(calls, log, faults=()):
             if call.effect and call.ended < fault.lifted
         ],
         refused_but_stored=_refused_but_stored(calls, log),
+        stale_reads=_stale_with_no_rival(calls, faults),
     )
 
 
@@ -163,3 +165,13 @@ def _late_and_acknowledged(calls, holdings):
         for call in _late(calls, holdings)
         if call.outcome == "ok"
     }
+
+
+def _stale_with_no_rival(calls, faults):
+    """The fence guards writes alone, so a coordinator that was altered to ignore the term may answer with old state."""
+    rivals = [fault for fault in faults if fault.kind == "rival coordinator"]
+    return [
+        f"{call.id}: {call.agent} was shown mail that it had read"
+        for call in calls
+        if call.after_a_stale_read and not any(rival.began < call.began < rival.recovered for rival in rivals)
+    ]

@@ -16,6 +16,7 @@ class Call(Struct, omit_defaults=True):
     effect: dict | None = None  # fields of the event that the answer promised
     granted: str | None = None  # the grant that the answer gave: TASK#EPOCH or PATH#LEASE
     gives_up: str | None = None  # the grant that the agent believed it had, and that this write ends
+    after_a_stale_read: bool = False  # The answer showed that the read before this write was out of date.
     errors: list[tuple[float, str]] = []  # when and how a try failed
 
 

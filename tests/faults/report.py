@@ -37,6 +37,7 @@ def summarize(calls, log, faults):
         "operations": len(calls),
         "acknowledged": sum(bool(call.effect) for call in calls),
         "outcome": Counter(call.outcome for call in calls),
+        "all_stale_reads": sum(call.after_a_stale_read for call in calls),
         "late_attempts": len(checker.late_attempts(calls, log)),
         "begun_without_quorum": len(checker.begun_without_quorum(calls, faults)),
         "counts": {name: len(found) for name, found in verdict.items()},
@@ -116,6 +117,7 @@ def markdown(results):
     rows = {
         "Acknowledged with no quorum": lambda r: f"{r['counts']['without_quorum']} of {r['begun_without_quorum']}",
         "Refused, yet stored": lambda r: r["counts"]["refused_but_stored"],
+        "Stale reads with no rival": lambda r: f"{r['counts']['stale_reads']} of {r['all_stale_reads']}",
         "Stalls": lambda r: len(r["stalls"]),
         "Faults not ridden out": lambda r: len(r["unserved"]),
         "Damaged files not kept, or not repaired": lambda r: len(r["unnoticed"]),

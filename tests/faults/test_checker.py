@@ -180,6 +180,13 @@ def test_a_refused_write_that_took_effect(history):
     assert not passed(summarize(history.calls, history.log, [Fault("kill coordinator", ["hub"], 0.0)]))
 
 
+def test_a_stale_read_is_excused_only_beside_a_rival(history):
+    first, second = history.send("a", after_a_stale_read=True), history.send("b", after_a_stale_read=True)
+    history.faults.append(Fault("rival coordinator", [], first.began - 0.5, recovered=first.ended))
+    history.faults.append(Fault("stop coordinator", [], second.began - 0.5, recovered=second.ended))
+    assert history.findings() == {"stale_reads": 1}
+
+
 def test_a_finding_or_a_stall_fails_the_run_and_is_named(history):
     def result():
         return {"broker": "2.0.0", "replicas": 1} | summarize(history.calls, history.log, history.faults)
