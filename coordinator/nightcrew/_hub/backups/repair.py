@@ -61,6 +61,7 @@ async def repair(home: Home, backup: Path | None, say: Callable[[str], None], *,
                 if outcome.lost and not accept_loss:
                     losses.append(describe(outcome))
                     continue
+                say(f"Putting back {outcome.entries:,} entries. A long log takes minutes.")
                 outcome.kept = str(await _replace(home, hub, connection, salvage))
             repaired.append(outcome)
             say(describe(outcome))
