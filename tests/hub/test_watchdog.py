@@ -23,10 +23,10 @@ async def monitor():
     return unconnected
 
 
-def report(node, leader, **followers):
+def report(node, leader, last_seq=0, **followers):
     """One node's JetStream report. Each follower is (whether it is current, nanoseconds since it was heard from)."""
     replicas = [{"name": name, "current": current, "active": active} for name, (current, active) in followers.items()]
-    streams = [{"name": "log", "cluster": {"leader": leader, "replicas": replicas}}]
+    streams = [{"name": "log", "state": {"last_seq": last_seq}, "cluster": {"leader": leader, "replicas": replicas}}]
     server = {"name": node, "ver": "2.10.27", "time": "2026-01-01T00:00:00Z"}
     return json.dumps({"server": server, "data": {"account_details": [{"stream_detail": streams}]}}).encode()
 
@@ -50,6 +50,18 @@ async def test_only_a_leaders_word_counts_and_only_with_every_node_there(monitor
     for data in reports[:answering]:
         monitor._on_report(b"", b"", data, None)
     assert monitor.out_of_touch_nodes() == out_of_touch
+
+
+@pytest.mark.parametrize(("last_seq", "copies"), [(63_000, 3), (62_980, 3), (63_020, 3), (39_000, 2), (0, 2)])
+async def test_a_copy_that_is_still_being_fetched_is_not_up_to_date(monitor, last_seq, copies):
+    for data in (
+        report("node1", "node1", 63_000, node2=(True, SECOND), node3=(True, SECOND)),
+        report("node2", "node1", last_seq),
+        report("node3", "node1", 63_000),
+    ):
+        monitor._on_report(b"", b"", data, None)
+    brokers = monitor._brokers()
+    assert ([stream.copies for stream in brokers.streams], brokers.healthy) == ([copies], copies == 3)
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from nightcrew._transport.pace import wait_until_set
 
 _PATIENCE_S = 1.0
 _SILENT_NS_MAX = 10 * 10**9
+_BEHIND_MAX = 1000  # entries. The nodes answer at different moments, so a sound copy may seem a little behind.
 _SKEW_S_MIN = 2 * _PATIENCE_S  # A smaller difference may be only the time that an answer took.
 
 
@@ -36,8 +37,13 @@ class _RaftGroup(Struct):
     cluster_size: int = 1
 
 
+class _StreamState(Struct):
+    last_seq: int = 0
+
+
 class _Stream(Struct):
     name: str
+    state: _StreamState = field(default_factory=_StreamState)
     cluster: _RaftGroup = field(default_factory=_RaftGroup)
 
 
@@ -66,8 +72,18 @@ class _Report(Struct):
     server: _Server
     data: _JetStream = field(default_factory=_JetStream)
 
-    def stream_groups(self) -> dict[str, _RaftGroup]:
-        return {stream.name: stream.cluster for each in self.data.account_details for stream in each.stream_detail}
+    def streams(self) -> dict[str, _Stream]:
+        return {stream.name: stream for each in self.data.account_details for stream in each.stream_detail}
+
+
+def _count_copies(leader: str, by_node: dict[str, _Stream]) -> int:
+    """A leader calls a follower current while that is still fetching old entries, so the follower's own end counts."""
+    leaders_copy, count = by_node[leader], 1
+    for follower in leaders_copy.cluster.replicas:
+        copy = by_node.get(follower.name)
+        if follower.current and copy and leaders_copy.state.last_seq - copy.state.last_seq <= _BEHIND_MAX:
+            count += 1
+    return count
 
 
 class BrokerMonitor:
@@ -111,7 +127,7 @@ class BrokerMonitor:
             return set()
         out_of_touch: set[str] = set()
         for name, report in self._reports.items():
-            for group in (report.data.meta_cluster, *report.stream_groups().values()):
+            for group in (report.data.meta_cluster, *(stream.cluster for stream in report.streams().values())):
                 if group.leader == name:
                     out_of_touch |= {r.name for r in group.replicas if not (r.current or 0 < r.active < _SILENT_NS_MAX)}
             if report.data.meta_cluster.leader == name:
@@ -141,16 +157,14 @@ class BrokerMonitor:
 
     def _brokers(self) -> Brokers:
         reports = sorted(self._reports.items())
-        groups_by_node = {name: report.stream_groups() for name, report in reports}
+        copies_by_stream: dict[str, dict[str, _Stream]] = {}
+        for node, report in reports:
+            for name, copy in report.streams().items():
+                copies_by_stream.setdefault(name, {})[node] = copy
         streams = []
-        for name in sorted({name for groups in groups_by_node.values() for name in groups}):
-            leaders = (
-                node for node, groups in groups_by_node.items() if name in groups and groups[name].leader == node
-            )
-            leader, copies = next(leaders, None), 0
-            if leader:
-                followers = groups_by_node[leader][name].replicas
-                copies = 1 + sum(each.current and name in groups_by_node.get(each.name, ()) for each in followers)
+        for name, by_node in sorted(copies_by_stream.items()):
+            leader = next((node for node, copy in by_node.items() if copy.cluster.leader == node), None)
+            copies = _count_copies(leader, by_node) if leader else 0
             streams.append(Stream(name, leader, copies, self.connection.replicas))
         nodes = [Node(name, report.server.ver, report.data.config.sync_always) for name, report in reports]
         brokers = Brokers(healthy=False, nodes_wanted=self._nodes_wanted(), nodes=nodes, streams=streams)
