@@ -94,7 +94,7 @@ def test_every_how_to_gives_commands_and_one_link_to_the_reference():
         assert len([target for target, _ in links_of(page) if target.parent.name == "reference"]) == 1, page.name
 
 
-def test_the_diagram_of_a_tasks_life_has_exactly_the_moves_that_the_hub_allows():
+def test_the_diagram_of_a_tasks_life_and_its_text_have_exactly_the_moves_that_the_hub_allows():
     (diagram,) = (
         block for language, block in FENCE.findall((DOCS / "concepts.md").read_text()) if language == "mermaid"
     )
@@ -102,7 +102,8 @@ def test_the_diagram_of_a_tasks_life_has_exactly_the_moves_that_the_hub_allows()
     drawn = set(re.findall(r"(\S+) --> (\w+)", diagram))
     cancelling = {(status, "cancelled") for status in ("pending", "in_progress", "failed")}
     told_in_words = {*cancelling, ("cancelled", "pending"), ("pending", "completed")}
-    assert drawn | told_in_words == allowed | {("[*]", "pending")}
+    assert told_in_words <= allowed
+    assert drawn == (allowed - told_in_words) | {("[*]", "pending")}
 
 
 def test_every_link_leads_somewhere():
