@@ -58,10 +58,11 @@ class Installer:
         change.remove(self.files(home, waiter=True))
 
     def is_installed(self, home: Home) -> bool:
-        """Whether the person has asked for this CLI's sessions to join, even if its settings have lost that since."""
+        """Whether `install` was run for this CLI, even if its settings have lost nightcrew's entries since."""
         change = SettingsChange(home)
         if any(change.was_written(file.path) for file in self.files(home, waiter=True)):
             return True
+        # The receipt may have been lost. The entries are there if `uninstall` would change a file.
         self.remove_from(change, home)
         return bool(change.changed_paths)
 

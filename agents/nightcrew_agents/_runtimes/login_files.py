@@ -31,7 +31,8 @@ def moved_paths(runtime: str) -> dict[str, str]:
     for name, value in without_session(dict(os.environ)).items():
         path = os.path.expanduser(value)  # noqa: PTH111 - `Path` raises for an unknown ~user.
         is_the_agents = re.fullmatch(rf"{prefix}_(\w+_)?(HOME|DIR|CONFIG|PATH)", name) and os.path.lexists(path)
-        is_a_path = Path(path).is_absolute() or os.path.lexists(path)  # and not a key that was put in its file's place
+        # Some people put a key itself in a variable that should name the key's file. That secret must not be carried.
+        is_a_path = Path(path).is_absolute() or os.path.lexists(path)
         if is_a_path and (name in known or is_the_agents):
             found[name] = str(Path(path).absolute())
     return found

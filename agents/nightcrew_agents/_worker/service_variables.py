@@ -55,8 +55,8 @@ def read_private_variables(home: Home) -> dict[str, str]:
 def _number_of(line: Binding) -> int:
     """The parser counts the blank lines above a line as a part of it."""
     text = line.original.string
-    blank = text.removesuffix(text.lstrip())
-    return line.original.line + blank.count("\n")
+    leading_whitespace = text.removesuffix(text.lstrip())
+    return line.original.line + leading_whitespace.count("\n")
 
 
 def check_login_of_service(home: Home, runner: Runner, carried: Mapping[str, str]) -> list[str]:

@@ -21,7 +21,7 @@ from nightcrew._transport.pace import wait_until_set
 
 _PATIENCE_S = 1.0
 _SILENT_NS_MAX = 10 * 10**9
-_BEHIND_MAX = 1000  # entries. The nodes answer at different moments, so a sound copy may seem a little behind.
+_ENTRIES_BEHIND_MAX = 1000  # The nodes answer at different moments, so a sound copy may seem a little behind.
 _SKEW_S_MIN = 2 * _PATIENCE_S  # A smaller difference may be only the time that an answer took.
 
 
@@ -77,11 +77,15 @@ class _Report(Struct):
 
 
 def _count_copies(leader: str, by_node: dict[str, _Stream]) -> int:
-    """A leader calls a follower current while that is still fetching old entries, so the follower's own end counts."""
+    """How many copies of a stream are up to date.
+
+    A leader calls a follower current even while the follower is fetching old entries. So the follower's own last entry
+    must also be near the leader's.
+    """
     leaders_copy, count = by_node[leader], 1
     for follower in leaders_copy.cluster.replicas:
         copy = by_node.get(follower.name)
-        if follower.current and copy and leaders_copy.state.last_seq - copy.state.last_seq <= _BEHIND_MAX:
+        if follower.current and copy and leaders_copy.state.last_seq - copy.state.last_seq <= _ENTRIES_BEHIND_MAX:
             count += 1
     return count
 

@@ -206,7 +206,7 @@ def _as_service(cli: Invocation, options: "Options", *, remove: bool) -> None:
     arguments = [word for word in sys.argv[1:] if word not in ("--service", "--json")]
     env = {"PATH": os.environ.get("PATH", os.defpath), "NIGHTCREW_HOME": str(home.root), "NIGHTCREW_TEAM": team}
     env |= moved_paths(options.runtime)
-    if "TZ" in os.environ:  # --hours was meant in that zone.
+    if "TZ" in os.environ:  # The service must read --hours in the shell's time zone.
         env["TZ"] = os.environ["TZ"]
     remarks = check_login_of_service(home, runner, env)
     argv = [*python_module("nightcrew_agents"), *arguments]

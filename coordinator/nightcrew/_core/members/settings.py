@@ -77,7 +77,7 @@ def _has_dollars_without_tokens(budgets: Collection[str]) -> bool:
     """Whether some budget in dollars has no budget in tokens behind it, for the same runtime or the whole team."""
     keys = [BudgetKey.parse(key) for key in budgets]
     limited_in_tokens = {key.runtime for key in keys if key.unit == "tokens"}
-    if "" in limited_in_tokens:
+    if "budget_tokens" in budgets:  # The whole team's budget covers every runtime.
         return False
     return any(key.unit == "usd" and key.runtime not in limited_in_tokens for key in keys)
 

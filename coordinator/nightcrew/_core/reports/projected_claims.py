@@ -67,7 +67,7 @@ class Projection:
             by = self._state.policy_of(repo_for(task, taker), task.base).by
             if not by or (task.is_submitted and not task.awaits_review):
                 continue
-            if task.planning:  # It changes no file, and a person reads its plan.
+            if task.planning:  # A planning task changes no file, so it has no review.
                 continue
             author = task.runtime if task.is_submitted else taker.runtime
             able = able_by_subqueue.get(Subqueue.of(task)) or self._able_to_review(task)

@@ -81,20 +81,17 @@ def activity(state: State, member: Member, now: int) -> str:
     return reported or ("working" if member.claims else "idle")
 
 
-def _why_resting(state: State, member: Member, now: int) -> str:
-    if member.duty and presence(state, member, now) == "alive" and activity(state, member, now) == "idle":
-        return member.duty.resting
-    return ""
-
-
 def show_agent(state: State, member: Member, now: int) -> views.Agent:
-    doing = activity(state, member, now)
+    doing, how_present = activity(state, member, now), presence(state, member, now)
+    why_resting = ""
+    if member.duty and how_present == "alive" and doing == "idle":
+        why_resting = member.duty.resting
     return views.Agent(
         name=member.name,
         host=member.host,
         runtime=member.runtime,
         roles=list(member.roles),
-        presence=presence(state, member, now),
+        presence=how_present,
         activity=doing,
         lifecycle=member.lifecycle,
         last_seen_at=instant_or_none(member.last_seen),
@@ -105,5 +102,5 @@ def show_agent(state: State, member: Member, now: int) -> views.Agent:
         shutdown_requested_by=member.shutdown_by,
         worker=member.worker,
         spend=member.spend,
-        resting=_why_resting(state, member, now),
+        resting=why_resting,
     )
