@@ -13,7 +13,8 @@ from nightcrew._protocol import commands as c, subjects
 from nightcrew._service import commit_loop
 from nightcrew._service.coordinator import Coordinator
 from nightcrew._service.team import TeamLoop
-from nightcrew._store.log import Log, LogLost
+from nightcrew._store.log import Log, LogLost, NotStored
+from nightcrew._store.refusal_marks import Mark, RefusalMarks
 from nightcrew._store.streams import jetstream
 from nightcrew._store.term import Term
 from nightcrew._transport.cancellation import stop
@@ -56,6 +57,44 @@ async def test_a_rival_entry_wins_its_place_and_the_command_is_decided_again(box
     await append(box, subjects.log(box.team, "tasks"), entry(rival))
     assert call(box, c.AddTask("Third")).id == "T3"
     assert [task.title for task in call(box, c.ListTasks()).items] == ["First", "Rival", "Third"]
+
+
+async def test_a_write_is_not_refused_from_state_that_a_rival_has_outdated(box):
+    call(box, c.AddTask("First"))
+    rival = {"type": "task_added", "task": "T2", "uid": "u", "by": "pat", "title": "Rival", "priority": 2}
+    await append(box, subjects.log(box.team, "tasks"), entry(rival))
+    call(box, c.NoteTask("T2", "It is there"))
+    assert [event["task"] for event in await logged(box, "task_noted")] == ["T2"]
+
+
+async def test_a_try_that_a_rival_has_refused_is_not_stored(own_hub):
+    call(own_hub, c.AddTask("First"))
+    now_us, now_ms = time.monotonic_ns() // 1000, int(time.time() * 1000)
+    refused_try = {"v": 1, "id": "once", "seen": now_ms, "op": "add_task", "args": {"title": "No"}, "tried_at": now_us}
+    await append(own_hub, subjects.log("default", "tasks"), entry())
+    async with link(own_hub) as hub_link, store(own_hub) as connection:
+        await hub_link.call("default", c.ListTasks())
+        await RefusalMarks(connection).change(lambda marks: [Mark("box", now_us, now_ms, "rival")])
+        with pytest.raises(NoAnswer):
+            await hub_link.connection.request(subjects.command("default", "box"), json.dumps(refused_try).encode(), 0.3)
+        await hub_link.call("default", c.AddTask("Behind it in the queue"))
+    assert [event["title"] for event in await logged(own_hub, "task_added")] == ["First", "Behind it in the queue"]
+
+
+@pytest.mark.slow
+async def test_a_new_coordinator_whose_broker_is_full_refuses_writes_and_answers_the_rest(own_hub, monkeypatch):
+    async def no_space(*_):
+        raise NotStored("maximum bytes exceeded")
+
+    async with second_coordinator(own_hub) as standby, link(own_hub) as hub_link:
+        first = await hub_link.call("default", c.AddTask("First"), request_id="once")
+        monkeypatch.setattr(Log, "append", no_space)
+        with frozen(own_hub.pid("coordinator")):
+            await until_ready(standby)
+            with refused("storage_full"):
+                await hub_link.call("default", c.AddTask("Second"))
+            assert await hub_link.call("default", c.AddTask("First"), request_id="once") == first
+            assert [task.title for task in (await hub_link.call("default", c.ListTasks())).items] == ["First"]
 
 
 async def test_two_coordinators_that_both_think_they_are_active_double_nothing(own_hub, monkeypatch):
@@ -148,7 +187,7 @@ async def test_a_write_that_is_under_way_when_its_team_stops_is_not_said_to_be_r
         await hub_link.call("default", c.AddTask("First"))
         with frozen(own_hub.pid("coordinator")):
             await until_ready(standby)
-            await hub_link.call("default", c.ListTasks())
+            await hub_link.call("default", c.AddTask("Second"))
             monkeypatch.setattr(Log, "append", store_and_lose_the_log)
             monkeypatch.setattr(Log, "status", status)
             with refused("outcome_unknown"):

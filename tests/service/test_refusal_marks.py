@@ -25,7 +25,7 @@ class Hub:
 
     async def next_coordinator(self):
         late_tries = LateTries(self, lambda: self.now)
-        await late_tries.inherit(1)
+        await late_tries.inherit()
         return late_tries
 
 
@@ -55,7 +55,8 @@ async def test_no_try_is_run_after_a_later_one_was_refused(seed):
             if random.random() < 0.3:
                 await coordinator.save_refusal(each)
                 refused[each.id] = each.tried_at
-    assert 100 < dropped < 1000 and len(hub.marks) <= 2
+    assert 100 < dropped < 1000
+    assert len(hub.marks) == len({(mark.by, mark.host) for mark in hub.marks}) < 30
 
 
 async def test_a_hosts_refusals_cost_one_write_a_second_and_hold_its_next_tries_up_no_longer():
@@ -76,3 +77,16 @@ async def test_a_host_that_has_booted_again_is_not_shut_out():
     for uptime_ms in range(1000, 400_000, 1000):
         hub.now += 1000
         assert a_try("after", uptime_ms) not in coordinator
+
+
+async def test_two_coordinators_at_once_each_inherit_the_others_refusals_and_are_not_held_up_by_their_own():
+    hub = Hub()
+    first, second = await hub.next_coordinator(), await hub.next_coordinator()
+    await first.save_refusal(a_try("by the first", 100))
+    await first.inherit()
+    assert a_try("new", 200) not in first
+    await second.save_refusal(a_try("by the second", 200))
+    await second.save_refusal(a_try("later", 5000, "laptop"))
+    await first.inherit()
+    await second.inherit()
+    assert a_try("by the second", 200) in first and a_try("by the first", 100) in second

@@ -1,6 +1,13 @@
 """The commit loop of one log: take what is waiting, decide, append once, and only then answer.
 
 Reads and refusals go through the same queue as writes, so none of them can show state that is not yet in the log.
+
+A refusal is not logged, yet it stays final even if two coordinators both believe that they hold the term:
+
+- A coordinator appends an entry, then loads the others' marks of refusals, and only then decides a client's write.
+- It saves its own mark, then checks that nobody else has appended since, and only then sends a refusal.
+
+So either the coordinator that would store the write sees the mark, or the one that would refuse it sees the entry.
 """
 
 import asyncio
@@ -14,7 +21,7 @@ from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from nightcrew._core.engine.decision import Caller
-from nightcrew._core.engine.ledger import Batch, CorruptState, Ledger, Outcome, Submission
+from nightcrew._core.engine.ledger import Batch, CorruptState, Ledger, Outcome, Repeat, Submission
 from nightcrew._protocol import names
 from nightcrew._protocol.events import Entry, UnreadableLog
 from nightcrew._protocol.refusals import Refused
@@ -22,7 +29,7 @@ from nightcrew._protocol.stopped import REPAIR_HINT, Reach, left_in_doubt
 from nightcrew._protocol.wire import Command
 from nightcrew._service.clock import LogClock
 from nightcrew._service.context import CoordinatorContext
-from nightcrew._service.late_tries import is_refused_write, request_key
+from nightcrew._service.late_tries import is_a_try_at_a_write, is_refused_write, request_key
 from nightcrew._store.log import FenceLost, Log, LogLost, NotStored
 from nightcrew._store.reach import ReachNotes, require_reach
 
@@ -53,15 +60,6 @@ def _abandon(jobs: Iterable[_Job]) -> None:
     for job in jobs:
         if not job.outcome.done():
             job.outcome.set_exception(Unanswerable())
-
-
-def _topic_of_a_refused_write(decided: list[tuple[_Job, Outcome]]) -> str | None:
-    """A predecessor's last append may still be on its way, with an earlier try of the write that is now refused.
-
-    So a coordinator that has appended nothing yet takes that place in the log first, with an entry of no commands.
-    """
-    refused = (job for job, outcome in decided if is_refused_write(job.submission, outcome))
-    return next((job.submission.command.topic for job in refused), None)
 
 
 def own_submission(command: Command[Any]) -> Submission:
@@ -97,7 +95,7 @@ class CommitLoop(Generic[S]):
         self._generation = 0  # the term's generation when the ledger was last brought up to date
         self._queue: deque[_Job] = deque()
         self._late_tries = context.late_tries
-        self._has_appended = False  # since then, so that no predecessor's append can still be stored
+        self._has_the_log = False  # Since then it has appended an entry, and after that loaded the others' marks.
         self._in_doubt: set[tuple[str, str, str]] = set()  # the requests of an append that ended with no verdict
         self._work = asyncio.Event()
         self._ended = False
@@ -183,8 +181,6 @@ class CommitLoop(Generic[S]):
             await self.log.create()
             await self._follow()
             self.reach.found_whole()
-            await self._late_tries.inherit(generation)
-            self._has_appended = False
             self.clock.restart(self.ledger.at)
             await self.on_takeover()
             self._generation, self.broken = generation, None
@@ -222,6 +218,7 @@ class CommitLoop(Generic[S]):
         self.reach.note(Reach(self.ledger.seq, writer, self._restoration, *self.last_ids()))
 
     async def _follow(self) -> None:
+        self._has_the_log = False
         needs_check = self._checked != self.log.connections
         if needs_check:
             await self._check_reach()
@@ -251,19 +248,24 @@ class CommitLoop(Generic[S]):
     async def _commit(self) -> None:
         now = self.clock.now(self.ledger.at)
         batch, decided = Batch(self.ledger, now), list[tuple[_Job, Outcome]]()
-        entry, batch.no_writes = None, self.why_no_writes()
+        entry, held_back, batch.no_writes = None, None, self.why_no_writes()
         try:
-            self._fill(batch, decided)
+            held_back = self._fill(batch, decided)
             if batch.at < now:  # It has set the clock back.
                 self.clock.restart(batch.at)
-            if not (batch.topic or self._has_appended):
-                batch.topic = _topic_of_a_refused_write(decided)
+            if held_back and not batch.topic:
+                batch.topic = held_back.submission.command.topic  # for an entry of no commands
+            refused = [job.submission for job, outcome in decided if is_refused_write(job.submission, outcome)]
+            for submission in refused:
+                await self._late_tries.save_refusal(submission)
             if batch.topic:
                 entry = batch.entry(os.urandom(8).hex())
                 await self.log.append(batch.seq, batch.topic, entry, self.term.held)
                 batch.committed()
                 self._note_reach(entry.writer)
-                self.logged, self._has_appended = batch.at, True
+                self.logged = batch.at
+            elif refused and await self.log.writer_of(batch.seq):
+                raise FenceLost
         except (FenceLost, CorruptState, UnreadableLog) as error:
             is_a_fault = not isinstance(error, FenceLost)  # A lost fence is how a takeover looks to the loser.
             _log.warning("%s: dropping the state, to follow the log again", self.name, exc_info=is_a_fault)
@@ -273,10 +275,7 @@ class CommitLoop(Generic[S]):
             self._reset_ledger()
             return
         except NotStored as error:
-            hint = "Free some disk space on the hub's machine, and try again."
-            refusal = Refused("storage_full", f"The hub cannot store anything more: {error}.", hint)
-            self._queue.extendleft(job for job, _ in reversed(decided) if not job.submission.command.topic)
-            self._answer([(job, refusal) for job, _ in decided if job.submission.command.topic])
+            self._refuse_for_lack_of_space(error, decided, held_back)
             self._reset_ledger()
             return
         except BaseException:
@@ -286,36 +285,58 @@ class CommitLoop(Generic[S]):
             await self.committed(batch, entry)
         finally:
             self._answer(decided)
+        if entry and not self._has_the_log:
+            await self._late_tries.inherit()
+            self._has_the_log = True
         if entry is None and self._queue:
             await asyncio.sleep(0)
 
-    def _fill(self, batch: Batch[S], decided: list[tuple[_Job, Outcome]]) -> None:
+    def _refuse_for_lack_of_space(
+        self, error: NotStored, decided: list[tuple[_Job, Outcome]], held_back: _Job | None
+    ) -> None:
+        """Reads, and repeats of writes that are in the log already, go back in the queue."""
+        hint = "Free some disk space on the hub's machine, and try again."
+        refusal = Refused("storage_full", f"The hub cannot store anything more: {error}.", hint)
+        if held_back:
+            self._answer([(self._queue.popleft(), refusal)])
+        for job, outcome in reversed(decided):
+            if job.submission.command.topic and not isinstance(outcome, Repeat):
+                self._answer([(job, refusal)])
+            else:
+                self._queue.appendleft(job)
+
+    def _fill(self, batch: Batch[S], decided: list[tuple[_Job, Outcome]]) -> _Job | None:
+        """Returns the first job in the queue, if that job cannot be decided until this coordinator has the log."""
         started = time.monotonic()
         while len(decided) < _BATCH_MAX and time.monotonic() - started < _BATCH_S_MAX:
             if owed := self._due_follow_up():
                 if not self._follow_up(batch, owed):
-                    return
+                    break
                 continue
             if not self._queue:
-                return
+                break
             job = self._queue[0]
             outdated = started - job.queued_at > _STALE_S or job.submission in self._late_tries
             if outdated or not self.may_decide(job.submission):
                 self._drop(1)
                 continue
+            needs_the_log = is_a_try_at_a_write(job.submission) and not self._has_the_log
             try:
-                outcome = batch.offer(job.submission)
+                outcome = batch.offer(job.submission, may_record=not needs_the_log)
             except CorruptState:
                 self._answer([(self._queue.popleft(), internal_error())])
                 raise
             except Exception:
                 _log.exception("%s: %s failed", self.name, job.submission.command.op)
                 outcome = internal_error()
+            if needs_the_log and (outcome is None or is_refused_write(job.submission, outcome)):
+                return job
             if outcome is None:
-                return
+                break
             if is_refused_write(job.submission, outcome):
                 self._late_tries.note_refusal(job.submission)
             decided.append((self._queue.popleft(), outcome))
+        return None
 
     def _due_follow_up(self) -> Command[Any] | None:
         owed = self.ledger.machine.owed(self.ledger.state)

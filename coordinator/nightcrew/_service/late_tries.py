@@ -3,11 +3,12 @@
 The log remembers only what took effect. A try that sat in a frozen or cut-off node could otherwise win a claim after
 its agent had been told that there was none. A try that was made after the refusal is a new question, and is run.
 
-A coordinator knows its own refusals one by one. Of its predecessors' it knows a mark for each host, and it drops every
-write that was tried before the mark. A client that still wants its answer tries again, and that try is past the mark.
+A coordinator knows its own refusals one by one. Of the others' refusals it knows a mark for each host, and it drops
+every write that was tried before the mark. A client that still wants its answer tries again, past the mark.
 """
 
 import asyncio
+import os
 import time
 from collections import OrderedDict
 from collections.abc import Callable
@@ -34,9 +35,14 @@ def request_key(submission: Submission) -> tuple[str, str, str]:
     return submission.caller.host, submission.caller.name, submission.id
 
 
+def is_a_try_at_a_write(submission: Submission) -> bool:
+    """The coordinator's own commands, and those of 0.1 clients, do not say when they were tried."""
+    return bool(submission.tried_at and submission.command.topic)
+
+
 def is_refused_write(submission: Submission, outcome: Outcome) -> bool:
     """Whether this outcome promises a client that its write has had no effect."""
-    if not (isinstance(outcome, Refused) and submission.tried_at and submission.command.topic):
+    if not (isinstance(outcome, Refused) and is_a_try_at_a_write(submission)):
         return False
     return not isinstance(outcome, Unfinished) and outcome.code != "outcome_unknown"
 
@@ -45,17 +51,15 @@ class LateTries:
     def __init__(self, store: RefusalMarks, now: Callable[[], int]) -> None:
         self._store, self._now = store, now
         self._refused = OrderedDict[tuple[str, str, str], _Refusal]()  # the oldest first
-        self._saved: list[Mark] = []
-        self._inherited: list[Mark] = []
-        self._inherited_in = 0  # the term's generation
+        self._id = os.urandom(8).hex()
+        self._saved: list[Mark] = []  # this coordinator's marks
+        self._inherited: list[Mark] = []  # the other coordinators' marks
         self._lock = asyncio.Lock()
 
-    async def inherit(self, generation: int) -> None:
-        """Call this on taking the term, before any write is decided."""
+    async def inherit(self) -> None:
+        """Call this after fencing the other coordinators out of a log, and before deciding any try at a write to it."""
         async with self._lock:
-            if generation != self._inherited_in:
-                self._inherited = self._saved = self._current(await self._store.load())
-                self._inherited_in = generation
+            self._inherited = [mark for mark in self._current(await self._store.load()) if mark.by != self._id]
 
     def note_refusal(self, submission: Submission) -> None:
         refused, now = self._refused, time.monotonic()
@@ -67,7 +71,7 @@ class LateTries:
             refused.popitem(last=False)
 
     async def save_refusal(self, submission: Submission) -> None:
-        """Call this before the client is told, so that the next coordinator will know too."""
+        """Call this before the client is told, so that the other coordinators will know too."""
         self.note_refusal(submission)
         host, tried_at = submission.caller.host, submission.tried_at
         if self._covers(self._saved, host, tried_at):
@@ -75,12 +79,15 @@ class LateTries:
         async with self._lock:
             if self._covers(self._saved, host, tried_at):
                 return
-            new = Mark(host, tried_at + _MARK_AHEAD_US, self._now())
+            new = Mark(host, tried_at + _MARK_AHEAD_US, self._now(), self._id)
+
+            def is_replaced(old: Mark) -> bool:
+                return old.by == self._id and self._covers([new], old.host, old.through)
 
             def with_new_mark(marks: list[Mark]) -> list[Mark]:
-                return [new, *(old for old in self._current(marks) if not self._covers([new], old.host, old.through))]
+                return [new, *(old for old in self._current(marks) if not is_replaced(old))]
 
-            self._saved = await self._store.change(with_new_mark)
+            self._saved = [mark for mark in await self._store.change(with_new_mark) if mark.by == self._id]
 
     def _is_remembered(self, submission: Submission) -> bool:
         refused = self._refused.get(request_key(submission))
@@ -97,7 +104,7 @@ class LateTries:
         return any((mark.through - tried_at) / 1e6 + self._age_s(mark) < _HELD_UP_S_MAX for mark in before)
 
     def __contains__(self, submission: Submission) -> bool:
-        if not (submission.tried_at and submission.command.topic):
+        if not is_a_try_at_a_write(submission):
             return False
         host, tried_at = submission.caller.host, submission.tried_at
         return self._is_remembered(submission) or self._covers(self._inherited, host, tried_at)

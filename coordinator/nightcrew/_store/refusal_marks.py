@@ -1,4 +1,4 @@
-"""How far each host's writes have been refused. This is kept beside the term, for whoever takes the term next."""
+"""How far each host's writes have been refused. This is kept beside the term, for the other coordinators."""
 
 from collections.abc import Callable
 
@@ -18,6 +18,7 @@ class Mark(msgspec.Struct, frozen=True):
     host: str
     through: int  # in microseconds, by the host's monotonic clock
     at: int  # when the mark was made, in milliseconds since 1970
+    by: str  # names the coordinator's process
 
 
 async def _read(js: JetStreamContext) -> tuple[list[Mark], int]:

@@ -151,8 +151,11 @@ class Batch(Generic[S]):
         self._messages = 0
         self._bytes = 0
 
-    def offer(self, submission: Submission) -> Outcome | None:
-        """Run one command. None means that it was not run, and must open the next batch."""
+    def offer(self, submission: Submission, *, may_record: bool = True) -> Outcome | None:
+        """Run one command. None means that it was not run, and must open the next batch.
+
+        Without `may_record`, that is the outcome of any command that has events.
+        """
         ledger, command, caller = self.ledger, submission.command, submission.caller
         if command.topic:
             if seq := ledger.receipts.entry_of(receipt_key(caller.host, caller.name, submission.id)):
@@ -179,6 +182,8 @@ class Batch(Generic[S]):
         if not events:
             self._apply_signs_of_life(decision.signs_of_life)
             return Done(answer())
+        if not may_record:
+            return None
         if self.records and self._bytes + len(events) > _SHARED_ENTRY_BYTES_MAX:
             return None
         if back_ms := _set_back_ms(decision.events):
