@@ -33,16 +33,16 @@ def press(terminal, *steps):
         terminal.shows(shown)
 
 
-def accept_in_claude(terminal, shown_next):
-    """Claude ignores an Accept that comes too soon after its form has appeared."""
+def press_until_taken(terminal, key, shown_before, shown_next):
+    """A CLI may ignore a key that comes too soon after its form has appeared."""
 
-    def is_accepted():
-        if "❯ Accept" in terminal.screen:
-            terminal.press("Enter")
+    def is_taken():
+        if shown_before in terminal.screen:
+            terminal.press(key)
         with suppress(AssertionError):
-            return until(lambda: shown_next in terminal.screen, 1)
+            return until(lambda: shown_next in terminal.screen, 4)
 
-    until(is_accepted, 60, terminal)
+    until(is_taken, 60, terminal)
 
 
 @needs_tmux
@@ -59,11 +59,11 @@ def test_claudes_person_reads_the_question_and_the_suggestion_and_answers(instal
     terminal.submit("second-prompt")
     terminal.shows("Page 1 of 2")
     press(terminal, ("Down", "❯ Accept"))
-    accept_in_claude(terminal, "Decide T1")
+    press_until_taken(terminal, "Enter", "❯ Accept", "Decide T1")
     assert "> Which currency?" in terminal.screen and "> Yen" in terminal.screen
     press(terminal, ("Right", "❯ ◯ Not now"), ("Down", "❯ ◯ Answer: Euro"), ("Space", "▸ Answer: Euro"))
     press(terminal, ("Down", "❯ My own words"), ("Down", "❯ Accept"))
-    accept_in_claude(terminal, "second-done")
+    press_until_taken(terminal, "Enter", "❯ Accept", "second-done")
     assert [(note.by, note.text) for note in pat.task().notes[1:]] == [("pat", "Answer: Euro")]
 
 
@@ -74,13 +74,14 @@ def test_codexs_person_reads_the_question_and_the_suggestion_and_answers(install
     terminal.shows("for shortcuts")
     terminal.submit("first-prompt")
     terminal.shows("› 1. Not now")
-    press(terminal, ("F6", "first-done"))
+    press_until_taken(terminal, "F6", "› 1. Not now", "first-done")
     assert pat.task().holds
 
     terminal.submit("second-prompt")
     terminal.shows("› 1. Not now")
     assert "> Which currency?" in terminal.screen and "> Yen" in terminal.screen
-    press(terminal, ("Down", "› 2. Answer: Euro"), ("Enter", "Field 2/2"), ("Enter", "second-done"))
+    press_until_taken(terminal, "Down", "› 1. Not now", "› 2. Answer: Euro")
+    press(terminal, ("Enter", "Field 2/2"), ("Enter", "second-done"))
     assert [(note.by, note.text) for note in pat.task().notes[1:]] == [("pat", "Answer: Euro")]
 
 
