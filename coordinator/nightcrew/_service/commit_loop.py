@@ -95,7 +95,8 @@ class CommitLoop(Generic[S]):
         self._generation = 0  # the term's generation when the ledger was last brought up to date
         self._queue: deque[_Job] = deque()
         self._late_tries = context.late_tries
-        self._has_the_log = False  # Since then it has appended an entry, and after that loaded the others' marks.
+        # Since the log was last read, this coordinator has appended an entry and then loaded the others' marks.
+        self._has_fenced_others_out = False
         self._in_doubt: set[tuple[str, str, str]] = set()  # the requests of an append that ended with no verdict
         self._work = asyncio.Event()
         self._ended = False
@@ -218,7 +219,7 @@ class CommitLoop(Generic[S]):
         self.reach.note(Reach(self.ledger.seq, writer, self._restoration, *self.last_ids()))
 
     async def _follow(self) -> None:
-        self._has_the_log = False
+        self._has_fenced_others_out = False
         needs_check = self._checked != self.log.connections
         if needs_check:
             await self._check_reach()
@@ -248,7 +249,8 @@ class CommitLoop(Generic[S]):
     async def _commit(self) -> None:
         now = self.clock.now(self.ledger.at)
         batch, decided = Batch(self.ledger, now), list[tuple[_Job, Outcome]]()
-        entry, held_back, batch.no_writes = None, None, self.why_no_writes()
+        batch.no_writes = self.why_no_writes()
+        entry, held_back = None, None
         try:
             held_back = self._fill(batch, decided)
             if batch.at < now:  # It has set the clock back.
@@ -264,7 +266,7 @@ class CommitLoop(Generic[S]):
                 batch.committed()
                 self._note_reach(entry.writer)
                 self.logged = batch.at
-            elif refused and await self.log.writer_of(batch.seq):
+            elif refused and await self.log.writer_of(batch.seq):  # Another coordinator has appended since.
                 raise FenceLost
         except (FenceLost, CorruptState, UnreadableLog) as error:
             is_a_fault = not isinstance(error, FenceLost)  # A lost fence is how a takeover looks to the loser.
@@ -285,9 +287,9 @@ class CommitLoop(Generic[S]):
             await self.committed(batch, entry)
         finally:
             self._answer(decided)
-        if entry and not self._has_the_log:
+        if entry and not self._has_fenced_others_out:
             await self._late_tries.inherit()
-            self._has_the_log = True
+            self._has_fenced_others_out = True
         if entry is None and self._queue:
             await asyncio.sleep(0)
 
@@ -306,7 +308,7 @@ class CommitLoop(Generic[S]):
                 self._queue.appendleft(job)
 
     def _fill(self, batch: Batch[S], decided: list[tuple[_Job, Outcome]]) -> _Job | None:
-        """Returns the first job in the queue, if that job cannot be decided until this coordinator has the log."""
+        """Returns the first job in the queue, if that job cannot be decided until other coordinators are fenced out."""
         started = time.monotonic()
         while len(decided) < _BATCH_MAX and time.monotonic() - started < _BATCH_S_MAX:
             if owed := self._due_follow_up():
@@ -320,16 +322,16 @@ class CommitLoop(Generic[S]):
             if outdated or not self.may_decide(job.submission):
                 self._drop(1)
                 continue
-            needs_the_log = is_a_try_at_a_write(job.submission) and not self._has_the_log
+            must_fence_first = is_a_try_at_a_write(job.submission) and not self._has_fenced_others_out
             try:
-                outcome = batch.offer(job.submission, may_record=not needs_the_log)
+                outcome = batch.offer(job.submission, may_record=not must_fence_first)
             except CorruptState:
                 self._answer([(self._queue.popleft(), internal_error())])
                 raise
             except Exception:
                 _log.exception("%s: %s failed", self.name, job.submission.command.op)
                 outcome = internal_error()
-            if needs_the_log and (outcome is None or is_refused_write(job.submission, outcome)):
+            if must_fence_first and (outcome is None or is_refused_write(job.submission, outcome)):
                 return job
             if outcome is None:
                 break

@@ -169,7 +169,10 @@ class Coordinator:
         self.metrics.answered((scope, op, code, time.perf_counter() - started))
 
     async def _make_final(self, refused: Submission) -> bool:
-        """Returns whether the refusal may be sent: a coordinator that took over meanwhile would not know of it."""
+        """Returns whether the refusal may be sent: a coordinator that took over meanwhile would not know of it.
+
+        A commit loop has saved its own refusals already, so only those that were raised outside a loop cost a write.
+        """
         term = self._context.term
         generation = term.generation
         await self._context.late_tries.save_refusal(refused)

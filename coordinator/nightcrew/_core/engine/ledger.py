@@ -154,7 +154,7 @@ class Batch(Generic[S]):
     def offer(self, submission: Submission, *, may_record: bool = True) -> Outcome | None:
         """Run one command. None means that it was not run, and must open the next batch.
 
-        Without `may_record`, that is the outcome of any command that has events.
+        If `may_record` is false, any command that has events gives None.
         """
         ledger, command, caller = self.ledger, submission.command, submission.caller
         if command.topic:
