@@ -42,6 +42,7 @@ def main(disk, hub):
     hub.up()
     join(hub, "ada")
     first = call(hub, c.Send(("ada",), "A needle."), request_id="once")
+    assert all(try_to_add(hub, added) for _ in range(20))  # so that the index needs several MB
 
     fill(filler, leaving=limits.DISK_FREE_BYTES_MIN)  # The hub's own writes use up the rest, and then its reserve.
     until(lambda: not try_to_add(hub, added) and not try_to_add(hub, added) and not reserve_file.exists())
@@ -74,6 +75,12 @@ def main(disk, hub):
         file.truncate(filler.stat().st_size - 200 * limits.KB)  # Too little to rebuild the index in.
     check_nothing_is_lost(hub, added)
     assert "disk is full" in hub.refused("search", "needle")["message"]
+    assert shutil.disk_usage(disk).free > 100 * limits.KB, "The index took the room that the term needs."
+    assert not try_to_add(hub, added)
+    with filler.open("r+b") as file:
+        file.truncate(filler.stat().st_size - 2048 * limits.KB)  # Enough to start an index, but not to finish it.
+    assert "disk is full" in hub.refused("search", "needle")["message"]
+    assert shutil.disk_usage(disk).free > 1024 * limits.KB, "The index took the room that the term needs."
     assert not try_to_add(hub, added)
     pids = list(map(hub.pid, PROCESSES))
     filler.unlink()

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import shutil
 import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -25,7 +26,19 @@ _CATCH_UP_S_MAX = 4.0
 _CHUNK, _CHUNK_BYTES = 500, 1 << 20
 _RECENT_MAX = 20_000
 _DISK_FULL_CODES = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_SHMSIZE)
+# If the index filled the disk, the term could not be renewed, and no request would be answered.
+_BYTES_LEFT_FREE = 1 << 20
+# An event is kept as JSON, as text and as words, in SQLite's journal and in its file. That takes 5 to 9 times its size.
+_DISK_BYTES_PER_EVENT_BYTE = 10
 _log = logging.getLogger(__name__)
+
+
+class _NoRoom(Exception):
+    """The index cannot grow without taking disk space that the hub needs."""
+
+
+def _event_bytes(entry: Entry) -> int:
+    return sum(len(record.events) for record in entry.commands)
 
 
 def delete_index(path: Path) -> None:
@@ -100,7 +113,8 @@ class History:
                     _log.warning("%s cannot catch up: %s", self._path.name, error)
                     await asyncio.sleep(_IDLE_S)
                 except Exception as error:
-                    self._disk_full = getattr(error, "sqlite_errorcode", None) in _DISK_FULL_CODES
+                    sqlite_code = getattr(error, "sqlite_errorcode", None)
+                    self._disk_full = isinstance(error, _NoRoom) or sqlite_code in _DISK_FULL_CODES
                     self._damage = None if self._disk_full else error  # A rebuild would need even more space.
                     await asyncio.sleep(_IDLE_S / 2)
                     self._query_waiting.set()
@@ -120,14 +134,19 @@ class History:
                 async for seq, entry in self._team_log.read(self._indexed, self._logged):
                     self._recent.pop(seq, None)
                     chunk.append((seq, entry))
-                    size += sum(len(record.events) for record in entry.commands)
+                    size += _event_bytes(entry)
                     if len(chunk) == _CHUNK or size > _CHUNK_BYTES:
                         await self._add(index, chunk)
                         chunk, size = [], 0
             if chunk:
                 await self._add(index, chunk)
 
+    def _require_room(self, event_bytes: int) -> None:
+        if shutil.disk_usage(self._path.parent).free < _BYTES_LEFT_FREE + _DISK_BYTES_PER_EVENT_BYTE * event_bytes:
+            raise _NoRoom
+
     async def _add(self, index: Index, chunk: list[tuple[int, Entry]]) -> None:
+        self._require_room(sum(_event_bytes(entry) for _, entry in chunk))
         await self._in_thread(lambda: index.add(chunk))
         async with self._progress:
             self._indexed = chunk[-1][0]
@@ -135,6 +154,8 @@ class History:
 
     async def _open(self) -> Index:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self._path.exists():
+            self._require_room(event_bytes=0)
         index = await self._in_thread(lambda: Index(self._path))
         seq, writer = await self._in_thread(index.progress)
         last = await self._team_log.get(seq) if seq else None
