@@ -1,6 +1,7 @@
 """Run by test_full_disk.py in a mount namespace of its own, with a small tmpfs at the folder in argv."""
 
 import contextlib
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -20,6 +21,10 @@ def fill(path, leaving=0):
             bytes_left -= file.write(bytes(min(bytes_left, 1 << 20)))
 
 
+def shrink(path, by):
+    os.truncate(path, path.stat().st_size - by)
+
+
 def try_to_add(hub, added):
     """Adds a large task, and its id to `added`. Gives False if the hub refuses it for lack of space."""
     try:
@@ -33,6 +38,12 @@ def try_to_add(hub, added):
 def check_nothing_is_lost(hub, added):
     with adapter_client(hub) as adapter:
         assert sorted(task.id for task in adapter.read_all(c.ListTasks())) == sorted(added)
+
+
+def check_the_index_leaves_room(disk, hub, added, more_than):
+    assert "disk is full" in hub.refused("search", "needle")["message"]
+    assert shutil.disk_usage(disk).free > more_than, "The index took the room that the term needs."
+    assert not try_to_add(hub, added)
 
 
 def main(disk, hub):
@@ -71,17 +82,11 @@ def main(disk, hub):
     hub.kill(*PROCESSES)  # A broker that starts now must not keep today's free space as its limit.
     shutil.rmtree(hub.home.hub / "history")
     fill(filler)
-    with filler.open("r+b") as file:
-        file.truncate(filler.stat().st_size - 200 * limits.KB)  # Too little to rebuild the index in.
+    shrink(filler, by=200 * limits.KB)  # Too little to rebuild the index in.
     check_nothing_is_lost(hub, added)
-    assert "disk is full" in hub.refused("search", "needle")["message"]
-    assert shutil.disk_usage(disk).free > 100 * limits.KB, "The index took the room that the term needs."
-    assert not try_to_add(hub, added)
-    with filler.open("r+b") as file:
-        file.truncate(filler.stat().st_size - 2048 * limits.KB)  # Enough to start an index, but not to finish it.
-    assert "disk is full" in hub.refused("search", "needle")["message"]
-    assert shutil.disk_usage(disk).free > 1024 * limits.KB, "The index took the room that the term needs."
-    assert not try_to_add(hub, added)
+    check_the_index_leaves_room(disk, hub, added, more_than=100 * limits.KB)
+    shrink(filler, by=2048 * limits.KB)  # Enough to start an index, but not to finish it.
+    check_the_index_leaves_room(disk, hub, added, more_than=1024 * limits.KB)
     pids = list(map(hub.pid, PROCESSES))
     filler.unlink()
     until(lambda: try_to_add(hub, added))

@@ -154,7 +154,7 @@ class History:
 
     async def _open(self) -> Index:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not self._path.exists():
+        if not self._path.exists():  # An index that exists may be up to date, and can then answer without growing.
             self._require_room(event_bytes=0)
         index = await self._in_thread(lambda: Index(self._path))
         seq, writer = await self._in_thread(index.progress)
