@@ -24,6 +24,11 @@ def alone(machine, open_stand_in, tmp_path):
     return session, pat
 
 
+def wait_until_unchecked_edits_are_forgotten(machine):
+    """The adapter forgets the edits once a hook has printed the warning, which can be after the hook has exited."""
+    until(lambda: not any((machine.home.run / "unchecked").iterdir()), what="the unchecked edits are forgotten")
+
+
 def test_bad_input_gets_the_neutral_answer(start_session, repo, vendor):
     session = start_session(vendor)
     edit = {"hook_event_name": session.events["before"], "cwd": str(repo), "session_id": session.session_id}
@@ -57,7 +62,10 @@ def test_with_the_hub_frozen_or_down_it_is_told_once_and_later_recovers(alone, m
     until(lambda: pat.leases() == {"held.py": "pat"}, what="the turn that ended meanwhile gives its file back")
     assert "leased by pat" in until(lambda: session.edit("held.py"))
     pat.send("claude-box", "back again")
-    assert "> back again" in session.prompt()
+    after_the_outage = session.prompt()
+    assert "> back again" in after_the_outage
+    assert "went unchecked to held.py (leased by pat)." in after_the_outage
+    wait_until_unchecked_edits_are_forgotten(machine)
 
     machine.down()
     assert session.edit("held.py") == ""
@@ -120,7 +128,7 @@ def test_a_session_is_told_once_that_it_is_unguarded_and_later_of_the_leased_fil
     assert first.after_tool() == ""
     assert "went unchecked to held.py (leased by pat)." in session.after_tool()
     assert "held.py" in session.for_the_person
-    until(lambda: not any((machine.home.run / "unchecked").iterdir()))
+    wait_until_unchecked_edits_are_forgotten(machine)
     assert session.after_tool() == ""
 
 
